@@ -1,0 +1,186 @@
+// Walking the tape backwards.
+#include <unordered_map>
+
+#include "autograd/node.h"
+#include "kernels/format.h"
+
+namespace stretto {
+namespace {
+
+using detail::TapeNode;
+using kernels::MapOp;
+
+bool can_overwrite(const Tensor& tensor) {
+  return tensor.is_sole_owner() && detail::is_dense(detail::layout_of(tensor));
+}
+
+// sum += term, reusing the memory of either where nothing else can see it.
+void accumulate(Tensor& sum, Tensor term) {
+  if (!sum.defined()) {
+    sum = std::move(term);
+    return;
+  }
+  if (!can_overwrite(sum)) std::swap(sum, term);
+  if (can_overwrite(sum)) detail::map_into(sum, MapOp::add, sum.dtype(), {sum, term});
+  else sum = detail::map("backward", MapOp::add, sum.dtype(), {sum, term});
+}
+
+class BackwardPass {
+ public:
+  // With `wanted` the pass collects those nodes' gradients; without, it adds to every leaf's.
+  BackwardPass(const Tensor& output, const std::vector<Tensor>* wanted)
+      : root_(output.impl().node), fills_leaves_(wanted == nullptr) {
+    if (!output.requires_grad()) {
+      fail<AutogradError>(
+          "backward: this tensor depends on nothing that requires a gradient. Call "
+          "requires_grad_() on the inputs, and compute it outside no_grad.");
+    }
+    for (std::size_t i = 0; wanted != nullptr && i < wanted->size(); ++i) {
+      if (!(*wanted)[i].requires_grad())
+        fail<AutogradError>(
+            "grad: input {} doesn't require a gradient. Call requires_grad_() on it first.", i);
+      states_[(*wanted)[i].impl().node.get()].wanted = true;
+    }
+    sort_nodes();
+  }
+
+  void run(const Tensor& gradient, bool retain_graph) {
+    const auto guard = no_grad();
+    if (!gradient.defined() && root_->shape.numel() != 1) {
+      fail<AutogradError>(
+          "backward: the output has shape {}, not one element. Reduce it with sum() or mean(), or "
+          "pass its gradient.",
+          root_->shape);
+    }
+    if (gradient.defined() && gradient.shape() != root_->shape)
+      fail<ShapeError>("backward: the gradient's shape {} must equal the output's, {}.",
+                       gradient.shape(), root_->shape);
+    ++states_[root_.get()].waiting_for;
+    send(*root_, gradient.defined() ? gradient.detach() : ones(root_->shape, root_->dtype),
+         "backward");
+    for (auto node = order_.rbegin(); node != order_.rend(); ++node) {
+      run_node(**node);
+      if (!retain_graph) (*node)->release();
+    }
+  }
+
+  Tensor gradient_of(const Tensor& input) {
+    const Tensor& gradient = states_[input.impl().node.get()].gradient;
+    return gradient.defined() ? gradient : zeros_like(input);
+  }
+
+ private:
+  struct State {
+    bool visited = false;
+    bool wanted = false;
+    bool needed = false;  // wanted, or on the way to a node that is
+    int64_t waiting_for = 0;
+    Tensor gradient;
+  };
+
+  // Lists the ops to run, each after its inputs. A stack of our own lets tapes be of any depth.
+  void sort_nodes() {
+    std::vector<std::pair<TapeNode*, std::size_t>> path{{root_.get(), 0}};
+    while (!path.empty()) {
+      auto& [node, next] = path.back();
+      if (next < node->inputs.size()) {
+        TapeNode* input = node->inputs[next++].get();
+        if (input != nullptr && !std::exchange(states_[input].visited, true))
+          path.emplace_back(input, 0);
+        continue;
+      }
+      bool runs = false;
+      for (const auto& input : node->inputs) {
+        if (!input || !states_[input.get()].needed) continue;
+        ++states_[input.get()].waiting_for;
+        runs = true;
+      }
+      State& state = states_[node];
+      state.needed =
+          runs || state.wanted || (fills_leaves_ && node->is_leaf && node->requires_grad);
+      if (runs) order_.push_back(node);
+      path.pop_back();
+    }
+  }
+
+  void run_node(TapeNode& node) {
+    std::vector<Needs::Input> needs(node.inputs.size());
+    for (std::size_t i = 0; i < needs.size(); ++i) {
+      const TapeNode* input = node.inputs[i].get();
+      needs[i].needed = input != nullptr && states_[input].needed;
+      if (needs[i].needed && fills_leaves_) needs[i].accumulator = input->grad;
+    }
+    Grads grads;
+    {
+      State& state = states_[&node];
+      const Tensor dy = state.wanted ? state.gradient : std::exchange(state.gradient, {});
+      const std::vector<Tensor> saved = node.saved_tensors();
+      grads = node.backward(dy, saved, Needs(needs));
+    }
+    if (grads.size() != needs.size())
+      fail<AutogradError>("{}: its backward function returned {} gradients for {} inputs.",
+                          node.name, grads.size(), needs.size());
+    for (std::size_t i = 0; i < needs.size(); ++i) {
+      if (!needs[i].needed) continue;
+      if (!grads[i].defined())
+        fail<AutogradError>(
+            "{}: input {} needs a gradient, but none is defined for it. Detach that input, or "
+            "return zeros.",
+            node.name, i);
+      if (grads[i].is_same(needs[i].accumulator)) {
+        detail::note_write(grads[i]);
+        grads[i] = {};
+      }
+      send(*node.inputs[i], std::move(grads[i]), node.name);
+    }
+  }
+
+  // An undefined gradient is one that the op has already added to the leaf's.
+  void send(TapeNode& to, Tensor gradient, const char* op) {
+    State& state = states_[&to];
+    if (gradient.defined()) {
+      if (!detail::broadcasts_to(to.shape, gradient.shape())) {
+        fail<AutogradError>("{}: it returned a gradient of shape {} for an input of shape {}.", op,
+                            gradient.shape(), to.shape);
+      }
+      if (gradient.shape() != to.shape) gradient = detail::sum_to_shape(gradient, to.shape);
+      if (gradient.dtype() != to.dtype) gradient = gradient.to(to.dtype);
+      accumulate(state.gradient, std::move(gradient));
+    }
+    if (--state.waiting_for == 0 && to.is_leaf && fills_leaves_)
+      finish_leaf(to, std::exchange(state.gradient, {}));
+  }
+
+  // A leaf's gradient lies in memory as the leaf does, and shares that memory with nothing.
+  static void finish_leaf(TapeNode& leaf, Tensor gradient) {
+    if (gradient.defined() && leaf.grad.defined()) {
+      leaf.grad.add_(gradient);
+    } else if (gradient.defined()) {
+      gradient = detail::conformed(gradient, leaf.order, leaf.dtype);
+      leaf.grad = gradient.is_sole_owner() ? std::move(gradient) : gradient.clone();
+    }
+    for (const auto& hook : leaf.hooks) hook(leaf.grad);
+  }
+
+  std::shared_ptr<TapeNode> root_;
+  bool fills_leaves_;
+  std::unordered_map<const TapeNode*, State> states_;
+  std::vector<TapeNode*> order_;
+};
+
+}  // namespace
+
+void Tensor::backward(const Tensor& gradient, bool retain_graph) const {
+  BackwardPass(*this, nullptr).run(gradient, retain_graph);
+}
+
+Grads grad(const Tensor& output, const std::vector<Tensor>& inputs, const Tensor& gradient,
+           bool retain_graph) {
+  BackwardPass pass(output, &inputs);
+  pass.run(gradient, retain_graph);
+  Grads grads;
+  for (const Tensor& input : inputs) grads.push_back(pass.gradient_of(input));
+  return grads;
+}
+
+}  // namespace stretto

@@ -1,0 +1,179 @@
+// Tensor maths, under PyTorch's names and with its broadcasting and type promotion.
+// Views, conversions and writes in place are methods of Tensor.
+#pragma once
+
+#include <optional>
+
+#include "stretto/tensor/factories.h"
+
+namespace stretto {
+
+/// The type that an op on these gives: a number or a zero-dimensional tensor raises the type only
+/// from bool to integer or from integer to floating.
+DType result_type(std::initializer_list<Operand> operands);
+
+// Arithmetic.
+Tensor add(const Operand& a, const Operand& b);
+Tensor sub(const Operand& a, const Operand& b);
+Tensor mul(const Operand& a, const Operand& b);
+/// True division: integers give f32.
+Tensor div(const Operand& a, const Operand& b);
+Tensor floor_divide(const Operand& a, const Operand& b);
+/// Has the sign of the divisor, as in Python.
+Tensor remainder(const Operand& a, const Operand& b);
+Tensor pow(const Operand& base, const Operand& exponent);
+Tensor maximum(const Operand& a, const Operand& b);
+Tensor minimum(const Operand& a, const Operand& b);
+Tensor clamp(const Tensor& x, Scalar low, Scalar high);
+Tensor clamp_min(const Tensor& x, Scalar low);
+Tensor clamp_max(const Tensor& x, Scalar high);
+/// start + weight * (end - start)
+Tensor lerp(const Tensor& start, const Tensor& end, const Operand& weight);
+Tensor where(const Tensor& condition, const Operand& a, const Operand& b);
+Tensor masked_fill(const Tensor& x, const Tensor& mask, Scalar value);
+
+// Functions of one tensor. Those with real results turn integers into f32.
+Tensor neg(const Tensor& x);
+Tensor abs(const Tensor& x);
+Tensor sign(const Tensor& x);
+Tensor square(const Tensor& x);
+Tensor reciprocal(const Tensor& x);
+Tensor sqrt(const Tensor& x);
+Tensor rsqrt(const Tensor& x);
+Tensor exp(const Tensor& x);
+Tensor expm1(const Tensor& x);
+Tensor log(const Tensor& x);
+Tensor log1p(const Tensor& x);
+Tensor log2(const Tensor& x);
+Tensor log10(const Tensor& x);
+Tensor sin(const Tensor& x);
+Tensor cos(const Tensor& x);
+Tensor tanh(const Tensor& x);
+Tensor sigmoid(const Tensor& x);
+Tensor erf(const Tensor& x);
+Tensor floor(const Tensor& x);
+Tensor ceil(const Tensor& x);
+/// Halves go to the even neighbour.
+Tensor round(const Tensor& x);
+Tensor trunc(const Tensor& x);
+
+// Comparisons and logic give bool tensors.
+Tensor eq(const Operand& a, const Operand& b);
+Tensor ne(const Operand& a, const Operand& b);
+Tensor lt(const Operand& a, const Operand& b);
+Tensor le(const Operand& a, const Operand& b);
+Tensor gt(const Operand& a, const Operand& b);
+Tensor ge(const Operand& a, const Operand& b);
+Tensor logical_and(const Operand& a, const Operand& b);
+Tensor logical_or(const Operand& a, const Operand& b);
+Tensor logical_xor(const Operand& a, const Operand& b);
+Tensor logical_not(const Tensor& x);
+Tensor isnan(const Tensor& x);
+Tensor isinf(const Tensor& x);
+Tensor isfinite(const Tensor& x);
+/// |a - b| <= atol + rtol * |b|
+Tensor isclose(const Tensor& a, const Tensor& b, double rtol = 1e-5, double atol = 1e-8);
+bool allclose(const Tensor& a, const Tensor& b, double rtol = 1e-5, double atol = 1e-8);
+/// Whether the shapes and all the values are the same.
+bool equal(const Tensor& a, const Tensor& b);
+
+inline Tensor operator+(const Operand& a, const Operand& b) { return add(a, b); }
+inline Tensor operator-(const Operand& a, const Operand& b) { return sub(a, b); }
+inline Tensor operator*(const Operand& a, const Operand& b) { return mul(a, b); }
+inline Tensor operator/(const Operand& a, const Operand& b) { return div(a, b); }
+inline Tensor operator%(const Operand& a, const Operand& b) { return remainder(a, b); }
+inline Tensor operator-(const Tensor& x) { return neg(x); }
+inline Tensor operator==(const Operand& a, const Operand& b) { return eq(a, b); }
+inline Tensor operator!=(const Operand& a, const Operand& b) { return ne(a, b); }
+inline Tensor operator<(const Operand& a, const Operand& b) { return lt(a, b); }
+inline Tensor operator<=(const Operand& a, const Operand& b) { return le(a, b); }
+inline Tensor operator>(const Operand& a, const Operand& b) { return gt(a, b); }
+inline Tensor operator>=(const Operand& a, const Operand& b) { return ge(a, b); }
+/// These four take bool tensors only.
+Tensor operator&(const Tensor& a, const Tensor& b);
+Tensor operator|(const Tensor& a, const Tensor& b);
+Tensor operator^(const Tensor& a, const Tensor& b);
+Tensor operator~(const Tensor& x);
+/// These four write in place, unless the tape must record them: then `x` gets a new tensor.
+Tensor& operator+=(Tensor& x, const Operand& other);
+Tensor& operator-=(Tensor& x, const Operand& other);
+Tensor& operator*=(Tensor& x, const Operand& other);
+Tensor& operator/=(Tensor& x, const Operand& other);
+
+// Reductions, over all dimensions unless some are named. Sums of integers are i64.
+Tensor sum(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+Tensor mean(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+Tensor prod(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+Tensor amax(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+Tensor amin(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+Tensor all(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+Tensor any(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+/// The L2 norm.
+Tensor norm(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+Tensor logsumexp(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+/// Divides by the count less `correction`.
+Tensor var(const Tensor& x, const Dims& dims = {}, int64_t correction = 1, bool keepdim = false);
+/// PyTorch's `std`, a name that C++ has taken.
+Tensor stddev(const Tensor& x, const Dims& dims = {}, int64_t correction = 1, bool keepdim = false);
+Tensor cumsum(const Tensor& x, int64_t dim);
+
+/// Values picked along a dimension, and where they were.
+struct Selection {
+  Tensor values;
+  Tensor indices;
+};
+
+// Order. NaN counts as the largest value, and ties keep their order.
+Selection sort(const Tensor& x, int64_t dim = -1, bool descending = false);
+Tensor argsort(const Tensor& x, int64_t dim = -1, bool descending = false);
+Selection topk(const Tensor& x, int64_t k, int64_t dim = -1, bool largest = true);
+/// Unlike `sort`, these six pick a NaN over any number.
+Selection max(const Tensor& x, int64_t dim, bool keepdim = false);
+Selection min(const Tensor& x, int64_t dim, bool keepdim = false);
+Tensor argmax(const Tensor& x, std::optional<int64_t> dim = {}, bool keepdim = false);
+Tensor argmin(const Tensor& x, std::optional<int64_t> dim = {}, bool keepdim = false);
+inline Tensor max(const Tensor& x) { return amax(x); }
+inline Tensor min(const Tensor& x) { return amin(x); }
+
+// Indexing by tensors of i32 or i64. Negative indices count from the end.
+Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index);
+Tensor index_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source);
+Tensor gather(const Tensor& x, int64_t dim, const Tensor& index);
+/// Where an index repeats, the last value stays.
+Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Operand& source);
+Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source);
+Tensor masked_select(const Tensor& x, const Tensor& mask);
+/// The coordinates of each non-zero element, one to a row.
+Tensor nonzero(const Tensor& x);
+Tensor one_hot(const Tensor& labels, int64_t num_classes);
+
+/// What `pad` fills a border with.
+enum class PadMode : std::uint8_t { constant, reflect, replicate, circular };
+
+// Joining, cutting and rearranging.
+Tensor cat(const std::vector<Tensor>& tensors, int64_t dim = 0);
+Tensor stack(const std::vector<Tensor>& tensors, int64_t dim = 0);
+/// Views of `size` entries each; the last may be shorter.
+std::vector<Tensor> split(const Tensor& x, int64_t size, int64_t dim = 0);
+/// At most `chunks` views of equal size; the last may be shorter.
+std::vector<Tensor> chunk(const Tensor& x, int64_t chunks, int64_t dim = 0);
+std::vector<Tensor> unbind(const Tensor& x, int64_t dim = 0);
+/// `amounts` holds a (before, after) pair for each dimension, from the last one backwards.
+Tensor pad(const Tensor& x, const std::vector<int64_t>& amounts, PadMode mode = PadMode::constant,
+           Scalar value = 0);
+Tensor flip(const Tensor& x, const Dims& dims);
+Tensor roll(const Tensor& x, int64_t shift, int64_t dim);
+/// Tiles the tensor, as PyTorch's method of this name does.
+Tensor repeat(const Tensor& x, const Shape& repeats);
+Tensor tril(const Tensor& x, int64_t diagonal = 0);
+Tensor triu(const Tensor& x, int64_t diagonal = 0);
+
+/// The matrix product, with leading dimensions broadcast as a batch. Vectors work as in PyTorch.
+Tensor matmul(const Tensor& a, const Tensor& b);
+/// `matmul` for exactly two matrices, two batches of matrices, and two vectors.
+Tensor mm(const Tensor& a, const Tensor& b);
+Tensor bmm(const Tensor& a, const Tensor& b);
+Tensor dot(const Tensor& a, const Tensor& b);
+Tensor outer(const Tensor& a, const Tensor& b);
+
+}  // namespace stretto

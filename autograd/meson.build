@@ -1,0 +1,23 @@
+public_includes += include_directories('include')
+sources += files(
+  'backward.cpp',
+  'checkpoint.cpp',
+  'gradcheck.cpp',
+  'ops/arithmetic.cpp',
+  'ops/arranging.cpp',
+  'ops/batch_norm.cpp',
+  'ops/comparisons.cpp',
+  'ops/conv.cpp',
+  'ops/copies.cpp',
+  'ops/dropout.cpp',
+  'ops/indexing.cpp',
+  'ops/layer_norm.cpp',
+  'ops/matmul.cpp',
+  'ops/ordering.cpp',
+  'ops/pool.cpp',
+  'ops/reductions.cpp',
+  'ops/softmax.cpp',
+  'ops/unary.cpp',
+  'ops/views.cpp',
+  'tape.cpp',
+)

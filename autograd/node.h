@@ -1,0 +1,69 @@
+// The tape: a node for each leaf and each recorded op.
+#pragma once
+
+#include "stretto/autograd/tape.h"
+#include "tensor/raw.h"
+
+namespace stretto::detail {
+
+// A tensor kept for the backward pass, or a way to make it again.
+class SavedValue {
+ public:
+  SavedValue() = default;
+  explicit SavedValue(const Tensor& tensor);
+  explicit SavedValue(std::function<Tensor()> make) : make_(std::move(make)) {}
+
+  // Throws, naming `op`, if the tensor was changed in place since it was saved.
+  Tensor get(const char* op) const;
+
+ private:
+  Tensor tensor_;
+  std::uint64_t version_ = 0;
+  std::function<Tensor()> make_;
+};
+
+// Takes over the saving of tensors while it is installed in the scope.
+class SaveHook {
+ public:
+  virtual ~SaveHook() = default;
+  virtual SavedValue save(const char* op, const Tensor& tensor) = 0;
+};
+
+// Keeps a tensor in the cheapest way there is.
+SavedValue save_value(const char* op, const Tensor& tensor);
+[[noreturn]] void refuse_changed_value(const char* op);
+
+struct TapeNode {
+  const char* name = "leaf";
+  // The tensor's own, to which its gradient must conform.
+  Shape shape;
+  Shape order;
+  DType dtype;
+
+  std::vector<std::shared_ptr<TapeNode>> inputs;  // null where no gradient is required
+  std::vector<SavedValue> saved;
+  Backward backward;
+  Rebuild rebuild;
+  std::uint64_t output_version = 0;
+  bool released = false;
+
+  bool is_leaf = false;
+  bool requires_grad = true;
+  Tensor grad;
+  std::vector<std::function<void(const Tensor&)>> hooks;
+
+  explicit TapeNode(const Tensor& tensor) { describe(tensor); }
+  TapeNode(const TapeNode&) = delete;
+  TapeNode& operator=(const TapeNode&) = delete;
+  ~TapeNode();
+
+  void describe(const Tensor& tensor);
+  std::vector<Tensor> saved_tensors() const;
+  // Frees all that only the backward pass needed.
+  void release();
+};
+
+// Sums over the dimensions along which `shape` was broadcast.
+Tensor sum_to_shape(const Tensor& gradient, const Shape& shape);
+
+}  // namespace stretto::detail

@@ -1,0 +1,77 @@
+// What the ops share.
+#pragma once
+
+#include "kernels/format.h"
+#include "stretto/autograd/nn_ops.h"
+#include "stretto/autograd/ops.h"
+#include "stretto/autograd/tape.h"
+#include "tensor/raw.h"
+
+namespace stretto::detail {
+
+// The type of a real-valued function of `dtype`.
+inline DType real_type(DType dtype) { return is_floating(dtype) ? dtype : DType::f32; }
+
+// `value`, if the gradient of `user` will be asked for. It spares the tape what nothing reads.
+inline Tensor needed_by(const Tensor& user, const Tensor& value) {
+  return is_tracked(user) ? value : Tensor();
+}
+
+inline void require_floating(const char* op, const Tensor& x) {
+  if (!is_floating(x.dtype()))
+    fail<DTypeError>("{}: needs a floating tensor; got {}. Convert it with to(DType::f32).", op,
+                     x.dtype());
+}
+
+// `other` may be undefined.
+inline void require_same_type(const char* op, const Tensor& x, const char* role,
+                              const Tensor& other) {
+  if (other.defined() && other.dtype() != x.dtype()) {
+    fail<DTypeError>("{}: the input is {} but the {} is {}. Convert one with to().", op, x.dtype(),
+                     role, other.dtype());
+  }
+}
+
+// `tensor` may be undefined.
+inline void require_shape(const char* op, const char* role, const Tensor& tensor,
+                          const Shape& shape, const Tensor& x) {
+  if (tensor.defined() && tensor.shape() != shape) {
+    fail<ShapeError>("{}: for an input of shape {} the {} must have shape {}; got {}.", op,
+                     x.shape(), role, shape, tensor.shape());
+  }
+}
+
+// Indices as kernels take them: contiguous i64.
+inline Tensor as_indices(const char* op, const Tensor& index) {
+  if (is_floating(index.dtype()) || index.dtype() == DType::boolean) {
+    fail<DTypeError>(
+        "{}: indices and labels must be integers; got {}. Convert them with to(DType::i64).", op,
+        index.dtype());
+  }
+  return conformed(index, DType::i64);
+}
+
+inline kernels::Axis axis_of(const Shape& shape, int64_t dim) {
+  return {shape.slice(0, dim).numel(), shape[dim], shape.slice(dim + 1, shape.size()).numel()};
+}
+
+inline Shape with_size(Shape shape, int64_t dim, int64_t size) {
+  shape[dim] = size;
+  return shape;
+}
+
+// Where a kernel should write a weight's gradient: onto the sum so far, if that lies as it needs.
+struct GradientTarget {
+  Tensor tensor;
+  bool accumulate = false;
+
+  GradientTarget(const Needs& needs, std::size_t input, const Shape& shape, const Tensor& dy,
+                 MemoryFormat format) {
+    if (!needs[input]) return;
+    const Tensor& sum = needs.accumulator(input);
+    accumulate = sum.defined() && sum.dtype() == dy.dtype() && sum.is_contiguous(format);
+    tensor = accumulate ? sum : empty(shape, options_of(dy), format);
+  }
+};
+
+}  // namespace stretto::detail

@@ -1,0 +1,147 @@
+#include "autograd/ops/common.h"
+#include "kernels/gemm.h"
+
+namespace stretto {
+namespace {
+
+using detail::memory;
+using detail::needed_by;
+
+kernels::Matrices matrices(const Tensor& x) {
+  const Shape& strides = x.strides();
+  return {memory(x), x.dim() == 3 ? strides[0] : 0, strides[x.dim() - 2], strides.back()};
+}
+
+struct Epilogue {
+  Tensor bias;
+  Activation activation = Activation::none;
+  bool accumulate = false;
+};
+
+// For two matrices, or two batches of them.
+void multiply_into(const Tensor& out, const Tensor& a, const Tensor& b,
+                   const Epilogue& epilogue = {}) {
+  kernels::gemm(
+      detail::context(a.device()),
+      {a.dim() == 3 ? a.size(0) : 1, a.size(-2), b.size(-1), a.size(-1), matrices(a), matrices(b),
+       memory(out), memory(epilogue.bias), epilogue.activation, epilogue.accumulate});
+}
+
+Tensor product(const Tensor& a, const Tensor& b) {
+  const Tensor y = empty(detail::with_size(a.shape(), a.dim() - 1, b.size(-1)), options_of(a));
+  multiply_into(y, a, b);
+  return record("matmul", y, {a, b}, save(needed_by(b, a), needed_by(a, b)),
+                [](const Tensor& dy, Saved saved, Needs needs) {
+                  return Grads{needs[0] ? product(dy, saved[1].t()) : Tensor(),
+                               needs[1] ? product(saved[0].t(), dy) : Tensor()};
+                });
+}
+
+// Every dimension but the last becomes rows.
+Tensor as_rows(const Tensor& x) {
+  return x.dim() == 2 ? x : x.reshape({x.shape().slice(0, x.dim() - 1).numel(), x.size(-1)});
+}
+
+Shape appended(Shape shape, int64_t rows, int64_t columns) {
+  shape.push_back(rows);
+  shape.push_back(columns);
+  return shape;
+}
+
+void require_rank(const char* op, const Tensor& a, const Tensor& b, int64_t rank) {
+  if (a.dim() != rank || b.dim() != rank)
+    fail<ShapeError>("{}: needs two tensors of rank {}; got {} and {}. Use matmul for other ranks.",
+                     op, rank, a.shape(), b.shape());
+}
+
+}  // namespace
+
+Tensor matmul(const Tensor& a, const Tensor& b) {
+  detail::require_floating("matmul", a);
+  detail::require_same_type("matmul", a, "other", b);
+  if (a.dim() == 0 || b.dim() == 0)
+    fail<ShapeError>("matmul: needs at least one dimension each; got {} and {}. Use * to scale.",
+                     a.shape(), b.shape());
+  if (a.size(-1) != b.size(b.dim() == 1 ? 0 : -2)) {
+    fail<ShapeError>(
+        "matmul: the first's columns must equal the second's rows; got {} and {}. Transpose or "
+        "reshape one of them.",
+        a.shape(), b.shape());
+  }
+  if (b.dim() == 1) return matmul(a, b.unsqueeze(1)).squeeze(-1);
+  if (a.dim() == 1) return matmul(a.unsqueeze(0), b).squeeze(-2);
+  if (b.dim() == 2)
+    return product(as_rows(a), b).view(detail::with_size(a.shape(), a.dim() - 1, b.size(1)));
+
+  const Shape batch = detail::broadcast_shapes("matmul", a.shape().slice(0, a.dim() - 2),
+                                               b.shape().slice(0, b.dim() - 2));
+  const auto as_batch = [&](const Tensor& x) {
+    return x.expand(appended(batch, x.size(-2), x.size(-1)))
+        .reshape({batch.numel(), x.size(-2), x.size(-1)});
+  };
+  return product(as_batch(a), as_batch(b)).view(appended(batch, a.size(-2), b.size(-1)));
+}
+
+Tensor mm(const Tensor& a, const Tensor& b) {
+  require_rank("mm", a, b, 2);
+  return matmul(a, b);
+}
+
+Tensor bmm(const Tensor& a, const Tensor& b) {
+  require_rank("bmm", a, b, 3);
+  return matmul(a, b);
+}
+
+Tensor dot(const Tensor& a, const Tensor& b) {
+  require_rank("dot", a, b, 1);
+  detail::require_shape("dot", "other", b, a.shape(), a);
+  return sum(a * b);
+}
+
+Tensor outer(const Tensor& a, const Tensor& b) {
+  require_rank("outer", a, b, 1);
+  return a.unsqueeze(1) * b;
+}
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activation activation) {
+  detail::require_floating("linear", x);
+  detail::require_same_type("linear", x, "weight", weight);
+  detail::require_same_type("linear", x, "bias", bias);
+  if (x.dim() == 0 || weight.dim() != 2)
+    fail<ShapeError>("linear: needs an input [..., in] and a weight [out, in]; got {} and {}.",
+                     x.shape(), weight.shape());
+  if (x.size(-1) != weight.size(1)) {
+    fail<ShapeError>(
+        "linear: the input's last size must equal the weight's second; got input {} and weight {}. "
+        "Flatten the input or set in_features to {}.",
+        x.shape(), weight.shape(), x.size(-1));
+  }
+  detail::require_shape("linear", "bias", bias, {weight.size(0)}, x);
+  if (x.dim() != 2)
+    return linear(as_rows(x), weight, bias, activation)
+        .view(detail::with_size(x.shape(), x.dim() - 1, weight.size(0)));
+  // Only ReLU's slope can be read from its output; the others need their input kept.
+  const bool rectifies = activation == Activation::relu;
+  if (!rectifies && activation != Activation::none && scope().grad_enabled)
+    return activate(linear(x, weight, bias), activation);
+
+  const Tensor y = empty({x.size(0), weight.size(0)}, options_of(x));
+  multiply_into(y, x, weight.detach().t(), {detail::conformed(bias, x.dtype()), activation});
+  return record(
+      "linear", y, {x, weight, bias},
+      save(needed_by(weight, x), needed_by(x, weight), rectifies ? y : Tensor()),
+      [rectifies, shape = weight.shape()](const Tensor& dy, Saved saved, Needs needs) {
+        const Tensor dz = rectifies ? detail::map("linear", kernels::MapOp::relu_backward,
+                                                  dy.dtype(), {dy, saved[2]})
+                                    : dy;
+        const detail::GradientTarget dweight(needs, 1, shape, dy, MemoryFormat::contiguous);
+        if (needs[1])
+          multiply_into(dweight.tensor, dz.t(), saved[0], {.accumulate = dweight.accumulate});
+        return Grads{needs[0] ? product(dz, saved[1]) : Tensor(), dweight.tensor,
+                     needs[2] ? sum(dz, 0) : Tensor()};
+      });
+}
+
+Tensor Tensor::matmul(const Tensor& other) const { return stretto::matmul(*this, other); }
+
+}  // namespace stretto

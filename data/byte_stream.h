@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+namespace stretto::detail {
+
+// Fills up to `bytes` bytes and returns how many; fewer only at the end of the file.
+using ByteStream = std::function<std::int64_t(void* to, std::int64_t bytes)>;
+
+// Reads a file from its start, unpacking it if it is gzipped. Damage throws FileError.
+ByteStream open_stream(const std::string& path);
+
+}  // namespace stretto::detail

@@ -1,0 +1,67 @@
+#include "stretto/data/dataset.h"
+
+#include "kernels/format.h"
+#include "stretto/autograd/ops.h"
+#include "tensor/raw.h"
+
+namespace stretto::data {
+
+Dataset::Dataset(int64_t size, Reader reader, std::vector<std::string> class_names)
+    : size_(size),
+      reader_(std::make_shared<const Reader>(std::move(reader))),
+      class_names_(std::move(class_names)) {
+  if (size < 0 || !*reader_)
+    fail<ValueError>("a data set needs a reader and a size that isn't negative; got size {}.",
+                     size);
+}
+
+Batch Dataset::get(const std::vector<int64_t>& indices, std::uint64_t key) const {
+  std::vector<int64_t> positions;
+  std::vector<RandomStream> draws;
+  for (const int64_t index : indices) {
+    if (index < 0 || index >= size_)
+      fail<IndexError>("sample {} is out of range for a data set of {}.", index, size_);
+    positions.push_back(first_ + index);
+    if (!transforms_.empty()) draws.emplace_back(mix_key(key, positions.back()));
+  }
+  Batch batch = reader_ ? (*reader_)(positions) : Batch();
+  if (batch.size() != std::ssize(indices))
+    fail<ShapeError>("the data set's reader was asked for {} samples and returned {}.",
+                     indices.size(), batch.size());
+  for (const Transform& transform : transforms_) transform(batch, draws);
+  return batch;
+}
+
+Dataset Dataset::map(Transform transform) const {
+  Dataset result = *this;
+  result.transforms_.push_back(std::move(transform));
+  return result;
+}
+
+Dataset Dataset::subset(int64_t begin, int64_t end) const {
+  if (begin < 0 || begin > end || end > size_)
+    fail<IndexError>("subset: samples {} to {} are out of range for a data set of {}.", begin, end,
+                     size_);
+  Dataset result = *this;
+  result.first_ += begin;
+  result.size_ = end - begin;
+  return result;
+}
+
+Dataset from_tensors(const Batch& samples, std::vector<std::string> class_names) {
+  // Gaps in memory are closed once here, or every batch would copy the whole tensor.
+  Batch stored;
+  for (const auto& [name, values] : samples.tensors())
+    stored.set(name, detail::is_dense(detail::layout_of(values)) ? values.detach()
+                                                                 : values.detach().clone());
+  const auto read = [stored](const std::vector<int64_t>& indices) {
+    const Tensor rows = tensor(indices);
+    Batch batch;
+    for (const auto& [name, values] : stored.tensors())
+      batch.set(name, index_select(values, 0, rows));
+    return batch;
+  };
+  return {samples.size(), read, std::move(class_names)};
+}
+
+}  // namespace stretto::data

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "stretto/data/batch.h"
+#include "stretto/tensor/random.h"
+
+namespace stretto::data {
+
+/// Changes a batch as it is loaded. Each sample has its own random stream, keyed by the seed, the
+/// epoch and its index in the data set. Set new tensors: the old ones may be the data set's own.
+using Transform = std::function<void(Batch& batch, std::span<RandomStream> draws)>;
+
+/// Samples that can be read in any order. Copies share the data.
+class Dataset {
+ public:
+  /// Returns these samples, in this order. A loader calls it from its own thread.
+  using Reader = std::function<Batch(const std::vector<int64_t>& indices)>;
+
+  /// A data set with no samples.
+  Dataset() = default;
+  Dataset(int64_t size, Reader reader, std::vector<std::string> class_names = {});
+
+  int64_t size() const { return size_; }
+  /// One name for each label, or none if the data isn't classes.
+  const std::vector<std::string>& class_names() const { return class_names_; }
+  /// Reads and transforms samples. The same key gives each sample the same random draws.
+  Batch get(const std::vector<int64_t>& indices, std::uint64_t key = 0) const;
+
+  /// This data set with one more transform.
+  [[nodiscard]] Dataset map(Transform transform) const;
+  /// The samples from `begin` up to, but without, `end`.
+  [[nodiscard]] Dataset subset(int64_t begin, int64_t end) const;
+
+ private:
+  int64_t first_ = 0;
+  int64_t size_ = 0;
+  std::shared_ptr<const Reader> reader_;
+  std::vector<Transform> transforms_;
+  std::vector<std::string> class_names_;
+};
+
+/// A data set whose samples are the rows of tensors in memory.
+Dataset from_tensors(const Batch& samples, std::vector<std::string> class_names = {});
+/// The same, named "inputs" and "labels".
+inline Dataset from_tensors(const Tensor& inputs, const Tensor& labels) {
+  return from_tensors(Batch{{"inputs", inputs}, {"labels", labels}});
+}
+
+}  // namespace stretto::data

@@ -1,0 +1,32 @@
+// Data sets of small images. They are held in memory as bytes, and become f32 a batch at a time.
+#pragma once
+
+#include "stretto/data/transforms.h"
+
+namespace stretto::data {
+
+/// Which part of a data set to read.
+enum class Split : std::uint8_t { train, test };
+
+struct ImageOptions {
+  /// By default the usual values for the data set; `Normalization{}` only scales to [0, 1].
+  std::optional<Normalization> normalize;
+  bool flip = false;  ///< Whether to apply `random_flip`.
+  int64_t shift = 0;  ///< The distance for `random_shift`.
+};
+
+/// The usual statistics of each training set.
+Normalization mnist_normalization();
+Normalization cifar10_normalization();
+
+/// Reads an IDX file, gzipped or not. Its 8- and 16-bit signed integers become i32.
+Tensor read_idx(const std::string& path);
+
+/// MNIST, Fashion-MNIST or their like: a folder of IDX files under their usual names.
+Dataset mnist(const std::string& folder, Split split, const ImageOptions& options = {});
+
+/// CIFAR-10's binary version: every `data_batch_*.bin` of a folder, or its `test_batch.bin`.
+/// `path` may also be one file of records.
+Dataset cifar10(const std::string& path, Split split, const ImageOptions& options = {});
+
+}  // namespace stretto::data

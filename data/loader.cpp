@@ -1,0 +1,133 @@
+#include "stretto/data/loader.h"
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <numeric>
+#include <thread>
+
+#include "kernels/format.h"
+#include "stretto/tensor/scope.h"
+
+namespace stretto::data {
+
+class Epoch::Queue {
+ public:
+  Queue(const Loader& loader, int64_t epoch, int64_t first_batch)
+      : loader_(loader), next_(first_batch), settings_(scope()) {
+    key_ = mix_key(mix_key(loader.options().seed.value_or(scope().random.seed), "data"), epoch);
+    if (loader.options().shuffle)
+      order_ = RandomStream(mix_key(key_, "order")).permutation(loader.dataset().size());
+    if (loader.options().prefetch > 0)
+      worker_ = std::thread([this, first_batch] { load_ahead(first_batch); });
+  }
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+
+  ~Queue() {
+    if (!worker_.joinable()) return;
+    notify_after([&] { closing_ = true; });
+    worker_.join();
+  }
+
+  std::optional<Batch> next() {
+    if (next_ >= loader_.size()) return std::nullopt;
+    if (!worker_.joinable()) return load(next_++);
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return !ready_.empty() || error_; });
+    if (ready_.empty()) std::rethrow_exception(error_);
+    Batch batch = std::move(ready_.front());
+    ready_.pop_front();
+    ++next_;
+    changed_.notify_all();
+    return batch;
+  }
+
+ private:
+  // Loading has the same settings on either thread, so prefetching never changes a result.
+  Batch load(int64_t number) const {
+    const Override settings(scope(), {.grad_enabled = false,
+                                      .backend = settings_.backend,
+                                      .isa = settings_.isa,
+                                      .threads = 1,
+                                      .allocator = settings_.allocator,
+                                      .random = {.seed = key_, .step = number}});
+    const int64_t first = number * loader_.options().batch_size;
+    std::vector<int64_t> indices(
+        std::min(loader_.options().batch_size, loader_.dataset().size() - first));
+    if (order_.empty()) std::iota(indices.begin(), indices.end(), first);
+    else std::copy_n(order_.begin() + first, indices.size(), indices.begin());
+    return loader_.dataset().get(indices, key_);
+  }
+
+  void load_ahead(int64_t first_batch) {
+    try {
+      for (int64_t number = first_batch; number < loader_.size() && wait_for_room(); ++number) {
+        Batch batch = load(number);
+        notify_after([&] { ready_.push_back(std::move(batch)); });
+      }
+    } catch (...) {
+      notify_after([&] { error_ = std::current_exception(); });
+    }
+  }
+
+  // False if the batches are no longer wanted.
+  bool wait_for_room() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock,
+                  [&] { return closing_ || std::ssize(ready_) < loader_.options().prefetch; });
+    return !closing_;
+  }
+
+  template <class Change>
+  void notify_after(Change change) {
+    const std::lock_guard lock(mutex_);
+    change();
+    changed_.notify_all();
+  }
+
+  Loader loader_;
+  int64_t next_;
+  Scope settings_;
+  std::uint64_t key_;
+  std::vector<int64_t> order_;  // empty unless shuffled
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Batch> ready_;
+  std::exception_ptr error_;
+  bool closing_ = false;
+  std::thread worker_;
+};
+
+Epoch::Epoch(std::unique_ptr<Queue> queue) : queue_(std::move(queue)) {}
+Epoch::Epoch(Epoch&&) noexcept = default;
+Epoch& Epoch::operator=(Epoch&&) noexcept = default;
+Epoch::~Epoch() = default;
+
+std::optional<Batch> Epoch::next() { return queue_->next(); }
+
+Loader::Loader(Dataset dataset, const LoaderOptions& options)
+    : dataset_(std::move(dataset)), options_(options) {
+  if (options.batch_size < 1)
+    fail<ValueError>("batch_size must be at least 1; got {}.", options.batch_size);
+  if (options.prefetch < 0)
+    fail<ValueError>("prefetch must not be negative; got {}.", options.prefetch);
+  if (size() == 0) {
+    fail<ValueError>(
+        "a data set of {} samples gives no batch of {}. {}", dataset_.size(), options.batch_size,
+        dataset_.size() > 0 ? "Lower batch_size, or switch off drop_last." : "Give it data.");
+  }
+}
+
+int64_t Loader::size() const {
+  const bool has_short_batch = !options_.drop_last && dataset_.size() % options_.batch_size != 0;
+  return dataset_.size() / options_.batch_size + (has_short_batch ? 1 : 0);
+}
+
+Epoch Loader::epoch(int64_t number, int64_t first_batch) const {
+  if (first_batch < 0) fail<IndexError>("an epoch can't start at batch {}.", first_batch);
+  return Epoch(std::make_unique<Epoch::Queue>(*this, number, first_batch));
+}
+
+}  // namespace stretto::data

@@ -1,0 +1,10 @@
+example_link_args = []
+if get_option('static_examples')
+  assert(not onednn.found(), 'oneDNN is a shared library, so static_examples needs -Donednn=disabled')
+  example_link_args = ['-static']
+endif
+
+examples = []
+foreach name : ['minimal']
+  examples += executable(name, name + '.cpp', dependencies: stretto_dep, link_args: example_link_args)
+endforeach

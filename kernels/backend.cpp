@@ -1,0 +1,86 @@
+#include "stretto/kernels/backend.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <thread>
+
+#include "kernels/array.h"
+#include "kernels/format.h"
+#include "kernels/onednn/onednn.h"
+
+namespace stretto {
+
+std::vector<Backend> available_backends() {
+  if (kernels::onednn::available()) return {Backend::native, Backend::onednn, Backend::reference};
+  return {Backend::native, Backend::reference};
+}
+
+std::vector<Isa> available_isas() {
+  std::vector<Isa> isas;
+#if defined(__x86_64__)
+  // Every processor with AVX2, FMA and BMI2 has F16C too, which not all compilers can ask for.
+  __builtin_cpu_init();
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                    __builtin_cpu_supports("bmi2");
+  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+  if (avx2 && avx512) isas.push_back(Isa::avx512);
+  if (avx2) isas.push_back(Isa::avx2);
+  if (__builtin_cpu_supports("sse4.2")) isas.push_back(Isa::sse4);
+#elif defined(__aarch64__)
+  isas.push_back(Isa::neon);
+#endif
+  if (isas.empty()) isas.push_back(Isa::none);
+  return isas;
+}
+
+int default_thread_count() {
+  int64_t count = std::thread::hardware_concurrency();
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
+  int64_t quota = 0;
+  int64_t period = 0;
+  std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period;  // "max" when there is no quota
+  if (quota > 0 && period > 0) count = std::min(count, kernels::divide_up(quota, period));
+#endif
+  return static_cast<int>(std::max<int64_t>(count, 1));
+}
+
+Device parse_device(std::string_view name) {
+  if (name == "cpu") return Device::cpu();
+  if (name == "gpu" || name == "cuda" || name.starts_with("cuda:")) {
+    fail<ValueError>("device '{}' needs the CUDA back end, which this build lacks. Use cpu.", name);
+  }
+  fail<ValueError>("unknown device '{}'. Use cpu.", name);
+}
+
+Backend parse_backend(std::string_view name) {
+  if (name == "auto") return available_backends().front();
+  std::vector<std::string> names;
+  for (const Backend backend : available_backends()) {
+    names.push_back(to_string(backend));
+    if (names.back() == name) return backend;
+  }
+  if (name == "onednn") kernels::onednn::require();
+  fail<ValueError>("unknown back end '{}'. Use auto, {}.", name, join(names));
+}
+
+std::string to_string(Device device) {
+  return device.kind == Device::Kind::cpu ? "cpu" : formatted("cuda:{}", device.index);
+}
+
+std::string to_string(Backend backend) {
+  constexpr std::array kNames = {"native", "onednn", "reference"};
+  return kNames.at(static_cast<std::size_t>(backend));
+}
+
+std::string to_string(Isa isa) {
+  constexpr std::array kNames = {"none", "sse4", "avx2", "avx512", "neon"};
+  return kNames.at(static_cast<std::size_t>(isa));
+}
+
+}  // namespace stretto

@@ -1,0 +1,40 @@
+// Batch normalisation of a [rows][channels] matrix, with a residual sum and an activation fused in.
+// Per-channel arrays have the compute type of x: f32, or f64.
+#pragma once
+
+#include "kernels/context.h"
+
+namespace stretto::kernels {
+
+// The mean and the biased variance of each channel.
+void channel_moments(const Context& context, Source x, int64_t rows, int64_t channels, Target mean,
+                     Target variance);
+
+// y = activation((x - mean) / sqrt(variance + eps) * weight + bias + residual)
+struct BatchNorm {
+  int64_t rows;
+  int64_t channels;
+  Source x;
+  Source mean;
+  Source variance;
+  Source weight;    // optional
+  Source bias;      // optional
+  Source residual;  // optional; the gradient needs it only if there is an activation
+  double eps;
+  Activation activation;
+};
+
+struct BatchNormGradients {
+  Source dy;
+  bool through_moments;  // whether the mean and variance were x's own
+  Target dx;             // each result is optional
+  Target dweight;
+  Target dbias;
+  Target dresidual;
+};
+
+void batch_norm_forward(const Context& context, const BatchNorm& norm, Target y);
+void batch_norm_backward(const Context& context, const BatchNorm& norm,
+                         const BatchNormGradients& gradients);
+
+}  // namespace stretto::kernels

@@ -1,0 +1,120 @@
+// The reference convolution, and the choice among the fast ones.
+#include "kernels/conv.h"
+
+#include <algorithm>
+
+#include "kernels/cpu/conv_methods.h"
+#include "kernels/cpu/widened.h"
+#include "kernels/onednn/onednn.h"
+#include "kernels/parallel.h"
+
+namespace stretto::kernels {
+namespace {
+
+// Calls `visit(x offset, weight offset)` for each product that adds to one output value.
+template <class Visit>
+void for_each_product(const ConvShape& s, const PixelCursor& output, int64_t channel, Visit visit) {
+  const int64_t inputs = s.group_inputs();
+  const int64_t first_input = channel / s.group_outputs() * inputs;
+  for_each_tap(s.rows, s.columns, output, [&](int64_t tap, int64_t pixel) {
+    const int64_t x = pixel * s.in_channels + first_input;
+    const int64_t weight = (channel * s.taps() + tap) * inputs;
+    for (int64_t c = 0; c < inputs; ++c) visit(x + c, weight + c);
+  });
+}
+
+template <class T>
+void reference_forward(const Context& context, const ConvShape& s, const ConvForward& a) {
+  parallel_for(context, s.out_pixels(), s.out_channels * s.filter_size(), [&](Share pixels) {
+    for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel) {
+      const PixelCursor output(s.rows.out(), s.columns.out(), pixel);
+      for (int64_t channel = 0; channel < s.out_channels; ++channel) {
+        double sum = a.bias ? a.bias[channel] : 0;
+        for_each_product(s, output, channel, [&](int64_t x, int64_t weight) {
+          sum += static_cast<double>(a.x.as<T>()[x]) * a.weight.as<T>()[weight];
+        });
+        a.y.set(pixel * s.out_channels + channel, sum);
+      }
+    }
+  });
+}
+
+template <class T>
+void reference_backward(const Context& context, const ConvShape& s, const ConvBackward& a) {
+  const int64_t x_size = a.dx ? s.in_pixels() * s.in_channels : 0;
+  const int64_t weight_size = a.dweight ? s.out_channels * s.filter_size() : 0;
+  const Scratch<double> dx(context, x_size);
+  const Scratch<double> dweight(context, weight_size);
+  std::fill_n(dx.data(), x_size, 0.0);
+  for (int64_t i = 0; i < weight_size; ++i) dweight[i] = a.accumulate_dweight ? a.dweight[i] : 0;
+
+  for (int64_t pixel = 0; pixel < s.out_pixels(); ++pixel) {
+    const PixelCursor output(s.rows.out(), s.columns.out(), pixel);
+    for (int64_t channel = 0; channel < s.out_channels; ++channel) {
+      const double dy = a.dy[pixel * s.out_channels + channel];
+      for_each_product(s, output, channel, [&](int64_t x, int64_t weight) {
+        if (a.dx) dx[x] += dy * a.weight.as<T>()[weight];
+        if (a.dweight) dweight[weight] += dy * a.x.as<T>()[x];
+      });
+    }
+  }
+  cast(context, {dx.data(), DType::f64}, a.dx, x_size);
+  cast(context, {dweight.data(), DType::f64}, a.dweight, weight_size);
+}
+
+bool suits_winograd(const ConvShape& s) {
+  const auto fits = [](const Window& w) {
+    return w.taps == 3 && w.stride == 1 && w.dilation == 1 && w.padding <= 2 && w.out() >= 3;
+  };
+  if (s.groups != 1 || !fits(s.rows) || !fits(s.columns)) return false;
+  // Transforms pay only with enough channels to share a tile's, and enough tiles to share a
+  // filter's.
+  const int64_t channels = std::min(s.in_channels, s.out_channels);
+  const int64_t tiles = s.batch * divide_up(s.rows.out(), 4) * divide_up(s.columns.out(), 4);
+  return channels >= 8 && 4 * tiles >= channels;
+}
+
+ConvMethod choose_method(const Context& context, const ConvShape& s) {
+  if (!context.uses_simd(DType::f32) || s.batch == 0)
+    return {reference_forward<float>, reference_backward<float>};
+  if (s.groups > 1 && s.group_inputs() == 1 && s.group_outputs() == 1)
+    return depthwise_conv(context);
+  return suits_winograd(s) ? winograd_conv(context) : patch_conv(context);
+}
+
+bool uses_onednn(const Context& context, const ConvShape& s) {
+  return context.backend == Backend::onednn && s.batch > 0;
+}
+
+}  // namespace
+
+void conv_forward(const Context& context, const ConvShape& s, const ConvForward& arrays) {
+  if (arrays.y.dtype == DType::f64) return reference_forward<double>(context, s, arrays);
+  const Widened x(context, arrays.x, s.in_pixels() * s.in_channels);
+  const Widened weight(context, arrays.weight, s.out_channels * s.filter_size());
+  const Widened bias(context, arrays.bias, s.out_channels);
+  const Widened y(context, arrays.y, s.out_pixels() * s.out_channels, false);
+  const ConvForward wide{x.array(), weight.array(), bias.array(), y.array()};
+  if (!uses_onednn(context, s) || !onednn::conv_forward(context, s, wide))
+    choose_method(context, s).forward(context, s, wide);
+  y.write_back();
+}
+
+void conv_backward(const Context& context, const ConvShape& s, const ConvBackward& arrays) {
+  if (arrays.dy.dtype == DType::f64) return reference_backward<double>(context, s, arrays);
+  const int64_t x_size = s.in_pixels() * s.in_channels;
+  const int64_t weight_size = s.out_channels * s.filter_size();
+  const Widened x(context, arrays.x, x_size);
+  const Widened weight(context, arrays.weight, weight_size);
+  const Widened dy(context, arrays.dy, s.out_pixels() * s.out_channels);
+  const Widened dx(context, arrays.dx, x_size, false);
+  const Widened dweight(context, arrays.dweight, weight_size, arrays.accumulate_dweight);
+  const ConvBackward wide{x.array(),  weight.array(),  dy.array(),
+                          dx.array(), dweight.array(), arrays.accumulate_dweight};
+  if (!uses_onednn(context, s) || !onednn::conv_backward(context, s, wide))
+    choose_method(context, s).backward(context, s, wide);
+  dx.write_back();
+  dweight.write_back();
+}
+
+}  // namespace stretto::kernels

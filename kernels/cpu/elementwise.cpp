@@ -1,0 +1,177 @@
+#include "kernels/elementwise.h"
+
+#include "kernels/cpu/scalar_maths.h"
+#include "kernels/cpu/targets.h"
+#include "kernels/cpu/walk.h"
+
+#define HWY_TARGET_INCLUDE "kernels/cpu/elementwise.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/simd_maths-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stretto::kernels::HWY_NAMESPACE {
+namespace {
+
+// `count` is a whole number of vectors.
+void map_block(MapOp op, const float* const* inputs, float* out, int64_t count) {
+  const float* a = inputs[0];
+  const float* b = inputs[1];
+  const float* c = inputs[2];
+  with_formula<Vec>(op, [=]<class Formula>(Formula formula) {
+    for (int64_t i = 0; i < count; i += kLanes) {
+      if constexpr (std::is_invocable_v<Formula, Vec>) store(formula(load(a + i)), out + i);
+      else if constexpr (std::is_invocable_v<Formula, Vec, Vec>)
+        store(formula(load(a + i), load(b + i)), out + i);
+      else store(formula(load(a + i), load(b + i), load(c + i)), out + i);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace stretto::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stretto::kernels {
+namespace reference {
+namespace {
+
+int64_t integer_power(std::uint64_t base, int64_t exponent) {
+  if (exponent < 0) throw ValueError("pow: integers take no negative power. Convert to f32 first.");
+  std::uint64_t result = 1;
+  for (; exponent > 0; exponent /= 2, base *= base) {
+    if (exponent % 2 == 1) result *= base;
+  }
+  return static_cast<int64_t>(result);
+}
+
+int64_t integer_remainder(int64_t a, int64_t b) {
+  if (b == 0) throw ValueError("integer division by zero. Convert to f32 to get inf or NaN.");
+  const int64_t rest = b == -1 ? 0 : a % b;
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+// Integers wrap on overflow, which C++ promises only for unsigned types.
+template <class Apply>
+void with_integer_formula(MapOp op, Apply apply) {
+  using Wrapping = std::uint64_t;
+  const auto negate = [](Wrapping x) { return static_cast<int64_t>(-x); };
+  switch (op) {
+    case MapOp::neg: return apply(negate);
+    case MapOp::abs: return apply([&](int64_t x) { return x < 0 ? negate(x) : x; });
+    case MapOp::add: return apply([](Wrapping a, Wrapping b) { return a + b; });
+    case MapOp::sub: return apply([](Wrapping a, Wrapping b) { return a - b; });
+    case MapOp::mul: return apply([](Wrapping a, Wrapping b) { return a * b; });
+    case MapOp::pow: return apply(integer_power);
+    case MapOp::remainder: return apply(integer_remainder);
+    case MapOp::floor_divide:
+      return apply([&](int64_t a, int64_t b) {
+        const int64_t rest = integer_remainder(a, b);
+        return b == -1 ? negate(a) : a / b - (rest == a % b ? 0 : 1);
+      });
+    default: return with_ordering_formula<int64_t>(op, apply);
+  }
+}
+
+template <class Value>
+void map_block(MapOp op, const Value* const* in, Value* out, int64_t count) {
+  const auto apply = [&]<class Formula>(Formula formula) {
+    for (int64_t i = 0; i < count; ++i) {
+      if constexpr (std::is_invocable_v<Formula, Value>) out[i] = formula(in[0][i]);
+      else if constexpr (std::is_invocable_v<Formula, Value, Value>)
+        out[i] = formula(in[0][i], in[1][i]);
+      else out[i] = formula(in[0][i], in[1][i], in[2][i]);
+    }
+  };
+  if constexpr (std::is_integral_v<Value>) with_integer_formula(op, apply);
+  else with_formula<double>(op, apply);
+}
+
+}  // namespace
+}  // namespace reference
+
+namespace {
+
+constexpr int64_t kWidestVector = 16;
+
+// One element-wise op, with its operands in the output's memory order.
+template <class Value>
+struct BlockMap {
+  using Block = std::array<Value, kBlockSize>;
+
+  MapOp op;
+  void (*map_block)(MapOp, const Value* const*, Value*, int64_t);
+  int64_t multiple;  // of the counts that `map_block` takes
+  std::span<const MapInput> inputs;
+  std::array<Walk<Value>, kMaxMapInputs> walks;
+  Walk<Value> out;
+
+  void run(int64_t begin, int64_t end) const {
+    alignas(64) std::array<Block, kMaxMapInputs + 1> buffers;
+    std::array<const Value*, kMaxMapInputs> blocks{};
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i].values) continue;
+      const Scalar constant = inputs[i].constant;
+      const auto value = std::is_integral_v<Value> ? static_cast<Value>(constant.integer())
+                                                   : convert<Value>(constant.real());
+      std::fill_n(buffers[i].data(), std::min(kBlockSize, round_up(end - begin, multiple)), value);
+      blocks[i] = buffers[i].data();
+    }
+    for (int64_t position = begin; position < end; position += kBlockSize) {
+      const int64_t count = std::min(kBlockSize, end - position);
+      const int64_t padded = round_up(count, multiple);
+      for (std::size_t i = 0; i < inputs.size(); ++i) {
+        if (!inputs[i].values) continue;
+        blocks[i] = walks[i].read(position, count, buffers[i].data());
+        if (padded > count) blocks[i] = pad(blocks[i], count, padded, buffers[i].data());
+      }
+      Value* in_place = padded == count ? out.in_place(position) : nullptr;
+      map_block(op, blocks.data(), in_place ? in_place : buffers.back().data(), padded);
+      if (!in_place) out.write(position, count, buffers.back().data());
+    }
+  }
+
+  // A ragged last block is filled out with zeros, so that the formulas need no tail loop.
+  static const Value* pad(const Value* block, int64_t count, int64_t padded, Value* buffer) {
+    if (block != buffer) std::copy_n(block, count, buffer);
+    std::fill(buffer + count, buffer + padded, Value{0});
+    return buffer;
+  }
+};
+
+}  // namespace
+
+void map(const Context& context, MapOp op, DType dtype, const Shape& shape,
+         std::span<const MapInput> inputs, Target out, const Shape& out_strides) {
+  const int64_t count = shape.numel();
+  if (count == 0) return;
+  const Shape order = out_strides.descending_order();
+  const Shape sizes = shape.permuted(order);
+  with_compute_type(dtype, [&]<class Value>(Value) {
+    BlockMap<Value> task{op, reference::map_block<Value>,
+                         1,  inputs,
+                         {}, {context, out, sizes, out_strides.permuted(order)}};
+    if constexpr (std::is_same_v<Value, float>) {
+      if (context.uses_simd(dtype)) {
+        task.map_block = STRETTO_SIMD(context, map_block);
+        task.multiple = kWidestVector;
+      }
+    }
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (!inputs[i].values) continue;
+      task.walks[i] = {context, inputs[i].values, sizes, inputs[i].strides.permuted(order)};
+    }
+    parallel_for(context, divide_up(count, kBlockSize), kBlockSize, [&](Share blocks) {
+      task.run(blocks.begin * kBlockSize, std::min(count, blocks.end * kBlockSize));
+    });
+  });
+}
+
+void cast(const Context& context, Source from, Target to, int64_t count) {
+  const std::array inputs = {MapInput{.values = from, .strides = {1}}};
+  map(context, MapOp::copy, from.dtype, {count}, inputs, to, {1});
+}
+
+}  // namespace stretto::kernels
+#endif

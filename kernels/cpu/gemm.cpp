@@ -1,0 +1,167 @@
+#include "kernels/gemm.h"
+
+#include "kernels/cpu/scalar_maths.h"
+#include "kernels/cpu/targets.h"
+#include "kernels/cpu/widened.h"
+#include "kernels/onednn/onednn.h"
+
+#define HWY_TARGET_INCLUDE "kernels/cpu/gemm.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/product-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stretto::kernels::HWY_NAMESPACE {
+namespace {
+
+// A panel of b stays in the first-level cache while a block of a streams from the second.
+constexpr int64_t kBlockDepth = kPanelWidth > 16 ? 128 : 256;
+constexpr int64_t kBlockRows = 16 * kTileRows;
+constexpr int64_t kBlockColumns = 512;
+constexpr int64_t kPackedRowStride = 8;  // a tile's rows, padded to one whole copy
+constexpr int64_t kPackedLeftSize = kBlockRows / kTileRows * kPackedRowStride * kBlockDepth;
+
+// The part of one product that one task computes.
+struct Region {
+  int64_t matrix;
+  int64_t row;
+  int64_t rows;
+  int64_t column;
+  int64_t columns;
+};
+
+// Rows that are contiguous are read where they lie. Otherwise each step in depth would touch a new
+// cache line, so each tile's rows are gathered side by side.
+Left left_block(const float* a, const Matrices& layout, int64_t rows, int64_t depth,
+                float* buffer) {
+  if (layout.column_stride == 1 || layout.row_stride != 1)
+    return {a, layout.row_stride, layout.column_stride};
+  for (int64_t k = 0; k < depth; ++k, a += layout.column_stride) {
+    float* to = buffer + k * kPackedRowStride;
+    int64_t row = 0;
+    for (; row + kPackedRowStride <= rows; row += kTileRows, to += depth * kPackedRowStride) {
+      std::memcpy(to, a + row, kPackedRowStride * sizeof(float));
+    }
+    for (; row < rows; row += kTileRows, to += depth * kPackedRowStride)
+      copy_row(a + row, to, std::min(kTileRows, rows - row));
+  }
+  return {buffer, 1, kPackedRowStride, depth * kPackedRowStride};
+}
+
+void multiply_region(const Gemm& p, const Region& region, float* packed_left, float* packed_right) {
+  const float* a =
+      p.a.values.as<float>() + region.matrix * p.a.batch_stride + region.row * p.a.row_stride;
+  const float* b =
+      p.b.values.as<float>() + region.matrix * p.b.batch_stride + region.column * p.b.column_stride;
+  const float* bias = p.bias ? p.bias.as<float>() + region.column : nullptr;
+  float* out =
+      p.out.as<float>() + (region.matrix * p.rows + region.row) * p.columns + region.column;
+
+  const int64_t depth_step = divide_up(p.depth, divide_up(p.depth, kBlockDepth));
+  for (int64_t k = 0; k < p.depth; k += depth_step) {
+    const int64_t depth = std::min(depth_step, p.depth - k);
+    const Right right{packed_right, kPanelWidth, depth * kPanelWidth};
+    pack_panels(b + k * p.b.row_stride, p.b.row_stride, p.b.column_stride, depth, region.columns,
+                packed_right, right.panel_stride);
+    for (int64_t row = 0; row < region.rows; row += kBlockRows) {
+      const int64_t rows = std::min(kBlockRows, region.rows - row);
+      const Left left = left_block(a + row * p.a.row_stride + k * p.a.column_stride, p.a, rows,
+                                   depth, packed_left);
+      const Result result{out + row * p.columns, p.columns, p.accumulate || k > 0};
+      multiply(left, right, result, rows, region.columns, depth);
+      if (k + depth == p.depth)
+        finish_rows(result.data, p.columns, rows, region.columns, bias, p.activation);
+    }
+  }
+}
+
+// Each task packs its own blocks, so no thread ever waits for another.
+void gemm(const Context& context, const Gemm& p) {
+  const int64_t tiles = p.batch * divide_up(p.rows, kTileRows) * divide_up(p.columns, kPanelWidth);
+  const int64_t workers = worker_count(context, tiles, kTileRows * kTileVectors * p.depth);
+  int64_t row_parts = 1;
+  int64_t column_parts = divide_up(p.columns, kBlockColumns);
+  const auto task_count = [&] { return p.batch * row_parts * column_parts; };
+  // Cut the longer side until the tasks share out evenly. Splitting rows repeats the packing of b.
+  while (task_count() % workers != 0 && task_count() < 8 * workers) {
+    ++(p.rows / row_parts > 2 * p.columns / column_parts ? row_parts : column_parts);
+  }
+  const int64_t rows = round_up(divide_up(p.rows, row_parts), kTileRows);
+  const int64_t columns = round_up(divide_up(p.columns, column_parts), kPanelWidth);
+  const int64_t task_work = rows * columns * p.depth / kLanes;
+  const int64_t buffer_size = kPackedLeftSize + std::min(p.depth, kBlockDepth) * columns;
+  const Scratch<float> buffers(context,
+                               worker_count(context, task_count(), task_work) * buffer_size);
+
+  parallel_for(context, task_count(), task_work, [&](Share tasks) {
+    float* buffer = &buffers[tasks.worker * buffer_size];
+    for (int64_t task = tasks.begin; task < tasks.end; ++task) {
+      const int64_t column = task % column_parts * columns;
+      const int64_t row = task / column_parts % row_parts * rows;
+      if (row >= p.rows || column >= p.columns) continue;
+      const Region region{task / column_parts / row_parts, row, std::min(rows, p.rows - row),
+                          column, std::min(columns, p.columns - column)};
+      multiply_region(p, region, buffer, buffer + kPackedLeftSize);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace stretto::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stretto::kernels {
+namespace {
+
+template <class T>
+void reference_gemm(const Context& context, const Gemm& p) {
+  parallel_for(context, p.batch * p.rows, p.columns * p.depth, [&](Share share) {
+    for (int64_t line = share.begin; line < share.end; ++line) {
+      const int64_t matrix = line / p.rows;
+      const auto at = [&](const Matrices& m, int64_t row, int64_t column) -> double {
+        return m.values
+            .as<T>()[matrix * m.batch_stride + row * m.row_stride + column * m.column_stride];
+      };
+      for (int64_t column = 0; column < p.columns; ++column) {
+        const int64_t i = line * p.columns + column;
+        double sum = (p.accumulate ? p.out[i] : 0) + (p.bias ? p.bias[column] : 0);
+        for (int64_t k = 0; k < p.depth; ++k) sum += at(p.a, line % p.rows, k) * at(p.b, k, column);
+        p.out.set(i, reference::activate(p.activation, sum));
+      }
+    }
+  });
+}
+
+// How many elements lie between a batch's first and its last, inclusive.
+int64_t extent(const Matrices& m, int64_t batch, int64_t rows, int64_t columns) {
+  if (rows * columns == 0) return 0;
+  return (batch - 1) * m.batch_stride + (rows - 1) * m.row_stride +
+         (columns - 1) * m.column_stride + 1;
+}
+
+}  // namespace
+
+void gemm(const Context& context, const Gemm& problem) {
+  Gemm p = problem;
+  if (p.batch * p.rows * p.columns == 0) return;
+  if (p.out.dtype == DType::f64) return reference_gemm<double>(context, p);
+
+  const Widened a(context, p.a.values, extent(p.a, p.batch, p.rows, p.depth));
+  const Widened b(context, p.b.values, extent(p.b, p.batch, p.depth, p.columns));
+  const Widened bias(context, p.bias, p.columns);
+  const Widened out(context, p.out, p.batch * p.rows * p.columns, p.accumulate);
+  p.a.values = a.array();
+  p.b.values = b.array();
+  p.bias = bias.array();
+  p.out = out.array();
+  if (!context.uses_simd(DType::f32) || p.depth == 0) {
+    reference_gemm<float>(context, p);
+  } else if (context.backend != Backend::onednn || !onednn::gemm(context, p)) {
+    STRETTO_SIMD(context, gemm)(context, p);
+  }
+  out.write_back();
+}
+
+}  // namespace stretto::kernels
+#endif

@@ -1,0 +1,147 @@
+#include "kernels/cpu/targets.h"
+#include "kernels/pool.h"
+
+#define HWY_TARGET_INCLUDE "kernels/cpu/max_pool.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stretto::kernels::HWY_NAMESPACE {
+namespace {
+
+// The taps of one output that fall inside the image, listed once for all its channels.
+struct Taps {
+  std::array<int64_t, 256> offsets;
+  std::array<float, 256> numbers;
+  int count = 0;
+
+  HWY_INLINE void list(const MaxPool& p, const PixelCursor& output) {
+    count = 0;
+    for_each_tap(p.rows, p.columns, output, [&](int64_t tap, int64_t pixel) {
+      offsets[count] = pixel * p.channels;
+      numbers[count++] = static_cast<float>(tap);
+    });
+  }
+};
+
+template <class T>
+void forward_pixels(const MaxPool& p, Share pixels, const T* x, T* y, std::uint8_t* winners) {
+  PixelCursor output(p.rows.out(), p.columns.out(), pixels.begin);
+  Taps taps;
+  for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel, output.advance()) {
+    taps.list(p, output);
+    for_each_vector(p.channels, [&](int64_t c, auto lanes) {
+      Vec best = load(x + taps.offsets[0] + c, lanes);
+      Vec winner(taps.numbers[0]);
+      for (int i = 1; i < taps.count; ++i) {
+        const Vec value = load(x + taps.offsets[i] + c, lanes);
+        const Mask wins = hn::Or(best < value, is_nan(value));
+        best = select(wins, value, best);
+        winner = select(wins, Vec(taps.numbers[i]), winner);
+      }
+      store(best, y + pixel * p.channels + c, lanes);
+      if (winners) store(winner, winners + pixel * p.channels + c, lanes);
+    });
+  }
+}
+
+template <class T>
+void backward_image(const MaxPool& p, int64_t image, const T* dy, const std::uint8_t* winners,
+                    T* dx) {
+  const int64_t outputs = p.rows.out() * p.columns.out();
+  const int64_t image_size = p.rows.in * p.columns.in * p.channels;
+  std::fill_n(dx + image * image_size, image_size, T{});
+  PixelCursor output(p.rows.out(), p.columns.out(), image * outputs);
+  Taps taps;
+  for (int64_t pixel = image * outputs; pixel < (image + 1) * outputs; ++pixel, output.advance()) {
+    taps.list(p, output);
+    for_each_vector(p.channels, [&](int64_t c, auto lanes) {
+      const Vec gradient = load(dy + pixel * p.channels + c, lanes);
+      const Vec winner = load(winners + pixel * p.channels + c, lanes);
+      for (int i = 0; i < taps.count; ++i) {
+        T* to = dx + taps.offsets[i] + c;
+        store(load(to, lanes) + select(winner == Vec(taps.numbers[i]), gradient, Vec(0)), to,
+              lanes);
+      }
+    });
+  }
+}
+
+int64_t pixel_work(const MaxPool& p) { return p.rows.taps * p.columns.taps * p.channels; }
+
+void forward(const Context& context, const MaxPool& p, Source x, Target y, Target winners) {
+  with_simd_type(x.dtype, [&]<class T>(T) {
+    parallel_for(context, p.batch * p.rows.out() * p.columns.out(), pixel_work(p),
+                 [&](Share pixels) {
+                   forward_pixels(p, pixels, x.as<T>(), y.as<T>(), winners.as<std::uint8_t>());
+                 });
+  });
+}
+
+void backward(const Context& context, const MaxPool& p, Source dy, Source winners, Target dx) {
+  with_simd_type(dy.dtype, [&]<class T>(T) {
+    parallel_for(context, p.batch, p.rows.out() * p.columns.out() * pixel_work(p),
+                 [&](Share images) {
+                   for (int64_t image = images.begin; image < images.end; ++image)
+                     backward_image(p, image, dy.as<T>(), winners.as<std::uint8_t>(), dx.as<T>());
+                 });
+  });
+}
+
+}  // namespace
+}  // namespace stretto::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stretto::kernels {
+namespace reference {
+namespace {
+
+// Calls `visit(output offset, tap, input offset)` for every tap of every output value.
+template <class Visit>
+void for_each_candidate(const MaxPool& p, Visit visit) {
+  for (int64_t i = 0; i < p.batch * p.rows.out() * p.columns.out() * p.channels; ++i) {
+    const PixelCursor output(p.rows.out(), p.columns.out(), i / p.channels);
+    for_each_tap(p.rows, p.columns, output, [&](int64_t tap, int64_t pixel) {
+      visit(i, static_cast<double>(tap), pixel * p.channels + i % p.channels);
+    });
+  }
+}
+
+void forward(const MaxPool& p, Source x, Target y, Target winners) {
+  int64_t started = -1;
+  for_each_candidate(p, [&](int64_t output, double tap, int64_t input) {
+    if (started == output && !(y[output] < x[input] || std::isnan(x[input]))) return;
+    started = output;
+    y.set(output, x[input]);
+    if (winners) winners.set(output, tap);
+  });
+}
+
+void backward(const MaxPool& p, Source dy, Source winners, Target dx) {
+  for (int64_t i = 0; i < p.batch * p.rows.in * p.columns.in * p.channels; ++i) dx.set(i, 0);
+  for_each_candidate(p, [&](int64_t output, double tap, int64_t input) {
+    if (winners[output] == tap) dx.set(input, dx[input] + dy[output]);
+  });
+}
+
+}  // namespace
+}  // namespace reference
+
+void max_pool_forward(const Context& context, const MaxPool& pool, Source x, Target y,
+                      Target winners) {
+  if (!context.uses_simd(x.dtype) || pool.winner_type() != DType::u8)
+    return reference::forward(pool, x, y, winners);
+  STRETTO_SIMD(context, forward)(context, pool, x, y, winners);
+}
+
+void max_pool_backward(const Context& context, const MaxPool& pool, Source dy, Source winners,
+                       Target dx) {
+  if (!context.uses_simd(dy.dtype) || pool.winner_type() != DType::u8)
+    return reference::backward(pool, dy, winners, dx);
+  STRETTO_SIMD(context, backward)(context, pool, dy, winners, dx);
+}
+
+}  // namespace stretto::kernels
+#endif

@@ -1,0 +1,165 @@
+#include "kernels/cpu/targets.h"
+
+#define HWY_TARGET_INCLUDE "kernels/cpu/product.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/product-inl.h"
+#include "kernels/cpu/simd_maths-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stretto::kernels::HWY_NAMESPACE {
+namespace {
+
+// The micro-kernel. Unrolling the small loops keeps `sums` in registers.
+template <int kRows, int kVectors>
+HWY_INLINE void multiply_tile(Left a, Right b, Result c, int64_t depth) {
+  Vec sums[kRows][kVectors];
+#pragma GCC unroll 24
+  for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = Vec(0);
+
+#pragma GCC unroll 2
+  for (int64_t k = 0; k < depth; ++k, a.data += a.depth_stride, b.data += b.depth_stride) {
+#pragma GCC unroll 6
+    for (int row = 0; row < kRows; ++row) {
+      const Vec factor(a.data[row * a.row_stride]);
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v)
+        sums[row][v] = fma(factor, load(b.data + v * kLanes), sums[row][v]);
+    }
+  }
+
+#pragma GCC unroll 6
+  for (int row = 0; row < kRows; ++row, c.data += c.row_stride) {
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      float* to = c.data + v * kLanes;
+      store(c.accumulate ? sums[row][v] + load(to) : sums[row][v], to);
+    }
+  }
+}
+
+// One panel of whole vectors: full tiles of rows, then one smaller tile.
+template <int kVectors, int kRows = kTileRows>
+HWY_NOINLINE void multiply_panel(Left a, const Right& b, Result c, int64_t rows, int64_t depth) {
+  for (; rows >= kRows; rows -= kRows, a.data += a.tile_stride, c.data += kRows * c.row_stride) {
+    multiply_tile<kRows, kVectors>(a, b, c, depth);
+  }
+  if constexpr (kRows > 1) {
+    if (rows > 0) multiply_panel<kVectors, kRows - 1>(a, b, c, rows, depth);
+  }
+}
+
+template <int kVectors = kTileVectors>
+HWY_INLINE void multiply_vectors(const Left& a, const Right& b, const Result& c, int64_t rows,
+                                 int64_t vectors, int64_t depth) {
+  if (vectors == kVectors) return multiply_panel<kVectors>(a, b, c, rows, depth);
+  if constexpr (kVectors > 1) multiply_vectors<kVectors - 1>(a, b, c, rows, vectors, depth);
+}
+
+// A panel that ends inside a vector goes through a buffer, so that no store overruns a row.
+void multiply_ragged(Left a, const Right& b, const Result& c, int64_t rows, int64_t columns,
+                     int64_t depth) {
+  std::array<float, kTileRows * kPanelWidth> tile{};
+  for (int64_t first = 0; first < rows; first += kTileRows, a.data += a.tile_stride) {
+    const int64_t count = std::min(kTileRows, rows - first);
+    float* to = c.data + first * c.row_stride;
+    for (int64_t row = 0; c.accumulate && row < count; ++row)
+      copy_row(to + row * c.row_stride, &tile[row * kPanelWidth], columns);
+    multiply_vectors(a, b, {tile.data(), kPanelWidth, c.accumulate}, count,
+                     divide_up(columns, kLanes), depth);
+    for (int64_t row = 0; row < count; ++row)
+      copy_row(&tile[row * kPanelWidth], to + row * c.row_stride, columns);
+  }
+}
+
+HWY_INLINE void transpose_4x4(const float* from, int64_t from_stride, float* to,
+                              int64_t to_stride) {
+  const hn::Full128<float> d;
+  const auto row = [&](int64_t i) { return hn::LoadU(d, from + i * from_stride); };
+  const auto low01 = hn::InterleaveLower(d, row(0), row(1));
+  const auto low23 = hn::InterleaveLower(d, row(2), row(3));
+  const auto high01 = hn::InterleaveUpper(d, row(0), row(1));
+  const auto high23 = hn::InterleaveUpper(d, row(2), row(3));
+  hn::StoreU(hn::ConcatLowerLower(d, low23, low01), d, to);
+  hn::StoreU(hn::ConcatUpperUpper(d, low23, low01), d, to + to_stride);
+  hn::StoreU(hn::ConcatLowerLower(d, high23, high01), d, to + 2 * to_stride);
+  hn::StoreU(hn::ConcatUpperUpper(d, high23, high01), d, to + 3 * to_stride);
+}
+
+// One panel of a matrix whose rows are not contiguous: usually a transposed one.
+void pack_columns(const float* from, int64_t depth_stride, int64_t column_stride, int64_t depth,
+                  int64_t columns, float* to) {
+  const int64_t whole_depth = depth_stride == 1 ? depth / 4 * 4 : 0;
+  const int64_t whole_columns = columns / 4 * 4;
+  for (int64_t column = 0; column < whole_columns; column += 4) {
+    for (int64_t k = 0; k < whole_depth; k += 4) {
+      transpose_4x4(from + column * column_stride + k, column_stride, to + k * kPanelWidth + column,
+                    kPanelWidth);
+    }
+  }
+  for (int64_t column = 0; column < columns; ++column) {
+    for (int64_t k = column < whole_columns ? whole_depth : 0; k < depth; ++k) {
+      to[k * kPanelWidth + column] = from[k * depth_stride + column * column_stride];
+    }
+  }
+}
+
+}  // namespace
+
+void multiply(const Left& left, const Right& right, const Result& result, int64_t rows,
+              int64_t columns, int64_t depth) {
+  Right panel = right;
+  Result part = result;
+  for (; columns > 0;
+       columns -= kPanelWidth, panel.data += panel.panel_stride, part.data += kPanelWidth) {
+    const int64_t width = std::min(columns, kPanelWidth);
+    if (width % kLanes == 0) multiply_vectors(left, panel, part, rows, width / kLanes, depth);
+    else multiply_ragged(left, panel, part, rows, width, depth);
+  }
+}
+
+void pack_panels(const float* from, int64_t depth_stride, int64_t column_stride, int64_t depth,
+                 int64_t columns, float* to, int64_t panel_stride) {
+  if (columns % kLanes != 0)
+    std::fill_n(to + columns / kPanelWidth * panel_stride, depth * kPanelWidth, 0.0F);
+  if (column_stride != 1) {
+    for (int64_t first = 0; first < columns; first += kPanelWidth, to += panel_stride) {
+      pack_columns(from + first * column_stride, depth_stride, column_stride, depth,
+                   std::min(kPanelWidth, columns - first), to);
+    }
+    return;
+  }
+  constexpr int64_t kRowsAtOnce = 8;  // both sides then move several cache lines in a row
+  for (int64_t start = 0; start < depth; start += kRowsAtOnce) {
+    for (int64_t first = 0; first < columns; first += kPanelWidth) {
+      float* panel = to + first / kPanelWidth * panel_stride;
+      for (int64_t k = start; k < std::min(start + kRowsAtOnce, depth); ++k) {
+        copy_row(from + k * depth_stride + first, panel + k * kPanelWidth,
+                 std::min(kPanelWidth, columns - first));
+      }
+    }
+  }
+}
+
+void finish_rows(float* data, int64_t row_stride, int64_t rows, int64_t columns, const float* bias,
+                 Activation activation) {
+  if (bias == nullptr && activation == Activation::none) return;
+  for (int64_t row = 0; row < rows; ++row, data += row_stride) {
+    for_each_vector(columns, [&](int64_t i, auto lanes) {
+      const Vec x = load(data + i, lanes);
+      store(fused_activate(activation, bias ? x + load(bias + i, lanes) : x), data + i, lanes);
+    });
+  }
+}
+
+void sum_parts(const float* from, int64_t parts, int64_t part_stride, int64_t count, float* to,
+               bool accumulate) {
+  for_each_vector(count, [&](int64_t i, auto lanes) {
+    Vec sum(0);
+    for (int64_t part = 0; part < parts; ++part) sum += load(from + part * part_stride + i, lanes);
+    store(accumulate ? sum + load(to + i, lanes) : sum, to + i, lanes);
+  });
+}
+
+}  // namespace stretto::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,109 @@
+#include "kernels/random.h"
+
+#include <Random123/philox.h>
+
+#include "kernels/cpu/targets.h"
+
+#define HWY_TARGET_INCLUDE "kernels/cpu/random.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stretto::kernels::HWY_NAMESPACE {
+namespace {
+
+using Word = hn::Vec<Words>;
+
+HWY_INLINE Word low_half(std::uint64_t value) {
+  return hn::Set(Words(), static_cast<std::uint32_t>(value));
+}
+HWY_INLINE Word high_half(std::uint64_t value) { return low_half(value >> 32U); }
+
+struct WideProduct {
+  Word high;
+  Word low;
+};
+
+HWY_INLINE WideProduct multiply_wide(Word x, Word factor) {
+  const Word even = hn::BitCast(Words(), hn::MulEven(x, factor));
+  const Word odd = hn::BitCast(Words(), hn::MulEven(hn::DupOdd(x), factor));
+  return {hn::OddEven(odd, hn::DupOdd(even)), hn::OddEven(hn::DupEven(odd), even)};
+}
+
+HWY_INLINE hn::Vec<Floats> to_unit_interval(Word bits) {
+  const auto top = hn::BitCast(hn::RebindToSigned<Floats>(), hn::ShiftRight<8>(bits));
+  return hn::Mul(hn::ConvertTo(Floats(), top), Vec(0x1p-24).raw);
+}
+
+// One Philox block in each lane. `start` is a multiple of 4 * kLanes.
+void fill_uniform(std::uint64_t key, int64_t sample, int64_t start, int64_t count, float* out) {
+  for (int64_t done = 0; done < count; done += 4 * kLanes) {
+    const int64_t block = (start + done) / 4;
+    Word c0 = hn::Add(low_half(block), hn::Iota(Words(), 0));
+    Word c1 = high_half(block);
+    Word c2 = low_half(sample);
+    Word c3 = high_half(sample);
+    Word k0 = low_half(key);
+    Word k1 = high_half(key);
+    for (int round = 0; round < 10; ++round) {
+      const WideProduct first = multiply_wide(c0, low_half(PHILOX_M4x32_0));
+      const WideProduct second = multiply_wide(c2, low_half(PHILOX_M4x32_1));
+      c0 = hn::Xor3(second.high, c1, k0);
+      c1 = second.low;
+      c2 = hn::Xor3(first.high, c3, k1);
+      c3 = first.low;
+      k0 = hn::Add(k0, low_half(PHILOX_W32_0));
+      k1 = hn::Add(k1, low_half(PHILOX_W32_1));
+    }
+    std::array<float, 4 * kLanes> values;
+    hn::StoreInterleaved4(to_unit_interval(c0), to_unit_interval(c1), to_unit_interval(c2),
+                          to_unit_interval(c3), Floats(), values.data());
+    copy_row(values.data(), out + done, std::min(4 * kLanes, count - done));
+  }
+}
+
+}  // namespace
+}  // namespace stretto::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stretto::kernels {
+namespace {
+
+void reference_fill_uniform(std::uint64_t key, int64_t sample, int64_t start, int64_t count,
+                            float* out) {
+  for (int64_t i = start; i < start + count; ++i) {
+    out[i - start] = static_cast<float>(random_words(key, sample, i / 4)[i % 4] >> 8U) * 0x1p-24F;
+  }
+}
+
+}  // namespace
+
+std::array<std::uint32_t, 4> random_words(std::uint64_t key, std::uint64_t sample,
+                                          std::uint64_t block) {
+  const auto low = [](std::uint64_t value) { return static_cast<std::uint32_t>(value); };
+  const auto words =
+      r123::Philox4x32()({{low(block), low(block >> 32U), low(sample), low(sample >> 32U)}},
+                         {{low(key), low(key >> 32U)}});
+  return {words[0], words[1], words[2], words[3]};
+}
+
+void random_uniform(const Context& context, std::uint64_t key, int64_t first_sample,
+                    int64_t samples, int64_t size, float* out) {
+  constexpr int64_t kStretch = 4096;
+  const auto fill =
+      context.uses_simd(DType::f32) ? STRETTO_SIMD(context, fill_uniform) : reference_fill_uniform;
+  const int64_t stretches = divide_up(size, kStretch);
+  parallel_for(context, samples * stretches, 4 * std::min(size, kStretch), [&](Share tasks) {
+    for (int64_t task = tasks.begin; task < tasks.end; ++task) {
+      const int64_t sample = task / stretches;
+      const int64_t start = task % stretches * kStretch;
+      fill(key, first_sample + sample, start, std::min(kStretch, size - start),
+           out + sample * size + start);
+    }
+  });
+}
+
+}  // namespace stretto::kernels
+#endif

@@ -1,0 +1,127 @@
+// The element-wise formulas on `Vec`. Highway's functions hold only inside a stated range, so each
+// is completed here with the infinities and NaNs that the standard library gives.
+#if defined(STRETTO_SIMD_MATHS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef STRETTO_SIMD_MATHS_INL
+#undef STRETTO_SIMD_MATHS_INL
+#else
+#define STRETTO_SIMD_MATHS_INL
+#endif
+
+#include "kernels/cpu/simd-inl.h"
+#include "kernels/elementwise.h"
+#include "stretto/kernels/error.h"
+
+#include <hwy/contrib/math/math-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace stretto::kernels::HWY_NAMESPACE {
+
+HWY_INLINE Vec floor(Vec x) { return hn::Floor(x.raw); }
+HWY_INLINE Vec round(Vec x) { return hn::Round(x.raw); }
+HWY_INLINE Vec copy_sign(Vec magnitude, Vec sign) { return hn::CopySign(magnitude.raw, sign.raw); }
+
+// For what is rare and hard to do accurately in SIMD.
+inline HWY_NOINLINE Vec lane_by_lane(Vec a, Vec b, float (*function)(float, float)) {
+  std::array<float, kLanes> left;
+  std::array<float, kLanes> right;
+  store(a, left.data());
+  store(b, right.data());
+  for (int64_t i = 0; i < kLanes; ++i) left[i] = function(left[i], right[i]);
+  return load(left.data());
+}
+
+inline Vec pow(Vec a, Vec b) { return lane_by_lane(a, b, ::powf); }
+inline Vec fmod(Vec a, Vec b) { return lane_by_lane(a, b, ::fmodf); }
+
+// Infinity where exp overflows, NaN for NaN, and `result` elsewhere.
+HWY_INLINE Vec unless_exp_overflows(Vec x, Vec result) {
+  return select(x <= Vec(88.7228), result, x + Vec(INFINITY));
+}
+
+HWY_INLINE Vec exp(Vec x) {
+  return unless_exp_overflows(x, hn::Exp(Floats(), hn::Max(x.raw, Vec(-105).raw)));
+}
+
+inline Vec expm1(Vec x) {
+  return unless_exp_overflows(x, hn::Expm1(Floats(), hn::Max(x.raw, Vec(-100).raw)));
+}
+
+// The logarithm of `argument`: `result` where that is positive and finite.
+HWY_INLINE Vec unless_log_is_special(Vec argument, Vec result) {
+  const Vec not_positive = select(argument == Vec(0), Vec(-INFINITY), Vec(NAN));
+  return select(Vec(0) < argument, select(argument < Vec(INFINITY), result, argument),
+                not_positive);
+}
+
+inline Vec log(Vec x) { return unless_log_is_special(x, hn::Log(Floats(), x.raw)); }
+
+inline Vec log1p(Vec x) {
+  // The quotient repairs what rounding 1 + x lost.
+  const Vec sum = x + Vec(1);
+  const Vec repair = select(sum < Vec(INFINITY), x / (sum - Vec(1)), Vec(1));
+  return select(sum == Vec(1), x, log(sum) * repair);
+}
+
+inline Vec tanh(Vec x) {
+  const Vec grown = expm1(Vec(2) * select(Vec(10) < abs(x), Vec(10), abs(x)));
+  return copy_sign(grown / (grown + Vec(2)), x);
+}
+
+// Beyond this, reducing an angle in float loses too many digits.
+HWY_INLINE bool is_small_angle(Vec x) { return hn::AllTrue(Floats(), abs(x) < Vec(1000)); }
+inline float sine_of_first(float x, float /*unused*/) { return std::sin(x); }
+inline float cosine_of_first(float x, float /*unused*/) { return std::cos(x); }
+
+inline Vec sin(Vec x) {
+  return is_small_angle(x) ? Vec(hn::Sin(Floats(), x.raw)) : lane_by_lane(x, x, sine_of_first);
+}
+
+inline Vec cos(Vec x) {
+  return is_small_angle(x) ? Vec(hn::Cos(Floats(), x.raw)) : lane_by_lane(x, x, cosine_of_first);
+}
+
+// c0 + c1 x + c2 x^2 + ...
+template <class... Rest>
+HWY_INLINE Vec polynomial(Vec x, double c0, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) return Vec(c0);
+  else return fma(polynomial(x, rest...), x, Vec(c0));
+}
+
+// Taylor's series near zero; elsewhere Abramowitz and Stegun's formula 7.1.26, good to 1.5e-7.
+HWY_INLINE Vec erf(Vec x) {
+  const Vec square = x * x;
+  const Vec series = x * Vec(2 * std::numbers::inv_sqrtpi) *
+                     polynomial(square, 1, -1.0 / 3, 1.0 / 10, -1.0 / 42, 1.0 / 216, -1.0 / 1320);
+  const Vec t = Vec(1) / fma(abs(x), Vec(0.3275911), Vec(1));
+  const Vec tail =
+      t * polynomial(t, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429);
+  return select(square < Vec(0.25), series, copy_sign(fnma(tail, exp(-square), Vec(1)), x));
+}
+
+#include "kernels/formulas-inl.h"
+
+inline HWY_NOINLINE Vec activate_out_of_line(Activation activation, Vec x) {
+  return activate(activation, x);
+}
+
+inline HWY_NOINLINE Vec activate_backward_out_of_line(Activation activation, Vec dy, Vec x) {
+  return activate_backward(activation, dy, x);
+}
+
+// For loops that choose their activation at run time: only the cheap ones are inlined.
+HWY_INLINE Vec fused_activate(Activation activation, Vec x) {
+  if (activation == Activation::relu) return relu(x);
+  return HWY_LIKELY(activation == Activation::none) ? x : activate_out_of_line(activation, x);
+}
+
+HWY_INLINE Vec fused_activate_backward(Activation activation, Vec dy, Vec x) {
+  if (activation == Activation::relu) return relu_backward(dy, x);
+  return HWY_LIKELY(activation == Activation::none)
+             ? dy
+             : activate_backward_out_of_line(activation, dy, x);
+}
+
+}  // namespace stretto::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,162 @@
+// Softmax and cross-entropy are both made of two row operations: find the normaliser, then write
+// a function of each logit. Only those two differ between the reference and the SIMD kernels.
+#include "kernels/softmax.h"
+
+#include "kernels/cpu/targets.h"
+#include "kernels/format.h"
+
+#ifndef STRETTO_SOFTMAX_TYPES
+#define STRETTO_SOFTMAX_TYPES
+namespace stretto::kernels {
+namespace {
+
+// softmax(x) = exp(x - largest) / total
+struct Normaliser {
+  double largest;
+  double total;
+  double sum_of_logits;  // less `largest` each; label smoothing needs it
+};
+
+// y = scale * f(x - largest) + offset, where f is exp or the identity
+struct RowMap {
+  bool exponential;
+  double largest;
+  double scale;
+  double offset;
+};
+
+}  // namespace
+}  // namespace stretto::kernels
+#endif
+
+#define HWY_TARGET_INCLUDE "kernels/cpu/softmax.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/simd_maths-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stretto::kernels::HWY_NAMESPACE {
+namespace {
+
+Normaliser normaliser(Source row, int64_t count) {
+  Normaliser result{};
+  with_simd_type(row.dtype, [&]<class T>(T) {
+    const T* x = row.as<T>();
+    Vec largest(-INFINITY);
+    for_each_vector(count, [&](int64_t i, auto lanes) {
+      largest = hn::Max(largest.raw, pad(load(x + i, lanes), lanes, -INFINITY).raw);
+    });
+    largest = hn::MaxOfLanes(Floats(), largest.raw);
+    result = {
+        hn::GetLane(largest.raw),
+        sum_row(count, [&](int64_t i, auto lanes) { return exp(load(x + i, lanes) - largest); }),
+        sum_row(count, [&](int64_t i, auto lanes) { return load(x + i, lanes) - largest; })};
+  });
+  return result;
+}
+
+void map_row(Source row, int64_t count, RowMap map, Target out) {
+  with_simd_type(row.dtype, [&]<class T>(T) {
+    const Vec largest(map.largest);
+    const Vec scale(map.scale);
+    const Vec offset(map.offset);
+    for_each_vector(count, [&](int64_t i, auto lanes) {
+      const Vec shifted = load(row.as<T>() + i, lanes) - largest;
+      store(fma(map.exponential ? exp(shifted) : shifted, scale, offset), out.as<T>() + i, lanes);
+    });
+  });
+}
+
+}  // namespace
+}  // namespace stretto::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stretto::kernels {
+namespace {
+
+Normaliser reference_normaliser(Source row, int64_t count) {
+  Normaliser result{-INFINITY, 0, 0};
+  for (int64_t i = 0; i < count; ++i) result.largest = std::max(result.largest, row[i]);
+  for (int64_t i = 0; i < count; ++i) {
+    result.total += std::exp(row[i] - result.largest);
+    result.sum_of_logits += row[i] - result.largest;
+  }
+  return result;
+}
+
+void reference_map_row(Source row, int64_t count, RowMap map, Target out) {
+  for (int64_t i = 0; i < count; ++i) {
+    const double shifted = row[i] - map.largest;
+    out.set(i, map.scale * (map.exponential ? std::exp(shifted) : shifted) + map.offset);
+  }
+}
+
+struct RowKernels {
+  decltype(&reference_normaliser) normaliser = reference_normaliser;
+  decltype(&reference_map_row) map_row = reference_map_row;
+};
+
+// Calls `visit(row number, its logits, kernels)` for each row, in parallel.
+template <class Visit>
+void for_each_row(const Context& context, const Logits& x, Visit visit) {
+  RowKernels kernels;
+  if (context.uses_simd(x.values.dtype))
+    kernels = {STRETTO_SIMD(context, normaliser), STRETTO_SIMD(context, map_row)};
+  parallel_for(context, x.rows, 8 * x.classes, [&](Share rows) {
+    for (int64_t row = rows.begin; row < rows.end; ++row)
+      visit(row, x.values + row * x.classes, kernels);
+  });
+}
+
+}  // namespace
+
+void softmax(const Context& context, const Logits& x, bool logarithm, Target y) {
+  for_each_row(context, x, [&](int64_t row, Source logits, const RowKernels& kernels) {
+    const Normaliser n = kernels.normaliser(logits, x.classes);
+    const RowMap map = logarithm ? RowMap{false, n.largest, 1, -std::log(n.total)}
+                                 : RowMap{true, n.largest, 1 / n.total, 0};
+    kernels.map_row(logits, x.classes, map, y + row * x.classes);
+  });
+}
+
+void cross_entropy_forward(const Context& context, const Logits& x, const Labels& labels,
+                           Target losses) {
+  for_each_row(context, x, [&](int64_t row, Source logits, const RowKernels& kernels) {
+    const int64_t label = labels.values[row];
+    if (label == labels.ignore_index) return losses.set(row, 0);
+    if (label < 0 || label >= x.classes) {
+      fail<IndexError>(
+          "cross_entropy: label {} at position {} is not one of the {} classes. Number labels from "
+          "0, or give the model more outputs.",
+          label, row, x.classes);
+    }
+    const Normaliser n = kernels.normaliser(logits, x.classes);
+    double expected_logit = (1 - labels.smoothing) * (logits[label] - n.largest);
+    // Without smoothing, a masked logit of -inf must not turn the loss into NaN.
+    if (labels.smoothing > 0)
+      expected_logit += labels.smoothing * n.sum_of_logits / static_cast<double>(x.classes);
+    losses.set(row, std::log(n.total) - expected_logit);
+  });
+}
+
+void cross_entropy_backward(const Context& context, const Logits& x, const Labels& labels,
+                            Source dlosses, Target dx) {
+  for_each_row(context, x, [&](int64_t row, Source logits, const RowKernels& kernels) {
+    const int64_t label = labels.values[row];
+    const Target out = dx + row * x.classes;
+    if (label == labels.ignore_index) {
+      std::memset(out.data, 0, x.classes * size_of(out.dtype));
+      return;
+    }
+    const Normaliser n = kernels.normaliser(logits, x.classes);
+    const double dloss = dlosses[row];
+    const double uniform = labels.smoothing / static_cast<double>(x.classes);
+    kernels.map_row(logits, x.classes, {true, n.largest, dloss / n.total, -dloss * uniform}, out);
+    const double probability = std::exp(logits[label] - n.largest) / n.total;
+    out.set(label, dloss * (probability - uniform - (1 - labels.smoothing)));
+  });
+}
+
+}  // namespace stretto::kernels
+#endif

@@ -1,0 +1,46 @@
+// Reads and writes a strided tensor of any type as contiguous blocks of one compute type.
+//
+// So each element-wise op and reduction is compiled once, for a plain array, and not once for
+// each mix of types and layouts. Contiguous data of the compute type is used where it lies.
+#pragma once
+
+#include "kernels/context.h"
+#include "stretto/kernels/shape.h"
+
+namespace stretto::kernels {
+
+// Four blocks of doubles fit in the first-level cache.
+constexpr int64_t kBlockSize = 512;
+
+// Value is float, double or int64_t.
+template <class Value>
+class Walk {
+ public:
+  Walk() = default;
+  // Positions count through `shape` in row-major order.
+  Walk(const Context& context, Source values, const Shape& shape, const Shape& strides);
+
+  // The values from `position` on where they lie, if they are plain Values; otherwise null.
+  Value* in_place(int64_t position) const {
+    return is_plain_ ? values_.as<Value>() + position : nullptr;
+  }
+  // Returns `count` values, in `buffer` only if they had to be gathered or converted.
+  const Value* read(int64_t position, int64_t count, Value* buffer) const;
+  void write(int64_t position, int64_t count, const Value* block) const;
+
+  using Load = void (*)(const void* from, int64_t stride, int64_t count, Value* to);
+  using Store = void (*)(const Value* from, int64_t count, void* to, int64_t stride);
+
+ private:
+  template <class Visit>
+  void for_each_run(int64_t position, int64_t count, Visit visit) const;
+
+  Target values_;
+  Shape sizes_;  // innermost first, with dimensions that follow on in memory merged
+  Shape strides_;
+  Load load_ = nullptr;
+  Store store_ = nullptr;
+  bool is_plain_ = false;
+};
+
+}  // namespace stretto::kernels

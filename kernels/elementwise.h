@@ -1,0 +1,87 @@
+// Element-wise maths on strided, broadcast operands of any type.
+#pragma once
+
+#include <span>
+
+#include "kernels/context.h"
+#include "stretto/kernels/shape.h"
+
+namespace stretto::kernels {
+
+// Each has its formula in formulas-inl.h.
+enum class MapOp : std::uint8_t {
+  // For every type.
+  copy,
+  neg,
+  abs,
+  sign,
+  add,
+  sub,
+  mul,
+  pow,
+  floor_divide,
+  remainder,
+  maximum,
+  minimum,
+  clamp,
+  eq,
+  ne,
+  lt,
+  le,
+  logical_and,
+  logical_or,
+  logical_xor,
+  where,
+  // For floating types.
+  div,
+  sqrt,
+  rsqrt,
+  exp,
+  expm1,
+  log,
+  log1p,
+  sin,
+  cos,
+  tanh,
+  erf,
+  floor,
+  ceil,
+  round,
+  trunc,
+  lerp,
+  sigmoid,
+  sigmoid_backward,
+  tanh_backward,
+  relu,
+  relu_backward,
+  leaky_relu,
+  leaky_relu_backward,
+  gelu,
+  gelu_backward,
+  gelu_tanh,
+  gelu_tanh_backward,
+  silu,
+  silu_backward,
+  softplus,
+  box_muller,
+  dropout,
+};
+
+constexpr int kMaxMapInputs = 3;
+
+// Memory with a stride in elements for each dimension or, where `values` is null, a constant.
+struct MapInput {
+  Source values;
+  Shape strides;
+  Scalar constant;
+};
+
+// out = op(inputs...) over `shape`, with the inputs converted to `compute_type(dtype)`.
+// An input may be the output itself, but must not overlap it in any other way.
+void map(const Context& context, MapOp op, DType dtype, const Shape& shape,
+         std::span<const MapInput> inputs, Target out, const Shape& out_strides);
+
+// Copies `count` contiguous values, converting their type.
+void cast(const Context& context, Source from, Target to, int64_t count);
+
+}  // namespace stretto::kernels

@@ -1,0 +1,25 @@
+// Layer normalisation of each row of a matrix. All but x, y and their gradients have the compute
+// type.
+#pragma once
+
+#include "kernels/context.h"
+
+namespace stretto::kernels {
+
+struct LayerNorm {
+  int64_t rows;
+  int64_t columns;
+  Source x;
+  Source weight;             // optional
+  Target mean;               // for each row: the forward pass writes these two, and the
+  Target inverse_deviation;  // backward pass reads them
+};
+
+void layer_norm_forward(const Context& context, const LayerNorm& norm, Source bias, double eps,
+                        Target y);
+
+// Each result is optional.
+void layer_norm_backward(const Context& context, const LayerNorm& norm, Source dy, Target dx,
+                         Target dweight, Target dbias);
+
+}  // namespace stretto::kernels

@@ -1,0 +1,26 @@
+public_includes += include_directories('include')
+sources += files(
+  'backend.cpp',
+  'cpu/average_pool.cpp',
+  'cpu/batch_norm.cpp',
+  'cpu/conv.cpp',
+  'cpu/conv_depthwise.cpp',
+  'cpu/conv_patches.cpp',
+  'cpu/conv_winograd.cpp',
+  'cpu/elementwise.cpp',
+  'cpu/gemm.cpp',
+  'cpu/indexing.cpp',
+  'cpu/layer_norm.cpp',
+  'cpu/max_pool.cpp',
+  'cpu/optimizers.cpp',
+  'cpu/product.cpp',
+  'cpu/random.cpp',
+  'cpu/reduce.cpp',
+  'cpu/softmax.cpp',
+  'cpu/walk.cpp',
+  'dtype.cpp',
+  'format.cpp',
+  'parallel.cpp',
+  'shape.cpp',
+)
+sources += files(onednn.found() ? 'onednn/onednn.cpp' : 'onednn/absent.cpp')

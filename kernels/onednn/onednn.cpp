@@ -1,0 +1,150 @@
+#include "kernels/onednn/onednn.h"
+
+#include "kernels/onednn/session.h"
+
+namespace stretto::kernels::onednn {
+namespace {
+
+using Tag = dnnl::memory::format_tag;
+enum Kind : std::uint8_t { kGemm, kConvForward, kConvInputGradient, kConvWeightGradient };
+
+// oneDNN is only fast on matrices that are dense, by rows or by columns.
+std::optional<Layout> matrix_layout(const Matrices& m, int64_t batch, int64_t rows,
+                                    int64_t columns) {
+  if (batch > 1 && m.batch_stride != rows * columns) return std::nullopt;
+  const Dims sizes{batch, rows, columns};
+  if (m.column_stride == 1 && m.row_stride == columns) return Layout(sizes, kFloat, Tag::abc);
+  if (m.row_stride == 1 && m.column_stride == rows) return Layout(sizes, kFloat, Tag::acb);
+  return std::nullopt;
+}
+
+// One convolution in oneDNN's terms.
+struct Convolution {
+  Layout x, y, bias;
+  Layout weights;      // as Stretto stores them
+  Layout any_weights;  // as oneDNN likes
+  Dims strides, gaps, padding;
+  std::vector<int64_t> sizes;
+
+  Convolution(const ConvShape& s, bool has_bias)
+      : x({s.batch, s.in_channels, s.rows.in, s.columns.in}, kFloat, Tag::nhwc),
+        y({s.batch, s.out_channels, s.rows.out(), s.columns.out()}, kFloat, Tag::nhwc),
+        bias(has_bias ? Layout({s.out_channels}, kFloat, Tag::a) : Layout()),
+        strides{s.rows.stride, s.columns.stride},
+        gaps{s.rows.dilation - 1, s.columns.dilation - 1},
+        padding{s.rows.padding, s.columns.padding},
+        sizes{s.batch, s.in_channels, s.out_channels, s.groups, has_bias ? 1 : 0} {
+    Dims filters{s.group_outputs(), s.group_inputs(), s.rows.taps, s.columns.taps};
+    if (s.groups > 1) filters.insert(filters.begin(), s.groups);
+    weights = Layout(filters, kFloat, s.groups > 1 ? Tag::gohwi : Tag::ohwi);
+    any_weights = Layout(filters, kFloat, Tag::any);
+    for (const Window& w : {s.rows, s.columns})
+      sizes.insert(sizes.end(), {w.in, w.taps, w.stride, w.padding, w.dilation});
+  }
+
+  std::vector<int64_t> key(Kind kind) const {
+    std::vector<int64_t> result = sizes;
+    result.push_back(kind);
+    return result;
+  }
+
+  auto describe_forward() const {
+    return describer<dnnl::convolution_forward>(Session::attributes())(
+        dnnl::prop_kind::forward_training, dnnl::algorithm::convolution_direct, x, any_weights,
+        bias, y, strides, gaps, padding, padding);
+  }
+
+  template <class Primitive>
+  auto describe_backward() const {
+    return describer<Primitive>(Session::attributes(), describe_forward())(
+        dnnl::algorithm::convolution_direct, x, any_weights, y, strides, gaps, padding, padding);
+  }
+};
+
+int64_t bytes(const Layout& layout) { return static_cast<int64_t>(layout.get_size()); }
+
+}  // namespace
+
+bool available() { return true; }
+void require() {}
+
+bool gemm(const Context& context, const Gemm& p) {
+  const auto a = matrix_layout(p.a, p.batch, p.rows, p.depth);
+  const auto b = matrix_layout(p.b, p.batch, p.depth, p.columns);
+  if (!a || !b || p.activation != Activation::none) return false;
+  const Layout out({p.batch, p.rows, p.columns}, kFloat, Tag::abc);
+  const Layout bias = p.bias ? Layout({1, 1, p.columns}, kFloat, Tag::abc) : Layout();
+
+  const Session session(context);
+  const auto plan = session.plan(
+      {p.batch, p.rows, p.columns, p.depth, p.a.row_stride, p.b.row_stride, p.bias ? 1 : 0,
+       p.accumulate ? 1 : 0, kGemm},
+      [&] {
+        dnnl::post_ops sum;
+        if (p.accumulate) sum.append_sum();
+        dnnl::primitive_attr attributes = Session::attributes();
+        attributes.set_post_ops(sum);
+        const auto description = describer<dnnl::matmul>(attributes)(*a, *b, bias, out);
+        return Plan{dnnl::matmul(description), *b, description.scratchpad_desc()};
+      });
+  if (!plan) return false;
+  session.run(*plan, {{DNNL_ARG_SRC, *a, p.a.values.data},
+                      {DNNL_ARG_WEIGHTS, *b, p.b.values.data},
+                      {DNNL_ARG_BIAS, bias, p.bias.data},
+                      {DNNL_ARG_DST, out, p.out.data}});
+  return true;
+}
+
+bool conv_forward(const Context& context, const ConvShape& shape, const ConvForward& a) {
+  const Session session(context);
+  const Convolution conv(shape, static_cast<bool>(a.bias));
+  const auto plan = session.plan(conv.key(kConvForward), [&] {
+    const auto description = conv.describe_forward();
+    return Plan{dnnl::convolution_forward(description), description.weights_desc(),
+                description.scratchpad_desc()};
+  });
+  if (!plan) return false;
+  const Scratch<std::byte> weights(context, bytes(plan->weights));
+  Session::reorder(conv.weights, a.weight.data, plan->weights, weights.data());
+  session.run(*plan, {{DNNL_ARG_SRC, conv.x, a.x.data},
+                      {DNNL_ARG_WEIGHTS, plan->weights, weights.data()},
+                      {DNNL_ARG_BIAS, conv.bias, a.bias.data},
+                      {DNNL_ARG_DST, conv.y, a.y.data}});
+  return true;
+}
+
+bool conv_backward(const Context& context, const ConvShape& shape, const ConvBackward& a) {
+  const Session session(context);
+  const Convolution conv(shape, false);
+  const auto dx_plan = session.plan(conv.key(kConvInputGradient), [&] {
+    const auto description = conv.describe_backward<dnnl::convolution_backward_data>();
+    return Plan{dnnl::convolution_backward_data(description), description.weights_desc(),
+                description.scratchpad_desc()};
+  });
+  const auto dweight_plan = session.plan(conv.key(kConvWeightGradient), [&] {
+    const auto description = conv.describe_backward<dnnl::convolution_backward_weights>();
+    return Plan{dnnl::convolution_backward_weights(description), description.diff_weights_desc(),
+                description.scratchpad_desc()};
+  });
+  if (!dx_plan || !dweight_plan) return false;
+
+  const Argument dy{DNNL_ARG_DIFF_DST, conv.y, a.dy.data};
+  if (a.dx) {
+    const Scratch<std::byte> weights(context, bytes(dx_plan->weights));
+    Session::reorder(conv.weights, a.weight.data, dx_plan->weights, weights.data());
+    session.run(*dx_plan, {dy,
+                           {DNNL_ARG_WEIGHTS, dx_plan->weights, weights.data()},
+                           {DNNL_ARG_DIFF_SRC, conv.x, a.dx.data}});
+  }
+  if (a.dweight) {
+    const Scratch<std::byte> dweight(context, bytes(dweight_plan->weights));
+    session.run(*dweight_plan, {dy,
+                                {DNNL_ARG_SRC, conv.x, a.x.data},
+                                {DNNL_ARG_DIFF_WEIGHTS, dweight_plan->weights, dweight.data()}});
+    Session::reorder(dweight_plan->weights, dweight.data(), conv.weights, a.dweight.data,
+                     a.accumulate_dweight);
+  }
+  return true;
+}
+
+}  // namespace stretto::kernels::onednn

@@ -1,0 +1,18 @@
+// f32 convolution and matrix products through oneDNN 2.6 or 3.x. Each returns false, having
+// changed nothing, if it doesn't take the case; the native kernel then runs.
+#pragma once
+
+#include "kernels/conv.h"
+#include "kernels/gemm.h"
+
+namespace stretto::kernels::onednn {
+
+bool available();
+// Throws, with the remedy, if this build lacks oneDNN.
+void require();
+
+bool gemm(const Context& context, const Gemm& problem);
+bool conv_forward(const Context& context, const ConvShape& shape, const ConvForward& arrays);
+bool conv_backward(const Context& context, const ConvShape& shape, const ConvBackward& arrays);
+
+}  // namespace stretto::kernels::onednn

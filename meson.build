@@ -1,0 +1,87 @@
+project(
+  'stretto',
+  'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0.1',
+  default_options: ['cpp_std=c++20', 'buildtype=custom', 'optimization=2', 'debug=false', 'warning_level=2'],
+)
+
+cpp = meson.get_compiler('cpp')
+
+add_project_arguments(
+  cpp.get_supported_arguments(
+    '-ffp-contract=off',  # a value that is computed again must come out the same
+    '-fno-math-errno',
+    '-ffunction-sections',  # with --gc-sections, a program holds only what it uses
+    '-fdata-sections',
+    '-fopenmp-simd',
+    '-Wno-missing-field-initializers',  # options are designated initialisers with defaults
+    '-Wno-psabi',  # vectors never cross between functions built for different instruction sets
+    '-Wno-unknown-pragmas',  # OpenMP is optional
+  ),
+  language: 'cpp',
+)
+
+# Only the headers of these are used, so nothing of theirs is linked.
+header_libraries = []
+foreach name : ['libhwy', 'fmt', 'nlohmann_json']
+  header_libraries += dependency(name, include_type: 'system').partial_dependency(includes: true)
+endforeach
+cpp.has_header('Random123/philox.h', required: true)
+
+openmp = dependency('openmp', required: get_option('openmp'))
+zlib = dependency('zlib', required: get_option('zlib'), static: get_option('static_examples'))
+onednn = cpp.find_library(
+  'dnnl',
+  has_headers: 'dnnl.hpp',
+  required: get_option('onednn').require(openmp.found(), error_message: 'oneDNN needs OpenMP'),
+)
+
+configure_file(
+  output: 'build_config.h',
+  configuration: {
+    'STRETTO_HAS_ZLIB': zlib.found().to_int(),
+    'STRETTO_VERSION': '"@0@"'.format(meson.project_version()),
+  },
+)
+
+# Each layer adds its sources and its public headers, which users see as <stretto/LAYER/...>.
+sources = []
+public_includes = [include_directories('tools/include')]
+foreach layer : ['kernels', 'tensor', 'autograd', 'nn', 'optim', 'data', 'trainer']
+  subdir(layer)
+endforeach
+
+linked_libraries = [dependency('threads'), openmp, onednn, zlib]
+private_includes = include_directories('.')
+library = static_library(
+  'stretto',
+  sources,
+  include_directories: [public_includes, private_includes],
+  dependencies: [header_libraries, linked_libraries],
+)
+stretto_dep = declare_dependency(
+  link_with: library,
+  include_directories: public_includes,
+  link_args: cpp.get_supported_link_arguments('-Wl,--gc-sections'),
+)
+meson.override_dependency('stretto', stretto_dep)
+
+# For our own programs and tests, which may use what isn't public.
+internal_dep = declare_dependency(
+  include_directories: private_includes,
+  dependencies: [stretto_dep, header_libraries],
+)
+# Code that no training step runs isn't worth the optimiser's time.
+cold_code = ['optimization=0']
+
+program_option = get_option('program').disable_auto_if(meson.is_subproject())
+yaml = dependency('yaml-cpp', required: program_option, include_type: 'system')
+cli11 = dependency('CLI11', required: program_option, include_type: 'system')
+has_program = yaml.found() and cli11.found()
+if has_program
+  subdir('tools')
+endif
+if get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
+  subdir('examples')
+endif

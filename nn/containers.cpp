@@ -1,0 +1,89 @@
+#include "stretto/nn/containers.h"
+
+#include "kernels/format.h"
+#include "stretto/nn/layers.h"
+#include "stretto/nn/stateless.h"
+
+namespace stretto::nn {
+namespace {
+
+using Steps = std::vector<Layer*>;
+
+// Nested Sequentials are opened, so that a run of layers is found however it was grouped.
+void append_steps(Layer& layer, Steps& steps) {
+  const auto* sequence = dynamic_cast<Sequential*>(&layer);
+  if (sequence == nullptr) return steps.push_back(&layer);
+  for (const Module& inner : sequence->layers) append_steps(inner.layer(), steps);
+}
+
+Steps steps_of(Layer& layer) {
+  Steps steps;
+  append_steps(layer, steps);
+  return steps;
+}
+
+Activation fusable_kind(const Layer* layer) {
+  const auto* activation = dynamic_cast<const FusableActivation*>(layer);
+  return activation != nullptr ? activation->kind : Activation::none;
+}
+
+Tensor run_residual(const Residual& block, const Tensor& x, Activation activation);
+
+// The layer and then the activation as one op, or an undefined tensor if there is no such op.
+Tensor run_fused(Layer& layer, const Tensor& x, Activation activation) {
+  if (const auto* norm = dynamic_cast<BatchNorm*>(&layer))
+    return norm->fused_forward(x, {}, activation);
+  if (const auto* dense = dynamic_cast<Linear*>(&layer))
+    return linear(x, dense->weight, dense->bias, activation);
+  const auto* block = dynamic_cast<Residual*>(&layer);
+  return block != nullptr && !block->activation.defined() ? run_residual(*block, x, activation)
+                                                          : Tensor();
+}
+
+Tensor run_steps(const Steps& steps, Tensor x) {
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    const Activation next = i + 1 < steps.size() ? fusable_kind(steps[i + 1]) : Activation::none;
+    const Tensor fused = next == Activation::none ? Tensor() : run_fused(*steps[i], x, next);
+    x = fused.defined() ? fused : (*steps[i])(x);
+    if (fused.defined()) ++i;
+  }
+  return x;
+}
+
+Tensor run_residual(const Residual& block, const Tensor& x, Activation activation) {
+  Steps steps = steps_of(block.body.layer());
+  const auto* last_norm = steps.empty() ? nullptr : dynamic_cast<BatchNorm*>(steps.back());
+  if (last_norm != nullptr) steps.pop_back();
+  const Tensor branch = run_steps(steps, x);
+  const Tensor shortcut = block.skip.defined() ? block.skip(x) : x;
+  if (branch.shape() != shortcut.shape()) {
+    fail<ShapeError>(
+        "Residual: the body gives {} but the skip path gives {}. Add a skip module that changes "
+        "the shape alike.",
+        branch.shape(), shortcut.shape());
+  }
+  if (last_norm != nullptr) return last_norm->fused_forward(branch, shortcut, activation);
+  return activate(branch + shortcut, activation);
+}
+
+}  // namespace
+
+Tensor Sequential::forward(const Tensor& x) { return run_steps(steps_of(*this), x); }
+
+void Sequential::members(Members& list) {
+  for (std::size_t i = 0; i < layers.size(); ++i) list.child(std::to_string(i), layers[i]);
+}
+
+Tensor Residual::forward(const Tensor& x) {
+  const Activation kind = fusable_kind(activation.as<Layer>());
+  const Tensor y = run_residual(*this, x, kind);
+  return activation.defined() && kind == Activation::none ? activation(y) : y;
+}
+
+void Residual::members(Members& list) {
+  list.child("body", body);
+  list.child("skip", skip);
+  list.child("activation", activation);
+}
+
+}  // namespace stretto::nn

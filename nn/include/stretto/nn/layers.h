@@ -1,0 +1,112 @@
+// Layers with parameters. Names, shapes and initial distributions are PyTorch's.
+#pragma once
+
+#include "stretto/autograd/nn_ops.h"
+#include "stretto/nn/module.h"
+
+namespace stretto::nn {
+
+/// The base of the layers that have a weight and, optionally, a bias.
+class WeightedLayer : public Layer {
+ public:
+  Parameter weight;
+  Parameter bias;
+
+  void members(Members& list) override;
+  /// Both uniform within 1 / sqrt(fan-in).
+  void reset_parameters() override;
+
+ protected:
+  /// Makes the weight, and a bias as long as its first dimension.
+  void create(const char* layer, const Shape& shape, bool has_bias);
+};
+
+struct LinearOptions {
+  bool bias = true;
+};
+
+/// x weight^T + bias
+class Linear final : public WeightedLayer {
+ public:
+  Linear(int64_t in_features, int64_t out_features, const LinearOptions& options = {});
+  Tensor forward(const Tensor& x) override { return linear(x, weight, bias); }
+  std::string describe() const override;
+};
+
+template <class Size>
+struct ConvLayerOptions {
+  Size stride = 1;
+  Size padding = 0;
+  Size dilation = 1;
+  int64_t groups = 1;
+  bool bias = true;
+};
+
+/// Convolution of [N, C, L].
+class Conv1d final : public WeightedLayer {
+ public:
+  ConvOptions<int64_t> options;
+
+  Conv1d(int64_t in_channels, int64_t out_channels, int64_t kernel_size,
+         const ConvLayerOptions<int64_t>& settings = {});
+  Tensor forward(const Tensor& x) override { return conv1d(x, weight, bias, options); }
+  std::string describe() const override;
+};
+
+/// Convolution of [N, C, H, W].
+class Conv2d final : public WeightedLayer {
+ public:
+  ConvOptions<Size2d> options;
+
+  Conv2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
+         const ConvLayerOptions<Size2d>& settings = {});
+  Tensor forward(const Tensor& x) override { return conv2d(x, weight, bias, options); }
+  std::string describe() const override;
+};
+
+struct BatchNormOptions {
+  double eps = 1e-5;
+  double momentum = 0.1;
+  bool affine = true;
+};
+
+/// Batch normalisation of [N, C, ...], for any number of further dimensions.
+class BatchNorm final : public WeightedLayer {
+ public:
+  BatchNormOptions options;
+  Tensor running_mean;
+  Tensor running_var;
+
+  explicit BatchNorm(int64_t num_features, const BatchNormOptions& settings = {});
+  Tensor forward(const Tensor& x) override { return fused_forward(x, {}, Activation::none); }
+  /// activation(norm(x) + residual), in one pass.
+  Tensor fused_forward(const Tensor& x, const Tensor& residual, Activation activation) const;
+  void members(Members& list) override;
+  void reset_parameters() override;
+  std::string describe() const override;
+};
+
+using BatchNorm1d = BatchNorm;
+using BatchNorm2d = BatchNorm;
+
+struct LayerNormOptions {
+  double eps = 1e-5;
+  bool elementwise_affine = true;
+  bool bias = true;
+};
+
+/// Normalisation over the last dimensions.
+class LayerNorm final : public WeightedLayer {
+ public:
+  Shape normalized_shape;
+  double eps;
+
+  explicit LayerNorm(const Dims& shape, const LayerNormOptions& options = {});
+  Tensor forward(const Tensor& x) override {
+    return layer_norm(x, normalized_shape, weight, bias, eps);
+  }
+  void reset_parameters() override;
+  std::string describe() const override;
+};
+
+}  // namespace stretto::nn

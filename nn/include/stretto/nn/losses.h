@@ -1,0 +1,45 @@
+// Losses are f32 or f64, whatever their inputs' width.
+#pragma once
+
+#include "stretto/tensor/tensor.h"
+
+namespace stretto {
+
+/// How a loss combines its terms. The mean of no terms is 0, where PyTorch gives NaN.
+enum class Reduction : std::uint8_t { mean, sum, none };
+
+/// What a classifier should predict. Mixed and smoothed labels stay as labels, not a dense matrix.
+struct Targets {
+  Tensor labels;          ///< Class indices, or probabilities with the logits' shape.
+  Tensor partner_labels;  ///< Optional: a second label for each sample,
+  Tensor partner_weight;  ///< and its share of that sample's target.
+  double smoothing = 0;   ///< The share that is spread evenly over all classes.
+
+  Targets() = default;
+  Targets(Tensor values) : labels(std::move(values)) {}
+};
+
+/// The label that marks a position as having no target, unless another is named.
+inline constexpr int64_t kIgnoreIndex = -100;
+
+struct CrossEntropyOptions {
+  int64_t ignore_index =
+      kIgnoreIndex;  ///< Positions with this label add nothing, and aren't counted.
+  double label_smoothing = 0;
+  Reduction reduction = Reduction::mean;
+};
+
+/// Logits are [N, C] or [N, C, ...]; labels have their shape without C.
+Tensor cross_entropy(const Tensor& logits, const Targets& targets,
+                     const CrossEntropyOptions& options = {});
+
+/// The input holds probabilities. As in PyTorch, each logarithm is at least -100.
+Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
+                            Reduction reduction = Reduction::mean);
+/// Safe for logits of any size, so prefer it to a sigmoid and the above.
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
+                                        Reduction reduction = Reduction::mean);
+Tensor mse_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::mean);
+Tensor l1_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::mean);
+
+}  // namespace stretto

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <concepts>
+
+#include "stretto/autograd/parameter.h"
+
+namespace stretto::nn {
+
+class Module;
+
+/// Where a layer lists what it owns. Undefined members are skipped.
+class Members {
+ public:
+  void child(std::string name, Module& module);
+  void parameter(std::string name, Parameter& value);
+  /// A tensor that is saved with the model but not trained, such as a running mean.
+  void buffer(std::string name, Tensor& value);
+
+  std::vector<std::pair<std::string, Module*>> children;
+  std::vector<std::pair<std::string, Parameter*>> parameters;
+  std::vector<std::pair<std::string, Tensor*>> buffers;
+};
+
+/// The base of every layer and model. Write `forward`, list the members, and hold it in a Module.
+class Layer {
+ public:
+  Layer() = default;
+  Layer(const Layer&) = default;
+  Layer& operator=(const Layer&) = default;
+  virtual ~Layer() = default;
+
+  virtual Tensor forward(const Tensor& x) = 0;
+  /// Lists the children, parameters and buffers under the names that checkpoints use.
+  virtual void members(Members& /*list*/) {}
+  /// Draws this layer's own parameters again, but not its children's.
+  virtual void reset_parameters() {}
+  /// One line for printing. The default is the class's name.
+  virtual std::string describe() const;
+
+  /// Calls `forward`, with random draws keyed by this layer's path.
+  Tensor operator()(const Tensor& x);
+  bool is_training() const { return training_; }
+  /// Sets this layer's mode alone; `Module::train` sets its children's too.
+  void set_training(bool training) { training_ = training; }
+
+ private:
+  friend class Module;
+  bool training_ = true;
+  std::uint64_t site_ = 0;
+};
+
+/// The names that `load_state_dict` didn't find in the state, and didn't find in the module.
+struct UnmatchedKeys {
+  std::vector<std::string> missing;
+  std::vector<std::string> unexpected;
+};
+
+/// A handle to a layer of any type. Copies share the layer; `clone` copies it.
+class Module {
+ public:
+  /// No module, such as an optional child that is absent.
+  Module() = default;
+  template <std::derived_from<Layer> T>
+  Module(T layer)
+      : layer_(std::make_shared<T>(std::move(layer))),
+        copy_([](const Layer& original) -> std::shared_ptr<Layer> {
+          return std::make_shared<T>(static_cast<const T&>(original));
+        }) {
+    key_sites(0);
+  }
+
+  bool defined() const { return layer_ != nullptr; }
+  Tensor operator()(const Tensor& x) const { return layer()(x); }
+  Layer& layer() const;
+  /// The layer, if it is a T; otherwise null.
+  template <class T>
+  T* as() const {
+    return dynamic_cast<T*>(layer_.get());
+  }
+
+  /// Every parameter below, with its dotted path. A shared one is listed once.
+  std::vector<Parameter> parameters() const;
+  /// How many numbers the parameters hold.
+  int64_t num_parameters() const;
+  /// This module, under the empty path, and all below it, parents first.
+  std::vector<std::pair<std::string, Module>> named_modules() const;
+  /// The module at a dotted path.
+  Module submodule(const std::string& path) const;
+  /// Puts another module at a dotted path, in the old one's mode.
+  void replace(const std::string& path, const Module& replacement) const;
+
+  /// Parameters and buffers by dotted path. They share the module's memory.
+  NamedTensors state_dict() const;
+  /// Copies values in, or throws with every difference and changes nothing. Unless `strict`,
+  /// names that only one side has are returned instead.
+  UnmatchedKeys load_state_dict(const NamedTensors& state, bool strict = true) const;
+
+  void train(bool training = true) const;
+  void eval() const { train(false); }
+  bool is_training() const { return layer().is_training(); }
+  void zero_grad() const;
+  /// Freezes or thaws every parameter below.
+  void requires_grad_(bool enabled) const;
+  /// Converts the floating parameters and buffers in place, and returns this module.
+  Module to(DType dtype) const;
+  /// A deep copy. What was shared inside the original is shared inside the copy.
+  Module clone() const;
+
+ private:
+  void key_sites(std::uint64_t site) const;
+  struct Copies;
+  Module clone(Copies& copies) const;
+
+  std::shared_ptr<Layer> layer_;
+  std::shared_ptr<Layer> (*copy_)(const Layer&) = nullptr;
+};
+
+/// Draws every parameter again from the seed and its layer's path alone, and returns the module.
+Module initialize(const Module& module, std::uint64_t seed);
+
+/// The tree of layers, one to a line.
+std::string to_string(const Module& module);
+std::ostream& operator<<(std::ostream& stream, const Module& module);
+
+}  // namespace stretto::nn

@@ -1,0 +1,118 @@
+// Layers without parameters: each calls the op of the same name.
+#pragma once
+
+#include "stretto/autograd/nn_ops.h"
+#include "stretto/autograd/ops.h"
+#include "stretto/nn/module.h"
+
+namespace stretto::nn {
+
+/// The base of the activations that a container can fuse into the layer before them.
+class FusableActivation : public Layer {
+ public:
+  Activation kind;
+  Tensor forward(const Tensor& x) final { return activate(x, kind); }
+
+ protected:
+  explicit FusableActivation(Activation activation) : kind(activation) {}
+};
+
+struct ReLU final : FusableActivation {
+  ReLU() : FusableActivation(Activation::relu) {}
+};
+
+struct GELUOptions {
+  bool approximate = false;  ///< Whether to use the tanh form.
+};
+
+struct GELU final : FusableActivation {
+  GELU(GELUOptions options = {})
+      : FusableActivation(options.approximate ? Activation::gelu_tanh : Activation::gelu) {}
+};
+
+struct SiLU final : FusableActivation {
+  SiLU() : FusableActivation(Activation::silu) {}
+};
+
+struct LeakyReLU final : Layer {
+  double negative_slope;
+  explicit LeakyReLU(double slope = 0.01) : negative_slope(slope) {}
+  Tensor forward(const Tensor& x) override { return leaky_relu(x, negative_slope); }
+};
+
+struct Tanh final : Layer {
+  Tensor forward(const Tensor& x) override { return tanh(x); }
+};
+
+struct Sigmoid final : Layer {
+  Tensor forward(const Tensor& x) override { return sigmoid(x); }
+};
+
+struct Softmax final : Layer {
+  int64_t dim;
+  explicit Softmax(int64_t along) : dim(along) {}
+  Tensor forward(const Tensor& x) override { return softmax(x, dim); }
+};
+
+struct Identity final : Layer {
+  Tensor forward(const Tensor& x) override { return x; }
+};
+
+/// Merges every dimension after the batch's, by default.
+struct Flatten final : Layer {
+  int64_t start_dim;
+  int64_t end_dim;
+  explicit Flatten(int64_t start = 1, int64_t end = -1) : start_dim(start), end_dim(end) {}
+  Tensor forward(const Tensor& x) override { return x.flatten(start_dim, end_dim); }
+};
+
+/// Does nothing in evaluation.
+struct Dropout final : Layer {
+  double p;
+  explicit Dropout(double probability = 0.5) : p(probability) {}
+  Tensor forward(const Tensor& x) override { return dropout(x, p, is_training()); }
+};
+
+/// Any function of a tensor that has no parameters.
+struct Lambda final : Layer {
+  std::function<Tensor(const Tensor&)> function;
+  explicit Lambda(std::function<Tensor(const Tensor&)> body) : function(std::move(body)) {}
+  Tensor forward(const Tensor& x) override { return function(x); }
+};
+
+/// The base of the pooling layers with a sliding window.
+template <class Size, Tensor (*kPool)(const Tensor&, Size, const PoolOptions<Size>&)>
+struct Pool : Layer {
+  Size kernel_size;
+  PoolOptions<Size> options;
+  explicit Pool(Size kernel, const PoolOptions<Size>& settings = {})
+      : kernel_size(kernel), options(settings) {}
+  Tensor forward(const Tensor& x) override { return kPool(x, kernel_size, options); }
+};
+
+struct MaxPool1d final : Pool<int64_t, max_pool1d> {
+  using Pool::Pool;
+};
+struct MaxPool2d final : Pool<Size2d, max_pool2d> {
+  using Pool::Pool;
+};
+struct AvgPool1d final : Pool<int64_t, avg_pool1d> {
+  using Pool::Pool;
+};
+struct AvgPool2d final : Pool<Size2d, avg_pool2d> {
+  using Pool::Pool;
+};
+
+struct AdaptiveAvgPool1d final : Layer {
+  int64_t output_size;
+  explicit AdaptiveAvgPool1d(int64_t size) : output_size(size) {}
+  Tensor forward(const Tensor& x) override { return adaptive_avg_pool1d(x, output_size); }
+};
+
+struct AdaptiveAvgPool2d final : Layer {
+  Size2d output_size;
+  explicit AdaptiveAvgPool2d(Size2d size) : output_size(size) {}
+  Tensor forward(const Tensor& x) override { return adaptive_avg_pool2d(x, output_size); }
+};
+
+}  // namespace stretto::nn

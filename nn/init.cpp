@@ -1,0 +1,71 @@
+#include "stretto/nn/init.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "kernels/format.h"
+#include "stretto/autograd/ops.h"
+#include "stretto/tensor/random.h"
+
+namespace stretto::nn::init {
+namespace {
+
+// Draws are made in f32, so that a model has the same weights in every type.
+Tensor fill_with(const Tensor& x, const Tensor& draws, double scale, double shift) {
+  if (!is_floating(x.dtype()))
+    fail<DTypeError>("initialisers need a floating tensor; got {}.", x.dtype());
+  x.detach().copy_(draws.mul_(scale).add_(shift));
+  return x;
+}
+
+Tensor uniform_with_deviation(const Tensor& x, double stddev) {
+  return uniform_(x, -std::numbers::sqrt3 * stddev, std::numbers::sqrt3 * stddev);
+}
+
+double kaiming_deviation(const Tensor& weight, const KaimingOptions& options) {
+  return std::sqrt(2 / (1 + std::pow(options.negative_slope, 2)) /
+                   static_cast<double>(fan(weight, options.mode)));
+}
+
+double xavier_deviation(const Tensor& weight, double gain) {
+  return gain * std::sqrt(2 / static_cast<double>(fan(weight, Fan::in) + fan(weight, Fan::out)));
+}
+
+}  // namespace
+
+int64_t fan(const Tensor& weight, Fan mode) {
+  if (weight.dim() < 2)
+    fail<ShapeError>("a weight's fan needs a shape [out, in, ...]; got {}.", weight.shape());
+  return weight.size(mode == Fan::in ? 1 : 0) * weight.shape().slice(2, weight.dim()).numel();
+}
+
+Tensor constant_(const Tensor& x, double value) {
+  x.detach().fill_(value);
+  return x;
+}
+
+Tensor uniform_(const Tensor& x, double low, double high) {
+  if (!(low <= high))
+    fail<ValueError>("uniform_: low must not exceed high; got {} and {}.", low, high);
+  return fill_with(x, rand(x.shape(), x.device()), high - low, low);
+}
+
+Tensor normal_(const Tensor& x, double mean, double stddev) {
+  if (!(stddev >= 0)) fail<ValueError>("normal_: stddev must not be negative; got {}.", stddev);
+  return fill_with(x, randn(x.shape(), x.device()), stddev, mean);
+}
+
+Tensor kaiming_uniform_(const Tensor& weight, const KaimingOptions& options) {
+  return uniform_with_deviation(weight, kaiming_deviation(weight, options));
+}
+Tensor kaiming_normal_(const Tensor& weight, const KaimingOptions& options) {
+  return normal_(weight, 0, kaiming_deviation(weight, options));
+}
+Tensor xavier_uniform_(const Tensor& weight, double gain) {
+  return uniform_with_deviation(weight, xavier_deviation(weight, gain));
+}
+Tensor xavier_normal_(const Tensor& weight, double gain) {
+  return normal_(weight, 0, xavier_deviation(weight, gain));
+}
+
+}  // namespace stretto::nn::init

@@ -1,0 +1,136 @@
+#include "stretto/nn/layers.h"
+
+#include <cmath>
+
+#include "kernels/format.h"
+#include "stretto/nn/init.h"
+#include "stretto/tensor/factories.h"
+
+namespace stretto::nn {
+namespace {
+
+const Shape& positive_sizes(const char* layer, const Shape& sizes) {
+  for (const int64_t size : sizes) {
+    if (size < 1) fail<ValueError>("{}: sizes must be positive; got {}.", layer, sizes);
+  }
+  return sizes;
+}
+
+int64_t group_inputs(const char* layer, int64_t in_channels, int64_t out_channels, int64_t groups) {
+  if (groups < 1 || in_channels % groups != 0 || out_channels % groups != 0) {
+    fail<ValueError>("{}: groups must divide both {} input and {} output channels; got {}.", layer,
+                     in_channels, out_channels, groups);
+  }
+  return in_channels / groups;
+}
+
+template <class Size>
+std::string describe_conv(const char* layer, const WeightedLayer& conv, Size kernel,
+                          const ConvOptions<Size>& o) {
+  return formatted("{}({}, {}, kernel_size={}, stride={}, padding={}{}{}{})", layer,
+                   conv.weight.size(1) * o.groups, conv.weight.size(0), kernel, o.stride, o.padding,
+                   o.dilation == 1 ? "" : formatted(", dilation={}", o.dilation),
+                   o.groups == 1 ? "" : formatted(", groups={}", o.groups),
+                   conv.bias.defined() ? "" : ", bias=false");
+}
+
+void reset_to_identity(const WeightedLayer& norm) {
+  if (norm.weight.defined()) init::ones_(norm.weight);
+  if (norm.bias.defined()) init::zeros_(norm.bias);
+}
+
+}  // namespace
+
+void WeightedLayer::members(Members& list) {
+  list.parameter("weight", weight);
+  list.parameter("bias", bias);
+}
+
+void WeightedLayer::reset_parameters() {
+  const double bound = 1 / std::sqrt(init::fan(weight, init::Fan::in));
+  init::uniform_(weight, -bound, bound);
+  if (bias.defined()) init::uniform_(bias, -bound, bound);
+}
+
+void WeightedLayer::create(const char* layer, const Shape& shape, bool has_bias) {
+  // Channels-last is how the convolution kernels read a weight, so no step has to copy it.
+  weight = Parameter(empty(positive_sizes(layer, shape), {}, MemoryFormat::channels_last));
+  if (has_bias) bias = Parameter(empty({shape[0]}));
+  WeightedLayer::reset_parameters();
+}
+
+Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& options) {
+  create("Linear", {out_features, in_features}, options.bias);
+}
+
+std::string Linear::describe() const {
+  return formatted("Linear({}, {}{})", weight.size(1), weight.size(0),
+                   bias.defined() ? "" : ", bias=false");
+}
+
+Conv1d::Conv1d(int64_t in_channels, int64_t out_channels, int64_t kernel_size,
+               const ConvLayerOptions<int64_t>& settings)
+    : options{settings.stride, settings.padding, settings.dilation, settings.groups} {
+  create("Conv1d",
+         {out_channels, group_inputs("Conv1d", in_channels, out_channels, options.groups),
+          kernel_size},
+         settings.bias);
+}
+
+std::string Conv1d::describe() const {
+  return describe_conv("Conv1d", *this, weight.size(2), options);
+}
+
+Conv2d::Conv2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
+               const ConvLayerOptions<Size2d>& settings)
+    : options{settings.stride, settings.padding, settings.dilation, settings.groups} {
+  create("Conv2d",
+         {out_channels, group_inputs("Conv2d", in_channels, out_channels, options.groups),
+          kernel_size.height, kernel_size.width},
+         settings.bias);
+}
+
+std::string Conv2d::describe() const {
+  return describe_conv("Conv2d", *this, Size2d{weight.size(2), weight.size(3)}, options);
+}
+
+BatchNorm::BatchNorm(int64_t num_features, const BatchNormOptions& settings)
+    : options(settings),
+      running_mean(zeros(positive_sizes("BatchNorm", {num_features}))),
+      running_var(ones({num_features})) {
+  if (!options.affine) return;
+  weight = Parameter(ones({num_features}));
+  bias = Parameter(zeros({num_features}));
+}
+
+Tensor BatchNorm::fused_forward(const Tensor& x, const Tensor& residual,
+                                Activation activation) const {
+  return batch_norm(x, {running_mean, running_var, weight, bias, is_training(), options.momentum,
+                        options.eps, residual, activation});
+}
+
+void BatchNorm::members(Members& list) {
+  WeightedLayer::members(list);
+  list.buffer("running_mean", running_mean);
+  list.buffer("running_var", running_var);
+}
+
+void BatchNorm::reset_parameters() {
+  reset_to_identity(*this);
+  running_mean.zero_();
+  running_var.fill_(1);
+}
+
+std::string BatchNorm::describe() const { return formatted("BatchNorm({})", running_mean.size(0)); }
+
+LayerNorm::LayerNorm(const Dims& shape, const LayerNormOptions& options)
+    : normalized_shape(positive_sizes("LayerNorm", shape)), eps(options.eps) {
+  if (options.elementwise_affine) weight = Parameter(ones(shape));
+  if (options.elementwise_affine && options.bias) bias = Parameter(zeros(shape));
+}
+
+void LayerNorm::reset_parameters() { reset_to_identity(*this); }
+
+std::string LayerNorm::describe() const { return formatted("LayerNorm({})", normalized_shape); }
+
+}  // namespace stretto::nn

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cmath>
+
+#include "kernels/format.h"
+
+namespace stretto::optim::detail {
+
+inline double not_negative(const char* name, double value) {
+  if (!(value >= 0 && std::isfinite(value)))
+    fail<ValueError>("{} must be a finite number, and not negative; got {}.", name, value);
+  return value;
+}
+
+inline double below_one(const char* name, double value) {
+  if (!(value >= 0 && value < 1))
+    fail<ValueError>("{} must be at least 0 and below 1; got {}.", name, value);
+  return value;
+}
+
+}  // namespace stretto::optim::detail

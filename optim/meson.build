@@ -1,0 +1,7 @@
+public_includes += include_directories('include')
+sources += files(
+  'fused.cpp',
+  'optimizer.cpp',
+  'schedulers.cpp',
+  'time.cpp',
+)

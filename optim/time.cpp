@@ -1,0 +1,87 @@
+#include "stretto/optim/time.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+
+#include "kernels/format.h"
+
+namespace stretto {
+namespace {
+
+constexpr std::array<std::string_view, 6> kSuffixes = {"ep", "ba", "sp", "tok", "dur", "sec"};
+
+}  // namespace
+
+Time Time::parse(std::string_view text) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  std::string_view suffix(end, text.data() + text.size());
+  while (suffix.starts_with(' ')) suffix.remove_prefix(1);
+  const auto* const known =
+      std::find(kSuffixes.begin(), kSuffixes.end(), suffix == "s" ? "sec" : suffix);
+  if (error != std::errc() || known == kSuffixes.end() || !(value >= 0 && value < 0x1p53)) {
+    fail<ValueError>(
+        "'{}' is not a time. Write a number and a unit: 3ep, 25ba, 1000sp, 1e6tok, 0.1dur or "
+        "90sec.",
+        text);
+  }
+  const auto unit = static_cast<TimeUnit>(known - kSuffixes.begin());
+  if (unit != TimeUnit::duration && unit != TimeUnit::second && value != std::floor(value)) {
+    fail<ValueError>(
+        "'{}' must be a whole number; only dur and sec take fractions. Use a smaller unit.", text);
+  }
+  return {value, unit};
+}
+
+std::string to_string(Time time) {
+  return formatted("{}{}", time.value, kSuffixes.at(static_cast<std::size_t>(time.unit)));
+}
+
+Time Clock::resolve(Time time) const {
+  if (time.unit == TimeUnit::epoch)
+    return {time.value * static_cast<double>(batches_per_epoch), TimeUnit::batch};
+  if (time.unit != TimeUnit::duration) return time;
+  if (max_duration.unit == TimeUnit::duration)
+    fail<ValueError>("max_duration can't be a fraction of itself. Use ep, ba, sp, tok or sec.");
+  const Time whole = resolve(max_duration);
+  const double part = time.value * whole.value;
+  // 0.29 * 100 is a hair under 29, and must not round down to 28.
+  return {whole.unit == TimeUnit::second ? part : std::floor(part * (1 + 1e-12)), whole.unit};
+}
+
+double Clock::elapsed(TimeUnit unit) const {
+  switch (unit) {
+    case TimeUnit::epoch: return static_cast<double>(now.epoch);
+    case TimeUnit::batch: return static_cast<double>(now.batch);
+    case TimeUnit::sample: return static_cast<double>(now.sample);
+    case TimeUnit::token: return static_cast<double>(now.token);
+    case TimeUnit::second: return now.train_seconds;
+    default: return fraction();
+  }
+}
+
+bool Clock::has_reached(Time time) const {
+  const Time point = resolve(time);
+  return elapsed(point.unit) >= point.value;
+}
+
+bool Clock::has_passed(Time interval, const Timestamp& before) const {
+  if (interval.value == 0) return false;
+  if (interval.unit == TimeUnit::duration) {
+    const Time whole = resolve(1_dur);
+    const double part = interval.value * whole.value;
+    interval = {whole.unit == TimeUnit::second ? part : std::ceil(part * (1 - 1e-12)), whole.unit};
+  }
+  const Clock earlier{before, max_duration, batches_per_epoch};
+  return std::floor(elapsed(interval.unit) / interval.value) >
+         std::floor(earlier.elapsed(interval.unit) / interval.value);
+}
+
+double Clock::fraction() const {
+  const Time whole = resolve(1_dur);
+  return whole.value > 0 ? std::min(1.0, elapsed(whole.unit) / whole.value) : 1;
+}
+
+}  // namespace stretto

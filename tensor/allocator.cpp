@@ -1,0 +1,208 @@
+#include "stretto/tensor/allocator.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <set>
+
+#include "kernels/array.h"
+#include "kernels/format.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
+namespace stretto {
+namespace {
+
+constexpr int64_t kAlignment = 64;
+constexpr int64_t kPage = int64_t{1} << 16;
+constexpr int64_t kHugePage = int64_t{1} << 21;
+// Small blocks have segments of their own, so that a long-lived one never pins a large segment.
+constexpr int64_t kLargestSmallBlock = int64_t{1} << 17;
+constexpr int64_t kSmallSegment = int64_t{1} << 20;
+
+// AddressSanitizer can't see inside a pool unless it is told which parts are in use.
+#ifdef __SANITIZE_ADDRESS__
+constexpr int64_t kRedZone = kAlignment;
+void mark_free(void* memory, int64_t bytes) { ASAN_POISON_MEMORY_REGION(memory, bytes); }
+void mark_usable(void* memory, int64_t bytes) { ASAN_UNPOISON_MEMORY_REGION(memory, bytes); }
+#else
+constexpr int64_t kRedZone = 0;
+void mark_free(void* /*memory*/, int64_t /*bytes*/) {}
+void mark_usable(void* /*memory*/, int64_t /*bytes*/) {}
+#endif
+
+double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
+}  // namespace
+
+class Allocator::Pool {
+ public:
+  Pool() = default;
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  ~Pool() { release_free_segments(); }
+
+  void* allocate(int64_t bytes) {
+    const int64_t size = kernels::round_up(std::max<int64_t>(bytes, 1) + kRedZone, kAlignment);
+    const bool small = size <= kLargestSmallBlock;
+    FreeList& list = free_list(small);
+    auto best = list.lower_bound({size, nullptr});
+    if (best == list.end()) best = add_segment(size, small);
+
+    // A free block's list entry is kept with it while it is in use, so freeing can't fail.
+    std::byte* start = best->second;
+    Block& block = blocks_.at(start);
+    if (block.size > size) {
+      add_free_block(start + size, {block.size - size, block.segment_size, false, small});
+      block.size = size;
+    }
+    block.entry = list.extract(best);
+
+    stats.allocated += size;
+    stats.peak_allocated = std::max(stats.peak_allocated, stats.allocated);
+    ++stats.allocations;
+    mark_usable(start, bytes);
+    return start;
+  }
+
+  void deallocate(void* memory) noexcept {
+    auto block = blocks_.find(static_cast<std::byte*>(memory));
+    FreeList& list = free_list(block->second.small);
+    FreeList::node_type entry = std::move(block->second.entry);
+    block->second.entry = {};
+    stats.allocated -= block->second.size;
+    mark_free(memory, block->second.size);
+
+    const auto absorb_next = [&](Blocks::iterator left) {
+      left->second.size += std::next(left)->second.size;
+      blocks_.erase(std::next(left));
+    };
+    if (const auto next = std::next(block);
+        next != blocks_.end() && !next->second.starts_segment && next->second.is_free()) {
+      list.erase({next->second.size, next->first});
+      absorb_next(block);
+    }
+    if (!block->second.starts_segment && std::prev(block)->second.is_free()) {
+      --block;
+      list.erase({block->second.size, block->first});
+      absorb_next(block);
+    }
+    entry.value() = {block->second.size, block->first};
+    list.insert(std::move(entry));
+  }
+
+  void release_free_segments() noexcept {
+    std::erase_if(blocks_, [&](const auto& item) {
+      const auto& [start, block] = item;
+      if (!block.is_free() || block.size != block.segment_size) return false;
+      free_list(block.small).erase({block.size, start});
+      mark_usable(start, block.size);
+      munmap(start, block.size);
+      stats.reserved -= block.size;
+      return true;
+    });
+  }
+
+  std::mutex mutex;
+  MemoryStats stats;
+  int64_t limit = 0;
+
+ private:
+  using FreeList = std::set<std::pair<int64_t, std::byte*>>;  // by size, then address
+
+  struct Block {
+    int64_t size;
+    int64_t segment_size;
+    bool starts_segment;
+    bool small;
+    FreeList::node_type entry;
+
+    bool is_free() const { return entry.empty(); }
+  };
+  using Blocks = std::map<std::byte*, Block>;
+
+  FreeList& free_list(bool small) { return small ? free_small_ : free_large_; }
+
+  FreeList::iterator add_free_block(std::byte* start, Block block) {
+    const auto entry = free_list(block.small).emplace(block.size, start).first;
+    blocks_.emplace(start, std::move(block));
+    return entry;
+  }
+
+  std::byte* map_segment(int64_t size) const {
+    if (limit > 0 && size > limit - stats.reserved) return nullptr;
+    void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) return nullptr;
+#ifdef MADV_HUGEPAGE
+    if (size >= kHugePage) madvise(memory, size, MADV_HUGEPAGE);
+#endif
+    return static_cast<std::byte*>(memory);
+  }
+
+  FreeList::iterator add_segment(int64_t request, bool small) {
+    int64_t size = small ? kSmallSegment : kernels::round_up(request, kPage);
+    std::byte* start = map_segment(size);
+    if (start == nullptr) {
+      release_free_segments();
+      size = kernels::round_up(request, kPage);
+      start = map_segment(size);
+    }
+    if (start == nullptr) {
+      fail<OutOfMemoryError>(
+          "out of memory: asked for {:.1f} MiB with {:.1f} MiB in use{}. Use a smaller batch or "
+          "model{}.",
+          mebibytes(request), mebibytes(stats.allocated),
+          limit > 0 ? formatted(" and a limit of {:.1f} MiB", mebibytes(limit)) : "",
+          limit > 0 ? ", or raise the limit" : "");
+    }
+    mark_free(start, size);
+    stats.reserved += size;
+    stats.peak_reserved = std::max(stats.peak_reserved, stats.reserved);
+    ++stats.system_requests;
+    return add_free_block(start, {size, size, true, small});
+  }
+
+  Blocks blocks_;
+  FreeList free_small_;
+  FreeList free_large_;
+};
+
+Allocator::Allocator() : pool_(std::make_shared<Pool>()) {}
+
+void* Allocator::allocate(int64_t bytes) const {
+  const std::lock_guard lock(pool_->mutex);
+  return pool_->allocate(bytes);
+}
+
+void Allocator::deallocate(void* memory) const noexcept {
+  const std::lock_guard lock(pool_->mutex);
+  pool_->deallocate(memory);
+}
+
+void Allocator::set_limit(int64_t bytes) const {
+  const std::lock_guard lock(pool_->mutex);
+  pool_->limit = bytes;
+  if (bytes > 0 && pool_->stats.reserved > bytes) pool_->release_free_segments();
+}
+
+void Allocator::empty_cache() const {
+  const std::lock_guard lock(pool_->mutex);
+  pool_->release_free_segments();
+}
+
+MemoryStats Allocator::stats() const {
+  const std::lock_guard lock(pool_->mutex);
+  return pool_->stats;
+}
+
+void Allocator::reset_peaks() const {
+  const std::lock_guard lock(pool_->mutex);
+  pool_->stats.peak_allocated = pool_->stats.allocated;
+  pool_->stats.peak_reserved = pool_->stats.reserved;
+}
+
+}  // namespace stretto

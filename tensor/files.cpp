@@ -1,0 +1,82 @@
+#include "tensor/files.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "kernels/format.h"
+
+namespace stretto::detail {
+namespace {
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+void check_written(bool succeeded, const std::string& path) {
+  if (!succeeded) fail<WriteError>("cannot write '{}': {}.", path, last_error());
+}
+
+}  // namespace
+
+InputFile::InputFile(std::string path)
+    : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rbe")) {
+  struct stat status{};
+  if (!file_ || fstat(fileno(file_.get()), &status) != 0)
+    fail<FileError>("cannot read '{}': {}. Check the path.", path_, last_error());
+  if (!S_ISREG(status.st_mode)) fail<FileError>("cannot read '{}': it is not a plain file.", path_);
+  size_ = status.st_size;
+}
+
+void InputFile::require_size(std::int64_t bytes) const {
+  if (size_ < bytes)
+    fail<FileError>(
+        "'{}' is cut short: it has {} bytes and needs at least {}. Copy or download it again.",
+        path_, size_, bytes);
+}
+
+void InputFile::read(std::int64_t offset, void* to, std::int64_t bytes) const {
+  require_size(offset + bytes);
+  if (bytes > 0 &&
+      (fseeko(file_.get(), offset, SEEK_SET) != 0 || std::fread(to, bytes, 1, file_.get()) != 1)) {
+    fail<FileError>("cannot read '{}': {}.", path_,
+                    std::feof(file_.get()) != 0 ? "it shrank while being read" : last_error());
+  }
+}
+
+std::string read_file(const std::string& path) {
+  const InputFile file(path);
+  std::string bytes(file.size(), '\0');
+  file.read(0, bytes.data(), file.size());
+  return bytes;
+}
+
+OutputFile::OutputFile(std::string path, bool append)
+    : path_(std::move(path)), file_(std::fopen(path_.c_str(), append ? "abe" : "wbe")) {
+  check_written(file_ != nullptr, path_);
+}
+
+void OutputFile::write(std::string_view bytes) const {
+  check_written(bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, file_.get()) == 1,
+                path_);
+}
+
+void OutputFile::flush() const { check_written(std::fflush(file_.get()) == 0, path_); }
+
+void OutputFile::sync() const {
+  flush();
+  check_written(fsync(fileno(file_.get())) == 0, path_);
+}
+
+void AtomicFile::commit() const {
+  file_.sync();
+  check_written(std::rename(temporary_.c_str(), path_.c_str()) == 0, path_);
+}
+
+void write_file(const std::string& path, std::string_view bytes) {
+  const AtomicFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
+}  // namespace stretto::detail

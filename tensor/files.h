@@ -1,0 +1,71 @@
+// File access whose every failure names the file and the cause.
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace stretto::detail {
+
+struct CloseFile {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+using FileHandle = std::unique_ptr<std::FILE, CloseFile>;
+
+// Failures throw FileError.
+class InputFile {
+ public:
+  explicit InputFile(std::string path);
+
+  std::int64_t size() const { return size_; }
+  // Lets a reader refuse a cut file before it allocates what the header promises.
+  void require_size(std::int64_t bytes) const;
+  void read(std::int64_t offset, void* to, std::int64_t bytes) const;
+
+ private:
+  std::string path_;
+  FileHandle file_;
+  std::int64_t size_ = 0;
+};
+
+std::string read_file(const std::string& path);
+
+// Failures throw WriteError.
+class OutputFile {
+ public:
+  explicit OutputFile(std::string path, bool append = false);
+
+  void write(std::string_view bytes) const;
+  // Hands what was written to the system, so that it outlives the process.
+  void flush() const;
+  // Waits until it is on the disk, so that it outlives a power cut too.
+  void sync() const;
+
+ private:
+  std::string path_;
+  FileHandle file_;
+};
+
+// Writes beside the target and then renames, so the target is always the old file or the new one.
+class AtomicFile {
+ public:
+  explicit AtomicFile(const std::string& path)
+      : path_(path), temporary_(path + ".partial"), file_(temporary_) {}
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile() { std::remove(temporary_.c_str()); }
+
+  void write(std::string_view bytes) const { file_.write(bytes); }
+  void commit() const;
+
+ private:
+  std::string path_;
+  std::string temporary_;
+  OutputFile file_;
+};
+
+void write_file(const std::string& path, std::string_view bytes);
+
+}  // namespace stretto::detail

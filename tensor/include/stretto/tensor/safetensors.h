@@ -1,0 +1,17 @@
+#pragma once
+
+#include "stretto/tensor/tensor.h"
+
+namespace stretto {
+
+/// The free-form strings that a safetensors file can carry.
+using Metadata = std::map<std::string, std::string>;
+
+/// Writes the tensors in row-major order. The file appears whole or not at all.
+void save_safetensors(const std::string& path, const NamedTensors& tensors,
+                      const Metadata& metadata = {});
+
+/// Reads every tensor, and the metadata if asked. Throws FileError if the file is cut or malformed.
+NamedTensors load_safetensors(const std::string& path, Metadata* metadata = nullptr);
+
+}  // namespace stretto

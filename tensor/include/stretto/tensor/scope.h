@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "stretto/kernels/backend.h"
+#include "stretto/tensor/allocator.h"
+
+namespace stretto {
+
+namespace detail {
+class SaveHook;
+class DeferredUpdates;
+}  // namespace detail
+
+/// The coordinates of random draws. A draw depends on these alone and not on what other sites
+/// drew before it, so computing a step again, or in parts, gives the same numbers.
+struct RandomState {
+  std::uint64_t seed = 0;
+  int64_t step = 0;
+  int64_t first_sample = 0;  ///< Where this microbatch starts in the whole batch.
+  std::uint64_t site = 0;    ///< A hash of the running module's path.
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> calls;  ///< The draws so far at each site.
+
+  /// The key of the current site's next draw.
+  std::uint64_t next_key();
+};
+
+/// The settings that ops follow. Each thread has its own.
+struct Scope {
+  bool grad_enabled = true;
+  Backend backend = Backend::native;
+  Isa isa = available_isas().front();
+  int threads = default_thread_count();
+  Allocator allocator;
+  RandomState random;
+
+  detail::SaveHook* save_hook = nullptr;
+  detail::DeferredUpdates* deferred_updates = nullptr;
+};
+
+/// This thread's settings, to read or change.
+Scope& scope();
+
+/// Sets a variable for as long as it lives, then puts the old value back:
+/// `const Override one_thread(scope().threads, 1);`
+template <class T>
+class [[nodiscard]] Override {
+ public:
+  Override(T& variable, std::type_identity_t<T> value)
+      : variable_(variable), previous_(std::exchange(variable, std::move(value))) {}
+  Override(const Override&) = delete;
+  Override& operator=(const Override&) = delete;
+  ~Override() { variable_ = std::move(previous_); }
+
+ private:
+  T& variable_;
+  T previous_;
+};
+
+/// Stops ops from being recorded while the result lives: `const auto guard = no_grad();`
+inline Override<bool> no_grad() { return {scope().grad_enabled, false}; }
+
+/// Restarts this thread's random draws from a seed.
+inline void manual_seed(std::uint64_t seed) { scope().random = {seed, 0, 0, 0, {}}; }
+
+}  // namespace stretto

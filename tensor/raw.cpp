@@ -1,0 +1,128 @@
+#include "tensor/raw.h"
+
+#include <algorithm>
+
+#include "kernels/format.h"
+#include "stretto/tensor/scope.h"
+
+namespace stretto {
+
+Scope& scope() {
+  thread_local Scope settings;
+  return settings;
+}
+
+namespace detail {
+namespace {
+
+class ScopeWorkspace final : public kernels::Workspace {
+ public:
+  void* borrow(int64_t bytes) override { return scope().allocator.allocate(bytes); }
+  void give_back(void* memory) noexcept override { scope().allocator.deallocate(memory); }
+};
+
+}  // namespace
+
+void check_device(Device device) {
+  if (device != Device::cpu()) parse_device(to_string(device));  // throws, with the remedy
+}
+
+kernels::Context context(Device device) {
+  static ScopeWorkspace workspace;  // it has no state of its own
+  static const std::vector<Isa> isas = available_isas();
+  const Scope& settings = scope();
+  if (settings.threads < 1)
+    fail<ValueError>("threads must be at least 1; got {}.", settings.threads);
+  if (settings.isa != Isa::none &&
+      std::find(isas.begin(), isas.end(), settings.isa) == isas.end()) {
+    fail<ValueError>("this processor lacks {}. Use one of available_isas().", settings.isa);
+  }
+  return {device, nullptr, settings.threads, settings.backend, settings.isa, &workspace};
+}
+
+kernels::Target memory(const Tensor& tensor) {
+  if (!tensor.defined()) return {};
+  const TensorImpl& impl = tensor.impl();
+  return kernels::Target{impl.storage->data, impl.dtype} + impl.layout.offset;
+}
+
+Tensor empty_in_order(const Shape& shape, const Shape& order, const TensorOptions& options) {
+  check_device(options.device);
+  const DType dtype = options.dtype.value_or(DType::f32);
+  const int64_t bytes = shape.numel() * size_of(dtype);
+  auto storage = std::make_shared<Storage>();
+  storage->device = options.device;
+  storage->data = storage->owner.emplace(scope().allocator).allocate(bytes);
+  return Tensor(std::make_shared<TensorImpl>(
+      TensorImpl{std::move(storage), dtype, {shape, dense_strides(shape, order)}}));
+}
+
+Tensor view_of(const Tensor& base, const Layout& layout) {
+  return Tensor(
+      std::make_shared<TensorImpl>(TensorImpl{base.impl().storage, base.dtype(), layout}));
+}
+
+Tensor permuted_view(const Tensor& base, const Shape& order) {
+  const Layout& layout = layout_of(base);
+  return view_of(base,
+                 {layout.shape.permuted(order), layout.strides.permuted(order), layout.offset});
+}
+
+void map_into(const Tensor& out, kernels::MapOp op, DType dtype,
+              std::initializer_list<Operand> inputs) {
+  std::array<kernels::MapInput, kernels::kMaxMapInputs> arrays;
+  std::size_t count = 0;
+  for (const Operand& input : inputs) {
+    kernels::MapInput& array = arrays.at(count++);
+    array.constant = input.number();
+    if (!input.is_tensor()) continue;
+    array.values = memory(input.tensor());
+    array.strides = broadcast_strides(layout_of(input.tensor()), out.shape());
+  }
+  kernels::map(context(out.device()), op, dtype, out.shape(), {arrays.data(), count}, memory(out),
+               out.strides());
+}
+
+Tensor map(const char* name, kernels::MapOp op, DType dtype, std::initializer_list<Operand> inputs,
+           std::optional<DType> result) {
+  Shape shape;
+  Device device;
+  for (const Operand& input : inputs) {
+    if (!input.is_tensor()) continue;
+    shape = broadcast_shapes(name, shape, input.tensor().shape());
+    device = input.tensor().device();
+  }
+  const auto* const model = std::find_if(inputs.begin(), inputs.end(), [&](const Operand& input) {
+    return input.is_tensor() && input.tensor().shape() == shape &&
+           !is_broadcast(layout_of(input.tensor()));
+  });
+  const Shape order = model == inputs.end() ? order_of(MemoryFormat::contiguous, shape.size())
+                                            : memory_order(layout_of(model->tensor()));
+  Tensor out = empty_in_order(shape, order, {result.value_or(dtype), device});
+  map_into(out, op, dtype, inputs);
+  return out;
+}
+
+void copy_into(const Tensor& out, const Operand& source) {
+  // Bytes are exact in f32, which has the SIMD conversions. A number is rounded only once.
+  DType through = size_of(source.dtype()) == 1 ? DType::f32 : source.dtype();
+  if (!source.is_tensor() && is_floating(through))
+    through = is_floating(out.dtype()) ? out.dtype() : DType::f64;
+  map_into(out, kernels::MapOp::copy, through, {source});
+}
+
+Tensor conformed(const Tensor& tensor, const Shape& order, DType dtype) {
+  const Shape& shape = tensor.shape();
+  if (tensor.dtype() == dtype && same_strides(shape, tensor.strides(), dense_strides(shape, order)))
+    return tensor;
+  Tensor copy = empty_in_order(shape, order, {dtype, tensor.device()});
+  copy_into(copy, tensor);
+  return copy;
+}
+
+Tensor conformed(const Tensor& tensor, DType dtype, MemoryFormat format) {
+  return tensor.defined() ? conformed(tensor, order_of(format, tensor.dim()), dtype) : tensor;
+}
+
+}  // namespace detail
+}  // namespace stretto

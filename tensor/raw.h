@@ -1,0 +1,37 @@
+// The bridge from tensors to kernels. Nothing here is recorded on the tape.
+#pragma once
+
+#include "kernels/elementwise.h"
+#include "stretto/tensor/factories.h"
+#include "tensor/layout.h"
+
+namespace stretto::detail {
+
+// Throws if this build can't hold tensors there.
+void check_device(Device device);
+// This thread's scope, as a kernel on `device` sees it.
+kernels::Context context(Device device);
+
+// Where a tensor's first element lies; null for an undefined one.
+kernels::Target memory(const Tensor& tensor);
+inline const Layout& layout_of(const Tensor& tensor) { return tensor.impl().layout; }
+inline void note_write(const Tensor& tensor) { ++tensor.impl().storage->version; }
+
+Tensor empty_in_order(const Shape& shape, const Shape& order, const TensorOptions& options);
+Tensor view_of(const Tensor& base, const Layout& layout);
+Tensor permuted_view(const Tensor& base, const Shape& order);
+
+// out = op(inputs...), computed as `dtype`. The inputs must broadcast to out's shape.
+void map_into(const Tensor& out, kernels::MapOp op, DType dtype,
+              std::initializer_list<Operand> inputs);
+// The same into a new tensor, which lies in memory like the first input of its shape.
+Tensor map(const char* name, kernels::MapOp op, DType dtype, std::initializer_list<Operand> inputs,
+           std::optional<DType> result = {});
+void copy_into(const Tensor& out, const Operand& source);
+
+// The tensor itself if it is dense in that order and of that type, or else a copy that is.
+// An undefined tensor passes through.
+Tensor conformed(const Tensor& tensor, const Shape& order, DType dtype);
+Tensor conformed(const Tensor& tensor, DType dtype, MemoryFormat format = MemoryFormat::contiguous);
+
+}  // namespace stretto::detail

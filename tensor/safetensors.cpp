@@ -1,0 +1,151 @@
+// The format: the header's length as 8 little-endian bytes, a JSON header, then the raw values.
+#include "stretto/tensor/safetensors.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "kernels/format.h"
+#include "tensor/files.h"
+#include "tensor/raw.h"
+
+namespace stretto {
+namespace {
+
+using Json = nlohmann::json;
+
+static_assert(std::endian::native == std::endian::little);
+constexpr std::array kTypeNames = {"BOOL", "U8",   "I32", "I64",
+                                   "F16",  "BF16", "F32", "F64"};  // in DType's order
+constexpr const char* kMetadataKey = "__metadata__";
+constexpr std::uint64_t kLengthBytes = 8;
+constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;  // the format's own limit
+constexpr int kMaxNesting = 8;
+
+struct Entry {
+  std::string name;
+  DType dtype;
+  Shape shape;
+  int64_t begin;
+  int64_t end;
+};
+
+int64_t whole_number(const Json& value) {
+  if (!value.is_number_unsigned() || value.get<std::uint64_t>() >> 62U != 0)
+    fail<ValueError>("{} is not a valid size", value.dump());
+  return value.get<int64_t>();
+}
+
+Entry parse_entry(const std::string& name, const Json& fields) {
+  const auto type = fields.at("dtype").get<std::string>();
+  const auto* const known = std::find(kTypeNames.begin(), kTypeNames.end(), type);
+  if (known == kTypeNames.end())
+    fail<ValueError>("tensor '{}' has type {}, and Stretto reads {}", name, type,
+                     join({kTypeNames.begin(), kTypeNames.end()}));
+  const Json& offsets = fields.at("data_offsets");
+  Entry entry{name,
+              static_cast<DType>(known - kTypeNames.begin()),
+              {},
+              whole_number(offsets.at(0)),
+              whole_number(offsets.at(1))};
+  for (const Json& size : fields.at("shape").get_ref<const Json::array_t&>())
+    entry.shape.push_back(whole_number(size));
+  if (entry.end - entry.begin != entry.shape.numel() * size_of(entry.dtype)) {
+    fail<ValueError>("tensor '{}' of shape {} and type {} is given {} bytes", name, entry.shape,
+                     type, entry.end - entry.begin);
+  }
+  return entry;
+}
+
+// In file order, and checked to lie end to end, so that they can't claim more than the file holds.
+std::vector<Entry> parse_header(const std::string& text, Metadata* metadata) {
+  const Json header =
+      Json::parse(text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+        if (depth > kMaxNesting) fail<ValueError>("it is nested more than {} deep", kMaxNesting);
+        return true;
+      });
+  std::vector<Entry> entries;
+  for (const auto& [name, fields] : header.get_ref<const Json::object_t&>()) {
+    if (name != kMetadataKey) entries.push_back(parse_entry(name, fields));
+    else if (metadata != nullptr && !fields.is_null()) *metadata = fields.get<Metadata>();
+  }
+  std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) {
+    return std::pair(a.begin, a.end) < std::pair(b.begin, b.end);
+  });
+  int64_t end = 0;
+  for (const Entry& entry : entries) {
+    if (entry.begin != end)
+      fail<ValueError>("tensor '{}' doesn't start where the one before it ends", entry.name);
+    end = entry.end;
+  }
+  return entries;
+}
+
+}  // namespace
+
+void save_safetensors(const std::string& path, const NamedTensors& tensors,
+                      const Metadata& metadata) {
+  // Wide types go first, so that every tensor is aligned for those who map the file.
+  std::vector<std::pair<std::string, Tensor>> ordered(tensors.begin(), tensors.end());
+  std::stable_sort(ordered.begin(), ordered.end(), [](const auto& a, const auto& b) {
+    return size_of(a.second.dtype()) > size_of(b.second.dtype());
+  });
+
+  Json header = Json::object();
+  if (!metadata.empty()) header[kMetadataKey] = metadata;
+  int64_t offset = 0;
+  for (const auto& [name, tensor] : ordered) {
+    if (name == kMetadataKey)
+      fail<ValueError>("save_safetensors: the format reserves the name '{}'.", name);
+    const int64_t end = offset + tensor.numel() * size_of(tensor.dtype());
+    header[name] = {{"dtype", kTypeNames.at(static_cast<std::size_t>(tensor.dtype()))},
+                    {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
+                    {"data_offsets", {offset, end}}};
+    offset = end;
+  }
+  std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);
+  text.resize(kernels::round_up(std::ssize(text), kLengthBytes), ' ');
+  const auto length = std::bit_cast<std::array<char, kLengthBytes>>(std::uint64_t{text.size()});
+
+  const detail::AtomicFile file(path);
+  file.write({length.data(), length.size()});
+  file.write(text);
+  for (const auto& [name, tensor] : ordered) {
+    const Tensor values = detail::conformed(tensor, tensor.dtype());
+    file.write({detail::memory(values).as<char>(),
+                static_cast<std::size_t>(values.numel() * size_of(values.dtype()))});
+  }
+  file.commit();
+}
+
+NamedTensors load_safetensors(const std::string& path, Metadata* metadata) {
+  const detail::InputFile file(path);
+  std::uint64_t length = 0;
+  file.read(0, &length, kLengthBytes);
+  if (length > kMaxHeaderBytes)
+    fail<FileError>("'{}' is not a safetensors file: it doesn't begin with a header's length.",
+                    path);
+  const auto data_start = static_cast<int64_t>(kLengthBytes + length);
+  file.require_size(data_start);
+  std::string text(length, '\0');
+  file.read(kLengthBytes, text.data(), std::ssize(text));
+
+  std::vector<Entry> entries;
+  try {
+    entries = parse_header(text, metadata);
+  } catch (const std::exception& error) {
+    fail<FileError>("'{}' has a safetensors header that can't be used: {}", path, error.what());
+  }
+  if (!entries.empty()) file.require_size(data_start + entries.back().end);
+
+  NamedTensors tensors;
+  for (const Entry& entry : entries) {
+    // Any byte may be read as u8, but only 0 and 1 as bool.
+    const Tensor values =
+        empty(entry.shape, entry.dtype == DType::boolean ? DType::u8 : entry.dtype);
+    file.read(data_start + entry.begin, detail::memory(values).data, entry.end - entry.begin);
+    tensors.emplace(entry.name, detail::conformed(values, entry.dtype));
+  }
+  return tensors;
+}
+
+}  // namespace stretto

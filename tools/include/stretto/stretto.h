@@ -1,0 +1,21 @@
+// Everything public in Stretto.
+#pragma once
+
+#include "stretto/autograd/gradcheck.h"
+#include "stretto/autograd/nn_ops.h"
+#include "stretto/autograd/ops.h"
+#include "stretto/autograd/tape.h"
+#include "stretto/data/image_sets.h"
+#include "stretto/data/loader.h"
+#include "stretto/nn/containers.h"
+#include "stretto/nn/init.h"
+#include "stretto/nn/layers.h"
+#include "stretto/nn/losses.h"
+#include "stretto/nn/models.h"
+#include "stretto/nn/stateless.h"
+#include "stretto/optim/optimizer.h"
+#include "stretto/optim/schedulers.h"
+#include "stretto/tensor/random.h"
+#include "stretto/tensor/safetensors.h"
+#include "stretto/trainer/loggers.h"
+#include "stretto/trainer/trainer.h"

@@ -1,0 +1,41 @@
+recipe_texts = []
+foreach name : ['cifar10-resnet20', 'fashion-mnist']
+  text = import('fs').read('recipes' / name + '.yaml')
+  recipe_texts += '{"' + name + '", R"yaml(' + text + ')yaml"}'
+endforeach
+
+recipes = static_library(
+  'stretto-recipes',
+  files(
+    'recipe/builtin_data.cpp',
+    'recipe/builtin_models.cpp',
+    'recipe/builtin_optimizers.cpp',
+    'recipe/builtin_schedulers.cpp',
+    'recipe/catalogue.cpp',
+    'recipe/recipe.cpp',
+    'recipe/run.cpp',
+    'recipe/setting.cpp',
+    'recipe/yaml.cpp',
+  ),
+  configure_file(
+    input: 'recipe/builtin_recipes.cpp.in',
+    output: 'builtin_recipes.cpp',
+    configuration: {'RECIPES': ',\n'.join(recipe_texts)},
+  ),
+  dependencies: [internal_dep, yaml],
+  override_options: cold_code,
+)
+
+program = executable(
+  'stretto',
+  files(
+    'program/bench.cpp',
+    'program/list.cpp',
+    'program/main.cpp',
+    'program/output.cpp',
+    'program/train.cpp',
+  ),
+  link_with: recipes,
+  dependencies: [internal_dep, cli11],
+  override_options: cold_code,
+)

@@ -1,0 +1,36 @@
+// The program's commands. Each writes its results to standard output, and throws on failure.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace stretto::program {
+
+struct RunArguments {
+  std::string source;  // a recipe, or a run folder
+  std::vector<std::string> overrides;
+  bool json = false;
+};
+
+struct BenchArguments {
+  std::string workload;
+  std::int64_t steps = 5;
+  int threads = 0;  // 0 for the default
+  std::string backend = "auto";
+  std::string device = "cpu";
+  bool json = false;
+};
+
+struct ListArguments {
+  std::string kind;
+  std::string name;
+  bool json = false;
+};
+
+void train(const RunArguments& arguments);
+void eval(const RunArguments& arguments);
+void bench(const BenchArguments& arguments);
+void list(const ListArguments& arguments);
+
+}  // namespace stretto::program

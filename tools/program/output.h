@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace stretto::program {
+
+using Field =
+    std::pair<std::string, std::variant<std::nullptr_t, bool, std::int64_t, double, std::string>>;
+using Row = std::vector<Field>;
+
+// Writes to standard output, and throws if that fails.
+void print(const std::string& text);
+// One JSON object on a line, or a line for each field.
+void print_fields(const Row& fields, bool json);
+// One JSON object for each row, or the values in columns.
+void print_table(const std::vector<Row>& rows, bool json);
+
+}  // namespace stretto::program

@@ -1,0 +1,15 @@
+// A recipe: read, overridden, checked, and with every default filled in.
+#pragma once
+
+#include "tools/recipe/catalogue.h"
+
+namespace stretto::recipe {
+
+// The keys at a recipe's top level.
+const std::vector<Key>& top_level_keys();
+
+// `source` is a built-in name or a YAML file. Each override is `dotted.key=YAML`.
+Setting resolve_recipe(const Catalogue& catalogue, const std::string& source,
+                       const std::vector<std::string>& overrides);
+
+}  // namespace stretto::recipe

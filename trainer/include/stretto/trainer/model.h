@@ -1,0 +1,30 @@
+#pragma once
+
+#include "stretto/nn/losses.h"
+#include "stretto/nn/module.h"
+#include "stretto/trainer/handle.h"
+#include "stretto/trainer/metrics.h"
+
+namespace stretto {
+
+/// A network, and how to train and score it. Only `module` and `loss` must be given.
+struct Model {
+  nn::Module module;
+  /// By default `module(batch["inputs"])`.
+  std::function<Tensor(const nn::Module& module, const Batch& batch)> forward;
+  /// By default `forward`.
+  std::function<Tensor(const nn::Module& module, const Batch& batch)> eval_forward;
+  /// The SUM of the loss's terms. The targets start as `batch["labels"]`, if there is one.
+  std::function<Tensor(const Tensor& outputs, const Targets& targets, const Batch& batch)> loss;
+  /// How many terms the loss has for a batch; by default one for each sample. The Trainer divides
+  /// by the whole batch's count, so that splitting a batch doesn't change its gradient.
+  std::function<int64_t(const Batch& batch)> loss_count;
+  std::vector<Handle<Metric>> metrics;
+};
+
+/// Trains on cross-entropy, and reports accuracy.
+Model classifier(const nn::Module& module);
+/// Trains on the mean squared error.
+Model regressor(const nn::Module& module);
+
+}  // namespace stretto
