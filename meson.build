@@ -82,6 +82,11 @@ has_program = yaml.found() and cli11.found()
 if has_program
   subdir('tools')
 endif
+examples = []
 if get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
   subdir('examples')
+endif
+tests_option = get_option('tests').require(has_program, error_message: 'the tests need the program')
+if cpp.has_header('doctest/doctest.h', required: tests_option)
+  subdir('tests')
 endif

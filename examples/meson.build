@@ -4,7 +4,6 @@ if get_option('static_examples')
   example_link_args = ['-static']
 endif
 
-examples = []
 foreach name : ['minimal']
   examples += executable(name, name + '.cpp', dependencies: stretto_dep, link_args: example_link_args)
 endforeach

@@ -14,10 +14,11 @@ namespace detail {
 
 std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments);
 
-// Shapes, dtypes and the like print through their own to_string.
+// Shapes, dtypes and the like print through their own to_string. Plain numbers must not: they
+// would convert to some other type that has one.
 template <class T>
 decltype(auto) printable(const T& value) {
-  if constexpr (requires { to_string(value); }) return to_string(value);
+  if constexpr (!std::is_arithmetic_v<T> && requires { to_string(value); }) return to_string(value);
   else return value;
 }
 

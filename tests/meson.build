@@ -1,0 +1,50 @@
+op_table = static_library(
+  'op-table',
+  files('kernels/op_cases.cpp', 'kernels/op_table.cpp'),
+  dependencies: internal_dep,
+  override_options: cold_code,
+)
+
+suite = executable(
+  'stretto-tests',
+  files(
+    'autograd/op_errors_test.cpp',
+    'autograd/tape_test.cpp',
+    'data/files_test.cpp',
+    'data/loader_test.cpp',
+    'kernels/numerics_test.cpp',
+    'kernels/op_table_test.cpp',
+    'kernels/properties_test.cpp',
+    'nn/module_test.cpp',
+    'nn/parity_test.cpp',
+    'optim/optimizer_test.cpp',
+    'optim/schedulers_test.cpp',
+    'tensor/allocator_test.cpp',
+    'tensor/random_test.cpp',
+    'tensor/safetensors_test.cpp',
+    'tensor/tensor_test.cpp',
+    'tools/program_test.cpp',
+    'trainer/trainer_test.cpp',
+    'support/main.cpp',
+    'support/testing.cpp',
+  ),
+  cpp_args: [
+    '-DSTRETTO_SOURCE_ROOT="@0@"'.format(meson.project_source_root()),
+    '-DSTRETTO_PROGRAM="@0@"'.format(program.full_path()),
+  ],
+  link_with: op_table,
+  dependencies: [internal_dep, zlib],
+  override_options: cold_code,
+)
+test('suite', suite, depends: program, timeout: 1200)
+foreach example : examples
+  test(example.name(), example, suite: 'examples')
+endforeach
+
+executable(
+  'export-inputs',
+  'fixtures/export_inputs.cpp',
+  link_with: op_table,
+  dependencies: internal_dep,
+  override_options: cold_code,
+)

@@ -1,0 +1,37 @@
+# Sourced by the other scripts: Debian's names for what each needs, and how to install it.
+
+build_packages=(g++ meson ninja-build pkg-config libhwy-dev libfmt-dev nlohmann-json3-dev
+  librandom123-dev zlib1g-dev libyaml-cpp-dev libcli11-dev dataset-fashion-mnist)
+test_packages=("${build_packages[@]}" doctest-dev libdnnl-dev ccache)
+
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This system has no apt. If the next step fails, install its equivalents of: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    if [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) != installed ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]} > 0)) || return 0
+  echo "Installing: ${missing[*]}" >&2
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# configure FOLDER [MESON OPTIONS]. It starts afresh when the options change, since Meson remembers
+# which libraries it did not find.
+configure() {
+  local folder=$1 wipe=()
+  shift
+  if [[ -f $folder/build.ninja ]]; then
+    [[ $(cat "$folder/.options" 2>/dev/null) != "$*" ]] || return 0
+    wipe=(--wipe)
+  fi
+  meson setup "${wipe[@]}" "$folder" "$@" >&2
+  echo "$*" >"$folder/.options"
+}
