@@ -28,6 +28,7 @@ foreach name : ['libhwy', 'fmt', 'nlohmann_json']
   header_libraries += dependency(name, include_type: 'system').partial_dependency(includes: true)
 endforeach
 cpp.has_header('Random123/philox.h', required: true)
+has_protozero = cpp.has_header('protozero/pbf_writer.hpp', required: get_option('tensorboard'))
 
 openmp = dependency('openmp', required: get_option('openmp'))
 zlib = dependency('zlib', required: get_option('zlib'), static: get_option('static_examples'))
@@ -40,6 +41,7 @@ onednn = cpp.find_library(
 configure_file(
   output: 'build_config.h',
   configuration: {
+    'STRETTO_HAS_PROTOZERO': has_protozero.to_int(),
     'STRETTO_HAS_ZLIB': zlib.found().to_int(),
     'STRETTO_VERSION': '"@0@"'.format(meson.project_version()),
   },
@@ -48,15 +50,24 @@ configure_file(
 # Each layer adds its sources and its public headers, which users see as <stretto/LAYER/...>.
 sources = []
 public_includes = [include_directories('tools/include')]
-foreach layer : ['kernels', 'tensor', 'autograd', 'nn', 'optim', 'data', 'trainer']
+foreach layer : ['kernels', 'tensor', 'autograd', 'nn', 'optim', 'data', 'trainer', 'algorithms']
   subdir(layer)
 endforeach
 
 linked_libraries = [dependency('threads'), openmp, onednn, zlib]
 private_includes = include_directories('.')
+# Unoptimised SIMD code is too slow even to debug with.
+kernels = static_library(
+  'stretto-kernels',
+  kernel_sources,
+  include_directories: [public_includes, private_includes],
+  dependencies: [header_libraries, linked_libraries],
+  override_options: get_option('optimization') == '0' ? ['optimization=1'] : [],
+)
 library = static_library(
   'stretto',
   sources,
+  link_whole: kernels,
   include_directories: [public_includes, private_includes],
   dependencies: [header_libraries, linked_libraries],
 )
@@ -75,18 +86,20 @@ internal_dep = declare_dependency(
 # Code that no training step runs isn't worth the optimiser's time.
 cold_code = ['optimization=0']
 
-program_option = get_option('program').disable_auto_if(meson.is_subproject())
-yaml = dependency('yaml-cpp', required: program_option, include_type: 'system')
+program_option = get_option('program')
+yaml = dependency('yaml-cpp', required: program_option, include_type: 'system', static: get_option('static_examples'))
 cli11 = dependency('CLI11', required: program_option, include_type: 'system')
 has_program = yaml.found() and cli11.found()
 if has_program
   subdir('tools')
 endif
 examples = []
-if get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
+has_examples = get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
+if has_examples
   subdir('examples')
 endif
-tests_option = get_option('tests').require(has_program, error_message: 'the tests need the program')
+tests_option = get_option('tests').disable_auto_if(meson.is_subproject())
+tests_option = tests_option.require(has_program and has_examples, error_message: 'the tests run the program and the examples')
 if cpp.has_header('doctest/doctest.h', required: tests_option)
   subdir('tests')
 endif

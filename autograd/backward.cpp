@@ -3,6 +3,7 @@
 
 #include "autograd/node.h"
 #include "kernels/format.h"
+#include "stretto/autograd/ops.h"
 
 namespace stretto {
 namespace {
@@ -21,8 +22,9 @@ void accumulate(Tensor& sum, Tensor term) {
     return;
   }
   if (!can_overwrite(sum)) std::swap(sum, term);
-  if (can_overwrite(sum)) detail::map_into(sum, MapOp::add, sum.dtype(), {sum, term});
-  else sum = detail::map("backward", MapOp::add, sum.dtype(), {sum, term});
+  if (can_overwrite(sum))
+    detail::map_into("add gradients", sum, MapOp::add, sum.dtype(), {sum, term});
+  else sum = detail::map("add gradients", MapOp::add, sum.dtype(), {sum, term});
 }
 
 class BackwardPass {
@@ -46,6 +48,7 @@ class BackwardPass {
 
   void run(const Tensor& gradient, bool retain_graph) {
     const auto guard = no_grad();
+    const Override types_as_recorded(scope().precision, Precision::fp32);
     if (!gradient.defined() && root_->shape.numel() != 1) {
       fail<AutogradError>(
           "backward: the output has shape {}, not one element. Reduce it with sum() or mean(), or "
@@ -58,9 +61,9 @@ class BackwardPass {
     ++states_[root_.get()].waiting_for;
     send(*root_, gradient.defined() ? gradient.detach() : ones(root_->shape, root_->dtype),
          "backward");
-    for (auto node = order_.rbegin(); node != order_.rend(); ++node) {
-      run_node(**node);
-      if (!retain_graph) (*node)->release();
+    for (; !order_.empty(); order_.pop_back()) {
+      run_node(*order_.back());
+      if (!retain_graph) order_.back()->release();
     }
   }
 
@@ -76,6 +79,7 @@ class BackwardPass {
     bool needed = false;  // wanted, or on the way to a node that is
     int64_t waiting_for = 0;
     Tensor gradient;
+    std::vector<RowGradient> rows;
   };
 
   // Lists the ops to run, each after its inputs. A stack of our own lets tapes be of any depth.
@@ -105,13 +109,17 @@ class BackwardPass {
 
   void run_node(TapeNode& node) {
     std::vector<Needs::Input> needs(node.inputs.size());
+    std::vector<std::vector<RowGradient>> rows(needs.size());
     for (std::size_t i = 0; i < needs.size(); ++i) {
       const TapeNode* input = node.inputs[i].get();
       needs[i].needed = input != nullptr && states_[input].needed;
-      if (needs[i].needed && fills_leaves_) needs[i].accumulator = input->grad;
+      if (!needs[i].needed || !fills_leaves_ || !input->is_leaf) continue;
+      needs[i].accumulator = input->grad;
+      needs[i].rows = &rows[i];
     }
     Grads grads;
     {
+      const detail::OpSpan span(node.name, true);
       State& state = states_[&node];
       const Tensor dy = state.wanted ? state.gradient : std::exchange(state.gradient, {});
       const std::vector<Tensor> saved = node.saved_tensors();
@@ -122,12 +130,13 @@ class BackwardPass {
                           node.name, grads.size(), needs.size());
     for (std::size_t i = 0; i < needs.size(); ++i) {
       if (!needs[i].needed) continue;
-      if (!grads[i].defined())
+      for (const RowGradient& part : rows[i]) states_[node.inputs[i].get()].rows.push_back(part);
+      if (!grads[i].defined() && rows[i].empty())
         fail<AutogradError>(
             "{}: input {} needs a gradient, but none is defined for it. Detach that input, or "
             "return zeros.",
             node.name, i);
-      if (grads[i].is_same(needs[i].accumulator)) {
+      if (grads[i].defined() && grads[i].is_same(needs[i].accumulator)) {
         detail::note_write(grads[i]);
         grads[i] = {};
       }
@@ -148,18 +157,34 @@ class BackwardPass {
       accumulate(state.gradient, std::move(gradient));
     }
     if (--state.waiting_for == 0 && to.is_leaf && fills_leaves_)
-      finish_leaf(to, std::exchange(state.gradient, {}));
+      finish_leaf(to, std::exchange(state.gradient, {}), std::exchange(state.rows, {}));
   }
 
   // A leaf's gradient lies in memory as the leaf does, and shares that memory with nothing.
-  static void finish_leaf(TapeNode& leaf, Tensor gradient) {
+  static void finish_leaf(TapeNode& leaf, Tensor gradient, std::vector<RowGradient> rows) {
     if (gradient.defined() && leaf.grad.defined()) {
       leaf.grad.add_(gradient);
     } else if (gradient.defined()) {
       gradient = detail::conformed(gradient, leaf.order, leaf.dtype);
       leaf.grad = gradient.is_sole_owner() ? std::move(gradient) : gradient.clone();
     }
-    for (const auto& hook : leaf.hooks) hook(leaf.grad);
+    if (leaf.sparse_grad.defined()) rows.insert(rows.begin(), leaf.sparse_grad);
+    if (!rows.empty()) add_rows(leaf, rows);
+    for (const auto& hook : leaf.hooks)
+      hook(leaf.grad.defined() ? leaf.grad : leaf.sparse_grad.rows);
+  }
+
+  // A table that also has a dense gradient, as a tied one does, ends with a dense sum.
+  static void add_rows(TapeNode& leaf, const std::vector<RowGradient>& parts) {
+    std::vector<Tensor> indices;
+    std::vector<Tensor> rows;
+    for (const RowGradient& part : parts) {
+      indices.push_back(part.indices.to(DType::i64));
+      rows.push_back(part.rows.to(leaf.dtype));
+    }
+    const RowGradient merged = detail::merge_rows(cat(indices), cat(rows));
+    if (leaf.grad.defined()) leaf.grad.copy_(index_add(leaf.grad, 0, merged.indices, merged.rows));
+    leaf.sparse_grad = leaf.grad.defined() ? RowGradient() : merged;
   }
 
   std::shared_ptr<TapeNode> root_;

@@ -47,13 +47,29 @@ class Region final : public detail::SaveHook, public std::enable_shared_from_thi
  public:
   Region(TensorFunction function, const std::vector<Tensor>& inputs)
       : function_(std::move(function)), random_(scope().random) {
-    for (const Tensor& input : inputs)
-      inputs_.emplace_back(detail::save_value("checkpoint", input), is_tracked(input));
+    for (const Tensor& input : inputs) {
+      // Never as a way to rebuild it: the op that made it may be freed before the function's are.
+      const bool is_plain = input.defined() && scope().save_hook == nullptr;
+      inputs_.emplace_back(is_plain ? SavedValue(input) : detail::save_value("checkpoint", input),
+                           is_tracked(input));
+    }
   }
 
   Tensor run(const std::vector<Tensor>& inputs, SaveHook& hook) const {
     const Override hooked(scope().save_hook, &hook);
     return function_(inputs);
+  }
+
+  // The second run reads what the function captured, such as a bias, even if no op saved it.
+  void note_input(const Tensor& input) override {
+    if (input.is_leaf()) read_.emplace_back(input.impl().storage, 0);
+    if (input.is_leaf() && input.requires_grad()) parameters_.push_back(input.impl().storage);
+  }
+
+  void note_versions() {
+    for (auto& [storage, version] : read_) {
+      if (const auto alive = storage.lock()) version = alive->version;
+    }
   }
 
   SavedValue save(const char* op, const Tensor& tensor) override {
@@ -71,6 +87,10 @@ class Region final : public detail::SaveHook, public std::enable_shared_from_thi
 
  private:
   void run_again() const {
+    for (const auto& [storage, version] : read_) {
+      if (const auto alive = storage.lock(); alive && alive->version != version)
+        detail::refuse_changed_value("checkpoint");
+    }
     std::vector<Tensor> inputs;
     for (const auto& [value, tracked] : inputs_) {
       const Tensor input = value.get("checkpoint");
@@ -78,6 +98,7 @@ class Region final : public detail::SaveHook, public std::enable_shared_from_thi
     }
     const Override recording(scope().grad_enabled, true);
     const Override same_draws(scope().random, random_);
+    const Override same_types(scope().precision, precision_);
     const detail::DeferredUpdates dropped;
     Refill refill(slots_);
     run(inputs, refill);
@@ -86,7 +107,10 @@ class Region final : public detail::SaveHook, public std::enable_shared_from_thi
 
   TensorFunction function_;
   RandomState random_;
+  Precision precision_ = scope().precision;
   std::vector<std::pair<SavedValue, bool>> inputs_;
+  std::vector<std::pair<std::weak_ptr<detail::Storage>, std::uint64_t>> read_;
+  std::vector<std::shared_ptr<detail::Storage>> parameters_;  // kept, so that set_data shows too
   std::vector<std::weak_ptr<Slot>> slots_;
 };
 
@@ -95,7 +119,9 @@ class Region final : public detail::SaveHook, public std::enable_shared_from_thi
 Tensor checkpoint(TensorFunction function, const std::vector<Tensor>& inputs) {
   if (!scope().grad_enabled) return function(inputs);
   const auto region = std::make_shared<Region>(std::move(function), inputs);
-  return region->run(inputs, *region);
+  Tensor output = region->run(inputs, *region);
+  region->note_versions();
+  return output;
 }
 
 Tensor checkpoint(std::function<Tensor(const Tensor&)> function, const Tensor& input) {

@@ -10,6 +10,7 @@ sources += files(
   'ops/conv.cpp',
   'ops/copies.cpp',
   'ops/dropout.cpp',
+  'ops/embedding.cpp',
   'ops/indexing.cpp',
   'ops/layer_norm.cpp',
   'ops/matmul.cpp',

@@ -27,6 +27,8 @@ class SaveHook {
  public:
   virtual ~SaveHook() = default;
   virtual SavedValue save(const char* op, const Tensor& tensor) = 0;
+  // Hears of every input of a recorded op, saved or not.
+  virtual void note_input(const Tensor& /*input*/) {}
 };
 
 // Keeps a tensor in the cheapest way there is.
@@ -50,6 +52,7 @@ struct TapeNode {
   bool is_leaf = false;
   bool requires_grad = true;
   Tensor grad;
+  RowGradient sparse_grad;  // never beside `grad`
   std::vector<std::function<void(const Tensor&)>> hooks;
 
   explicit TapeNode(const Tensor& tensor) { describe(tensor); }
@@ -62,6 +65,9 @@ struct TapeNode {
   // Frees all that only the backward pass needed.
   void release();
 };
+
+// Sorts the indices, and adds up the rows of each.
+RowGradient merge_rows(const Tensor& indices, const Tensor& rows);
 
 // Sums over the dimensions along which `shape` was broadcast.
 Tensor sum_to_shape(const Tensor& gradient, const Shape& shape);

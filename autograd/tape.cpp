@@ -111,6 +111,9 @@ Tensor record(const char* name, const Tensor& output, const std::vector<Tensor>&
   node->name = name;
   for (const Tensor& input : inputs)
     node->inputs.push_back(is_tracked(input) ? input.impl().node : nullptr);
+  for (const Tensor& input : inputs) {
+    if (scope().save_hook != nullptr && input.defined()) scope().save_hook->note_input(input);
+  }
   for (const Tensor& tensor : saved) node->saved.push_back(detail::save_value(name, tensor));
   node->backward = std::move(backward);
   node->rebuild = std::move(rebuild);
@@ -136,7 +139,20 @@ Tensor Tensor::requires_grad_(bool enabled) const {
 }
 
 Tensor Tensor::grad() const {
-  return impl().node ? detail::leaf_node("Tensor::grad", *this).grad : Tensor();
+  if (sparse_grad().defined())
+    fail<AutogradError>(
+        "Tensor::grad: this gradient is sparse. Use sparse_grad() or grad_values().");
+  return grad_values();
+}
+
+RowGradient Tensor::sparse_grad() const {
+  return impl().node ? impl().node->sparse_grad : RowGradient();
+}
+
+Tensor Tensor::grad_values() const {
+  if (!impl().node) return {};
+  const detail::TapeNode& leaf = detail::leaf_node("Tensor::grad", *this);
+  return leaf.sparse_grad.defined() ? leaf.sparse_grad.rows : leaf.grad;
 }
 
 void Tensor::set_grad(const Tensor& gradient) const {
@@ -144,6 +160,7 @@ void Tensor::set_grad(const Tensor& gradient) const {
   if (gradient.defined() && gradient.shape() != shape())
     fail<ShapeError>("set_grad: the gradient's shape {} must equal the tensor's, {}.",
                      gradient.shape(), shape());
+  leaf.sparse_grad = {};
   leaf.grad =
       gradient.defined() ? detail::conformed(gradient.detach(), leaf.order, leaf.dtype) : Tensor();
 }
@@ -160,11 +177,13 @@ void Tensor::set_data(const Tensor& values) const {
     fail<DTypeError>("set_data: a tensor that requires a gradient must stay floating; got {}.",
                      values.dtype());
   const Tensor source = detail::dense(values);
+  if (impl().storage != source.impl().storage) detail::note_write(*this);  // for tapes that read it
   impl().storage = source.impl().storage;
   impl().layout = source.impl().layout;
   impl().dtype = values.dtype();
   leaf.describe(*this);
   leaf.grad = {};
+  leaf.sparse_grad = {};
 }
 
 Parameter::Parameter(const Tensor& values)

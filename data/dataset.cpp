@@ -1,16 +1,29 @@
 #include "stretto/data/dataset.h"
 
+#include <mutex>
+
 #include "kernels/format.h"
 #include "stretto/autograd/ops.h"
 #include "tensor/raw.h"
 
 namespace stretto::data {
 
+struct Dataset::Source {
+  Reader reader;
+  std::mutex mutex;  // two loaders may read subsets of one data set at once
+
+  explicit Source(Reader function) : reader(std::move(function)) {}
+  Batch read(const std::vector<int64_t>& positions) {
+    const std::lock_guard lock(mutex);
+    return reader(positions);
+  }
+};
+
 Dataset::Dataset(int64_t size, Reader reader, std::vector<std::string> class_names)
     : size_(size),
-      reader_(std::make_shared<const Reader>(std::move(reader))),
+      source_(std::make_shared<Source>(std::move(reader))),
       class_names_(std::move(class_names)) {
-  if (size < 0 || !*reader_)
+  if (size < 0 || !source_->reader)
     fail<ValueError>("a data set needs a reader and a size that isn't negative; got size {}.",
                      size);
 }
@@ -24,7 +37,7 @@ Batch Dataset::get(const std::vector<int64_t>& indices, std::uint64_t key) const
     positions.push_back(first_ + index);
     if (!transforms_.empty()) draws.emplace_back(mix_key(key, positions.back()));
   }
-  Batch batch = reader_ ? (*reader_)(positions) : Batch();
+  Batch batch = source_ ? source_->read(positions) : Batch();
   if (batch.size() != std::ssize(indices))
     fail<ShapeError>("the data set's reader was asked for {} samples and returned {}.",
                      indices.size(), batch.size());

@@ -35,7 +35,10 @@ class Epoch::Queue {
     if (!worker_.joinable()) return load(next_++);
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return !ready_.empty() || error_; });
-    if (ready_.empty()) std::rethrow_exception(error_);
+    if (ready_.empty()) {
+      lock.unlock();
+      return after_error();
+    }
     Batch batch = std::move(ready_.front());
     ready_.pop_front();
     ++next_;
@@ -44,6 +47,17 @@ class Epoch::Queue {
   }
 
  private:
+  // Memory may have been short only because a step was under way. Between steps there is more, so
+  // the rest of the epoch is loaded here.
+  Batch after_error() {
+    try {
+      std::rethrow_exception(error_);
+    } catch (const OutOfMemoryError&) {
+      worker_.join();
+      return load(next_++);
+    }
+  }
+
   // Loading has the same settings on either thread, so prefetching never changes a result.
   Batch load(int64_t number) const {
     const Override settings(scope(), {.grad_enabled = false,

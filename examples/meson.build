@@ -4,6 +4,9 @@ if get_option('static_examples')
   example_link_args = ['-static']
 endif
 
-foreach name : ['minimal']
+foreach name : ['callback', 'minimal', 'trainer']
   examples += executable(name, name + '.cpp', dependencies: stretto_dep, link_args: example_link_args)
 endforeach
+if has_program
+  predict_example = executable('predict', 'predict.cpp', dependencies: stretto_recipes_dep, link_args: example_link_args)
+endif

@@ -5,7 +5,7 @@
 
 using namespace stretto;
 
-Tensor is_inside(const Tensor& points) { return (norm(points, 1) < 1.2).to(DType::i64); }
+Tensor is_inside(const Tensor& points) { return (norm(points, 2, 1) < 1.2).to(DType::i64); }
 
 int main() {
   manual_seed(42);

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <string>
+#include <typeinfo>
 #include <vector>
 
 #include "stretto/kernels/error.h"
@@ -41,5 +42,9 @@ template <class ErrorType, class... Args>
 }
 
 std::string join(const std::vector<std::string>& parts, const char* separator = ", ");
+// A class's name without its namespaces.
+std::string class_name(const std::type_info& type);
+// As a JSON string.
+std::string json_quoted(const std::string& text);
 
 }  // namespace stretto

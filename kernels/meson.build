@@ -1,5 +1,5 @@
 public_includes += include_directories('include')
-sources += files(
+kernel_sources = files(
   'backend.cpp',
   'cpu/average_pool.cpp',
   'cpu/batch_norm.cpp',
@@ -23,4 +23,4 @@ sources += files(
   'parallel.cpp',
   'shape.cpp',
 )
-sources += files(onednn.found() ? 'onednn/onednn.cpp' : 'onednn/absent.cpp')
+kernel_sources += files(onednn.found() ? 'onednn/onednn.cpp' : 'onednn/absent.cpp')

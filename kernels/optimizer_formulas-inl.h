@@ -7,29 +7,62 @@ struct WeightState {
   V gradient;
   V first_moment;
   V second_moment;
+  V extra;
 };
 
 template <class V>
-auto update_rule(const SgdStep& s, int64_t step) {
-  const double intake = step == 1 ? 1 : 1 - s.dampening;  // the first buffer is the gradient
+V moving_average(V average, double beta, V value) {
+  return fma(V(beta), average, V(1 - beta) * value);
+}
+
+template <class V>
+auto update_rule(const SgdStep& s, const StepSize& size) {
+  const double intake = size.step == 1 ? 1 : 1 - s.dampening;  // the first buffer is the gradient
   return [=](WeightState<V>& w) {
-    V direction = fma(V(s.decay), w.weight, w.gradient);
+    V direction = fma(V(size.decay), w.weight, w.gradient);
     if (s.momentum != 0) {
       w.first_moment = fma(V(s.momentum), w.first_moment, V(intake) * direction);
       direction = s.nesterov ? fma(V(s.momentum), w.first_moment, direction) : w.first_moment;
     }
-    w.weight = fma(V(-s.lr), direction, V(s.shrink) * w.weight);
+    w.weight = fma(V(-size.lr), direction, V(size.shrink) * w.weight);
   };
 }
 
 template <class V>
-auto update_rule(const AdamStep& s, int64_t step) {
-  const double step_size = s.lr / (1 - std::pow(s.beta1, step));
-  const double unbias = 1 / std::sqrt(1 - std::pow(s.beta2, step));
+auto update_rule(const AdamStep& s, const StepSize& size) {
+  const double step_size = size.lr / (1 - std::pow(s.beta1, size.step));
+  const double unbias = 1 / std::sqrt(1 - std::pow(s.beta2, size.step));
   return [=](WeightState<V>& w) {
-    w.first_moment = fma(V(1 - s.beta1), w.gradient - w.first_moment, w.first_moment);
-    w.second_moment = fma(V(1 - s.beta2) * w.gradient, w.gradient, V(s.beta2) * w.second_moment);
-    const V direction = w.first_moment / fma(sqrt(w.second_moment), V(unbias), V(s.eps));
-    w.weight = fma(V(-step_size), direction, V(s.shrink) * w.weight);
+    const V gradient = fma(V(size.decay), w.weight, w.gradient);
+    w.first_moment = moving_average(w.first_moment, s.beta1, gradient);
+    w.second_moment = moving_average(w.second_moment, s.beta2, gradient * gradient);
+    w.extra =
+        s.amsgrad ? select(w.second_moment < w.extra, w.extra, w.second_moment) : w.second_moment;
+    const V direction = w.first_moment / fma(sqrt(w.extra), V(unbias), V(s.eps));
+    w.weight = fma(V(-step_size), direction, V(size.shrink) * w.weight);
   };
+}
+
+template <class V>
+auto update_rule(const LambDirection& s, const StepSize& size) {
+  const double unbias1 = s.bias_correction ? 1 / (1 - std::pow(s.beta1, size.step)) : 1;
+  const double unbias2 = s.bias_correction ? 1 / (1 - std::pow(s.beta2, size.step)) : 1;
+  const double intake = s.grad_averaging ? 1 - s.beta1 : 1;
+  const double early_decay = s.decay_in_update ? 0 : size.decay;
+  return [=](WeightState<V>& w) {
+    const V gradient = fma(V(early_decay), w.weight, V(s.gradient_scale) * w.gradient);
+    w.first_moment = fma(V(s.beta1), w.first_moment, V(intake) * gradient);
+    w.second_moment = moving_average(w.second_moment, s.beta2, gradient * gradient);
+    const V adam = V(unbias1) * w.first_moment / (sqrt(V(unbias2) * w.second_moment) + V(s.eps));
+    w.extra = fma(V(size.decay - early_decay), w.weight, adam);
+  };
+}
+
+// The moments are a row's own where the step says so, and have then been moved already.
+template <class V>
+void update_row_element(const RowAdamStep& s, WeightState<V>& w) {
+  if (!s.first_per_row) w.first_moment = moving_average(w.first_moment, s.beta1, w.gradient);
+  if (!s.second_per_row)
+    w.second_moment = moving_average(w.second_moment, s.beta2, w.gradient * w.gradient);
+  w.weight = fma(V(-s.step_size), w.first_moment / (sqrt(w.second_moment) + V(s.eps)), w.weight);
 }

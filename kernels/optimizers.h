@@ -7,36 +7,74 @@
 
 namespace stretto::kernels {
 
+// What differs from one parameter to the next. Weight decay comes in two forms: `decay` * w joins
+// the gradient, and w is multiplied by `shrink`.
+struct StepSize {
+  int64_t step;  // this parameter's own count, from 1
+  double lr;
+  double decay = 0;
+  double shrink = 1;
+};
+
 // One parameter as flat arrays in the same order, all f32 or all f64.
 struct ParameterRange {
   int64_t count;
+  StepSize size;
   Target weights;
   Source gradients;
-  Target first_moment;   // or the momentum buffer; null for SGD without momentum
-  Target second_moment;  // null for SGD
-  int64_t step;          // this parameter's own count, from 1
+  Target first_moment;  // each of these three is null where the rule has no use for it
+  Target second_moment;
+  Target extra;
 };
 
-// Weight decay comes in two forms: `decay` * w joins the gradient, and w is multiplied by `shrink`.
 struct SgdStep {
-  double lr;
   double momentum;
   double dampening;
   bool nesterov;
-  double decay;
-  double shrink;
 };
 
 struct AdamStep {
-  double lr;
   double beta1;
   double beta2;
   double eps;
-  double shrink;
+  bool amsgrad;  // `extra` then holds the largest second moment so far
 };
 
-void sgd_step(const Context& context, const SgdStep& step, std::span<const ParameterRange> ranges);
-void adam_step(const Context& context, const AdamStep& step,
-               std::span<const ParameterRange> ranges);
+// LAMB's first pass: it moves the moments, and leaves in `extra` the update before its scaling.
+struct LambDirection {
+  double beta1;
+  double beta2;
+  double eps;
+  double gradient_scale;
+  bool bias_correction;
+  bool grad_averaging;
+  bool decay_in_update;  // or else in the gradient
+};
+
+void optimizer_step(const Context& context, const SgdStep& step,
+                    std::span<const ParameterRange> ranges);
+void optimizer_step(const Context& context, const AdamStep& step,
+                    std::span<const ParameterRange> ranges);
+void optimizer_step(const Context& context, const LambDirection& step,
+                    std::span<const ParameterRange> ranges);
+
+// Adam on some rows of a table. A moment is one value for each element, or one for each row.
+struct RowAdamStep {
+  int64_t rows;
+  int64_t width;
+  const int64_t* indices;  // distinct, and in range
+  Source gradients;        // [rows][width]
+  Target weights;
+  Target first_moment;
+  Target second_moment;
+  bool first_per_row;
+  bool second_per_row;
+  double step_size;  // the rate, with both bias corrections
+  double beta1;
+  double beta2;
+  double eps;
+};
+
+void row_adam_step(const Context& context, const RowAdamStep& step);
 
 }  // namespace stretto::kernels

@@ -52,7 +52,7 @@ Tensor run_steps(const Steps& steps, Tensor x) {
 
 Tensor run_residual(const Residual& block, const Tensor& x, Activation activation) {
   Steps steps = steps_of(block.body.layer());
-  const auto* last_norm = steps.empty() ? nullptr : dynamic_cast<BatchNorm*>(steps.back());
+  auto* last_norm = steps.empty() ? nullptr : dynamic_cast<BatchNorm*>(steps.back());
   if (last_norm != nullptr) steps.pop_back();
   const Tensor branch = run_steps(steps, x);
   const Tensor shortcut = block.skip.defined() ? block.skip(x) : x;
@@ -62,8 +62,11 @@ Tensor run_residual(const Residual& block, const Tensor& x, Activation activatio
         "the shape alike.",
         branch.shape(), shortcut.shape());
   }
-  if (last_norm != nullptr) return last_norm->fused_forward(branch, shortcut, activation);
-  return activate(branch + shortcut, activation);
+  if (last_norm == nullptr) return activate(branch + shortcut, activation);
+  // Under mixed precision the shortcut can be wider than the branch, and the sum must be too.
+  if (branch.dtype() != shortcut.dtype())
+    return activate((*last_norm)(branch) + shortcut, activation);
+  return last_norm->fused_forward(branch, shortcut, activation);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "stretto/nn/init.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -10,11 +11,17 @@
 namespace stretto::nn::init {
 namespace {
 
-// Draws are made in f32, so that a model has the same weights in every type.
-Tensor fill_with(const Tensor& x, const Tensor& draws, double scale, double shift) {
+// Draws are made in f32, so that a model has the same weights in every type, and a few rows at a
+// time, so that a huge table needs no second one beside it.
+Tensor fill_with(const Tensor& x, Tensor (*draw)(const Shape&, const TensorOptions&), double scale,
+                 double shift) {
+  constexpr int64_t kValuesAtOnce = 1 << 20;
   if (!is_floating(x.dtype()))
     fail<DTypeError>("initialisers need a floating tensor; got {}.", x.dtype());
-  x.detach().copy_(draws.mul_(scale).add_(shift));
+  const Tensor rows = x.dim() == 0 ? x.detach().unsqueeze(0) : x.detach();
+  const int64_t row_size = std::max<int64_t>(rows.shape().slice(1, rows.dim()).numel(), 1);
+  for (const Tensor& part : split(rows, std::max<int64_t>(kValuesAtOnce / row_size, 1)))
+    part.copy_(draw(part.shape(), x.device()).mul_(scale).add_(shift));
   return x;
 }
 
@@ -47,12 +54,12 @@ Tensor constant_(const Tensor& x, double value) {
 Tensor uniform_(const Tensor& x, double low, double high) {
   if (!(low <= high))
     fail<ValueError>("uniform_: low must not exceed high; got {} and {}.", low, high);
-  return fill_with(x, rand(x.shape(), x.device()), high - low, low);
+  return fill_with(x, rand, high - low, low);
 }
 
 Tensor normal_(const Tensor& x, double mean, double stddev) {
   if (!(stddev >= 0)) fail<ValueError>("normal_: stddev must not be negative; got {}.", stddev);
-  return fill_with(x, randn(x.shape(), x.device()), stddev, mean);
+  return fill_with(x, randn, stddev, mean);
 }
 
 Tensor kaiming_uniform_(const Tensor& weight, const KaimingOptions& options) {

@@ -9,7 +9,7 @@
 namespace stretto::nn {
 namespace {
 
-const Shape& positive_sizes(const char* layer, const Shape& sizes) {
+Shape positive_sizes(const char* layer, const Shape& sizes) {
   for (const int64_t size : sizes) {
     if (size < 1) fail<ValueError>("{}: sizes must be positive; got {}.", layer, sizes);
   }
@@ -92,6 +92,25 @@ Conv2d::Conv2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
 
 std::string Conv2d::describe() const {
   return describe_conv("Conv2d", *this, Size2d{weight.size(2), weight.size(3)}, options);
+}
+
+Embedding::Embedding(int64_t num_embeddings, int64_t embedding_dim,
+                     const EmbeddingLayerOptions& settings)
+    : options(settings) {
+  weight = Parameter(empty(positive_sizes("Embedding", {num_embeddings, embedding_dim})));
+  if (const int64_t row = options.padding_idx.value_or(0); row < 0 || row >= num_embeddings)
+    fail<IndexError>("Embedding: padding_idx {} is not one of the {} rows.", row, num_embeddings);
+  reset_parameters();
+}
+
+void Embedding::reset_parameters() {
+  init::normal_(weight, 0, options.stddev);
+  if (options.padding_idx) init::zeros_(weight.detach()[*options.padding_idx]);
+}
+
+std::string Embedding::describe() const {
+  return formatted("Embedding({}, {}{})", weight.size(0), weight.size(1),
+                   options.sparse ? ", sparse=true" : "");
 }
 
 BatchNorm::BatchNorm(int64_t num_features, const BatchNormOptions& settings)

@@ -6,6 +6,7 @@ sources += files(
   'losses.cpp',
   'models/mlp.cpp',
   'models/resnet.cpp',
+  'models/tabular.cpp',
   'module.cpp',
   'state_dict.cpp',
 )

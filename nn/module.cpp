@@ -1,7 +1,5 @@
 #include "stretto/nn/module.h"
 
-#include <cxxabi.h>
-
 #include <algorithm>
 #include <ostream>
 #include <set>
@@ -58,13 +56,7 @@ void Members::buffer(std::string name, Tensor& value) {
   if (value.defined()) buffers.emplace_back(std::move(name), &value);
 }
 
-std::string Layer::describe() const {
-  const char* mangled = typeid(*this).name();
-  const std::unique_ptr<char, void (*)(void*)> plain(
-      abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), std::free);
-  const std::string name = plain ? plain.get() : mangled;
-  return name.substr(name.rfind(':', name.find('<')) + 1);
-}
+std::string Layer::describe() const { return class_name(typeid(*this)); }
 
 Tensor Layer::operator()(const Tensor& x) {
   const Override site(scope().random.site, site_);

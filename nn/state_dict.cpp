@@ -33,7 +33,7 @@ NamedTensors Module::state_dict() const {
   return state;
 }
 
-UnmatchedKeys Module::load_state_dict(const NamedTensors& state, bool strict) const {
+UnmatchedKeys Module::check_state_dict(const NamedTensors& state, bool strict) const {
   const NamedTensors own = state_dict();
   UnmatchedKeys unmatched;
   std::vector<std::string> misfits;
@@ -63,8 +63,13 @@ UnmatchedKeys Module::load_state_dict(const NamedTensors& state, bool strict) co
     fail<ShapeError>("these weights don't fit the model. Build the model that saved them.{}",
                      differences);
 
+  return unmatched;
+}
+
+UnmatchedKeys Module::load_state_dict(const NamedTensors& state, bool strict) const {
+  UnmatchedKeys unmatched = check_state_dict(state, strict);
   const auto guard = no_grad();
-  for (const auto& [name, value] : own) {
+  for (const auto& [name, value] : state_dict()) {
     if (const auto given = state.find(name); given != state.end()) value.copy_(given->second);
   }
   return unmatched;

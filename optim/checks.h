@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cmath>
 
 #include "kernels/format.h"
@@ -16,6 +17,10 @@ inline double below_one(const char* name, double value) {
   if (!(value >= 0 && value < 1))
     fail<ValueError>("{} must be at least 0 and below 1; got {}.", name, value);
   return value;
+}
+
+inline std::array<double, 2> checked_betas(std::array<double, 2> betas) {
+  return {below_one("each of betas", betas[0]), below_one("each of betas", betas[1])};
 }
 
 }  // namespace stretto::optim::detail

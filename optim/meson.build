@@ -1,7 +1,13 @@
 public_includes += include_directories('include')
 sources += files(
-  'fused.cpp',
+  'adam.cpp',
+  'lamb.cpp',
+  'lookahead.cpp',
+  'muon.cpp',
   'optimizer.cpp',
+  'sam.cpp',
   'schedulers.cpp',
+  'sgd.cpp',
+  'sparse_adam.cpp',
   'time.cpp',
 )

@@ -1,80 +1,187 @@
 #include "stretto/optim/optimizer.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
+#include <set>
 
 #include "optim/checks.h"
-#include "stretto/tensor/scope.h"
-#include "tensor/raw.h"
+#include "optim/fused.h"
+#include "stretto/autograd/ops.h"
 
 namespace stretto::optim {
+namespace {
 
-struct Optimizer::Shared {
-  std::vector<ParameterGroup> groups;
-  Rule rule;
-};
+bool is_active(const ParameterState& state) {
+  return state.parameter.requires_grad() && state.parameter.grad_values().defined();
+}
+
+void check_gradient(const Rule& rule, const Parameter& parameter) {
+  if (size_of(parameter.dtype()) < 4) {
+    fail<DTypeError>(
+        "parameter '{}' is {}, too coarse to take small steps. Keep weights in f32, and use mixed "
+        "precision.",
+        parameter.path(), parameter.dtype());
+  }
+  if (parameter.sparse_grad().defined() == rule.sparse) return;
+  fail<ValueError>(
+      "{} takes {} gradients, but parameter '{}' has a {} one. Give that parameter to a {} "
+      "optimizer, and combine the two.",
+      rule.name, rule.sparse ? "sparse" : "dense", parameter.path(),
+      rule.sparse ? "dense" : "sparse", rule.sparse ? "dense" : "sparse");
+}
+
+ParameterGroup empty_group_like(const ParameterGroup& model, const GroupOptions& options) {
+  const double lr = detail::not_negative("lr", options.lr.value_or(model.initial_lr));
+  return {{},
+          model.rule,
+          lr,
+          lr,
+          detail::not_negative("weight_decay", options.weight_decay.value_or(model.weight_decay))};
+}
+
+void check_each_appears_once(const std::vector<ParameterGroup>& groups) {
+  std::set<const void*> seen;
+  for (const ParameterGroup& group : groups) {
+    for (const ParameterState& state : group.states) {
+      if (!seen.insert(&state.parameter.impl()).second)
+        fail<ValueError>(
+            "parameter '{}' was given to the optimizer twice, and would take two steps.",
+            state.parameter.path());
+    }
+  }
+}
+
+// Returns how many groups it made.
+std::size_t split_groups(std::vector<ParameterGroup>& groups, const Selector& selector,
+                         const GroupOptions& options) {
+  std::vector<ParameterGroup> added;
+  for (ParameterGroup& group : groups) {
+    ParameterGroup chosen = empty_group_like(group, options);
+    const auto rest = std::stable_partition(
+        group.states.begin(), group.states.end(),
+        [&](const ParameterState& state) { return !selector(state.parameter); });
+    chosen.states.assign(rest, group.states.end());
+    group.states.erase(rest, group.states.end());
+    if (!chosen.states.empty()) added.push_back(std::move(chosen));
+  }
+  std::erase_if(groups, [](const ParameterGroup& group) { return group.states.empty(); });
+  groups.insert(groups.end(), added.begin(), added.end());
+  return added.size();
+}
+
+}  // namespace
 
 const Tensor& ParameterState::buffer(const std::string& name) {
   Tensor& values = buffers[name];
   if (!values.defined() || values.shape() != parameter.shape()) values = zeros_like(parameter);
-  if (values.dtype() != parameter.dtype() || values.strides() != parameter.strides()) {
-    values = empty_like(parameter).copy_(values);  // the parameter has been given other memory
+  if (values.dtype() != parameter.dtype() ||
+      !stretto::detail::same_strides(values.shape(), values.strides(), parameter.strides())) {
+    values =
+        empty_like(parameter).copy_(values);  // it came from a file, or the parameter has moved
   }
   return values;
 }
+
+const Tensor& ParameterState::row_buffer(const std::string& name) {
+  Tensor& values = buffers[name];
+  const Shape rows{parameter.size(0)};
+  return values = values.defined() && values.shape() == rows ? values.to(parameter.dtype())
+                                                             : zeros(rows, options_of(parameter));
+}
+
+Selector named(std::string pattern) {
+  return [pattern = std::move(pattern)](const Parameter& parameter) {
+    return fnmatch(pattern.c_str(), parameter.path().c_str(), 0) == 0;
+  };
+}
+
+bool biases_and_norms(const Parameter& parameter) { return parameter.dim() < 2; }
 
 Optimizer::Optimizer(const std::vector<Parameter>& parameters, double lr, double weight_decay,
                      Rule rule)
     : shared_(std::make_shared<Shared>()) {
   if (parameters.empty())
-    fail<ValueError>("the optimizer was given no parameters. List a layer's own in its members().");
-  shared_->rule = std::move(rule);
-  add_group(parameters, {lr, weight_decay});
+    fail<ValueError>("{} was given no parameters. List a layer's own in its members().", rule.name);
+  ParameterGroup& first = groups().emplace_back(empty_group_like(
+      {.rule = std::make_shared<const Rule>(std::move(rule))}, {lr, weight_decay}));
+  for (const Parameter& parameter : parameters) first.states.push_back({parameter});
+  check_each_appears_once(groups());
 }
 
-std::vector<ParameterGroup>& Optimizer::groups() const {
+Optimizer::Optimizer(const Optimizer& inner, Wrapper wrapper)
+    : shared_(inner.shared_),
+      wrapped_step_([inner, wrapper = std::move(wrapper)](const Recompute& recompute) {
+        wrapper(inner, recompute);
+      }) {
+  shared();
+}
+
+Optimizer::Shared& Optimizer::shared() const {
   if (!shared_)
     fail<ValueError>("this optimizer is undefined: assign one such as optim::SGD to it first.");
-  return shared_->groups;
+  return *shared_;
+}
+
+Optimizer Optimizer::group(const Selector& selector, const GroupOptions& options) const {
+  if (split_groups(groups(), selector, options) == 0) {
+    fail<ValueError>(
+        "the group chooses none of the optimizer's parameters, whose paths look like '{}'.",
+        groups().front().states.back().parameter.path());
+  }
+  return *this;
+}
+
+Optimizer Optimizer::no_decay() const {
+  split_groups(groups(), biases_and_norms, {.weight_decay = 0});
+  return *this;
 }
 
 void Optimizer::add_group(const std::vector<Parameter>& parameters,
                           const GroupOptions& options) const {
-  ParameterGroup added;
-  added.initial_lr = added.lr =
-      detail::not_negative("lr", options.lr ? *options.lr : groups().front().initial_lr);
-  added.weight_decay = detail::not_negative(
-      "weight_decay", options.weight_decay ? *options.weight_decay : groups().front().weight_decay);
-  std::map<const void*, std::size_t> places;
-  for (const Parameter& parameter : parameters) {
-    if (places.emplace(&parameter.impl(), added.states.size()).second)
-      added.states.push_back({parameter});
-  }
-  for (ParameterGroup& group : groups()) {
-    std::erase_if(group.states, [&](const ParameterState& state) {
-      const auto place = places.find(&state.parameter.impl());
-      if (place != places.end()) added.states[place->second] = state;
-      return place != places.end();
-    });
-  }
-  groups().push_back(std::move(added));
+  if (parameters.empty()) return;
+  std::vector<ParameterGroup> extended = groups();
+  extended.push_back(empty_group_like(groups().front(), options));
+  for (const Parameter& parameter : parameters) extended.back().states.push_back({parameter});
+  check_each_appears_once(extended);
+  groups() = std::move(extended);
 }
 
-void Optimizer::step() const {
-  const auto guard = no_grad();
+std::vector<ParameterState*> Optimizer::active_states() const {
+  std::vector<ParameterState*> active;
   for (ParameterGroup& group : groups()) {
-    std::vector<ParameterState*> active;
     for (ParameterState& state : group.states) {
-      if (state.parameter.requires_grad() && state.parameter.grad().defined())
-        active.push_back(&state);
+      if (is_active(state)) active.push_back(&state);
     }
-    for (ParameterState* state : active) ++state->step;
+  }
+  return active;
+}
+
+void Optimizer::step(const Recompute& recompute) const {
+  if (wrapped_step_) return wrapped_step_(recompute);
+  std::vector<std::pair<const Rule*, std::vector<Update>>> work;
+  for (ParameterGroup& group : groups()) {
+    auto entry = std::find_if(work.begin(), work.end(),
+                              [&](const auto& known) { return known.first == group.rule.get(); });
+    if (entry == work.end()) entry = work.emplace(entry, group.rule.get(), std::vector<Update>());
+    for (ParameterState& state : group.states) {
+      if (!is_active(state)) continue;
+      check_gradient(*group.rule, state.parameter);
+      entry->second.push_back({state, group.lr, group.initial_lr, group.weight_decay});
+    }
+  }
+  const auto guard = no_grad();
+  const stretto::detail::OpSpan span("optimizer step");
+  for (const auto& [rule, updates] : work) {
+    for (const Update& update : updates) ++update.state.step;
     try {
-      shared_->rule(group, active);
+      if (!updates.empty()) rule->apply(updates);
     } catch (...) {
-      for (ParameterState* state : active) --state->step;
+      for (const Update& update : updates) --update.state.step;
       throw;
     }
   }
+  ++step_count();
 }
 
 void Optimizer::zero_grad() const {
@@ -86,6 +193,32 @@ void Optimizer::zero_grad() const {
 void Optimizer::set_lr_factor(double factor) const {
   detail::not_negative("the schedule's factor", factor);
   for (ParameterGroup& group : groups()) group.lr = group.initial_lr * factor;
+}
+
+Optimizer combine(const std::vector<Optimizer>& optimizers) {
+  if (optimizers.empty()) fail<ValueError>("combine: needs at least one optimizer.");
+  if (optimizers.size() == 1) return optimizers.front();
+  Optimizer result;
+  result.shared_ = std::make_shared<Optimizer::Shared>();
+  for (const Optimizer& part : optimizers) {
+    if (part.wrapped_step_)
+      fail<ValueError>(
+          "combine: SAM and Lookahead go around the combined optimizer, not around its parts.");
+    result.groups().insert(result.groups().end(), part.groups().begin(), part.groups().end());
+  }
+  check_each_appears_once(result.groups());
+  return result;
+}
+
+Tensor detail::joint_gradient_norm(const std::vector<ParameterState*>& states) {
+  Tensor squares = zeros({}, DType::f64);
+  for (const ParameterState* state : states)
+    squares += square(norm(state->parameter.grad_values()).to(DType::f64));
+  return sqrt(squares);
+}
+
+Tensor gradient_norm(const Optimizer& optimizer) {
+  return detail::joint_gradient_norm(optimizer.active_states());
 }
 
 }  // namespace stretto::optim

@@ -30,17 +30,29 @@ std::pair<double, double> elapsed_and_period(const Clock& clock, const char* nam
   return {clock.elapsed(period.unit), period.value};
 }
 
-Scheduler decay(Curve curve, Time t_start, const DecayOptions& o) {
+Time end_of(const Warmup& warmup, Clock clock) {
+  if (!warmup.scales) clock.schedule_ratio = 1;
+  return clock.resolve(warmup.duration);
+}
+
+Scheduler decay(Curve curve, Warmup warmup, const DecayOptions& o) {
   not_negative("alpha_i", o.alpha_i);
   not_negative("alpha_f", o.alpha_f);
   return [=, curve = std::move(curve)](const Clock& clock) {
-    const Time start = clock.resolve(t_start);
+    const Time start = end_of(warmup, clock);
     const Time end = clock.resolve(o.t_max);
     if (start.value > 0 && start.unit != end.unit) {
       fail<ValueError>(
           "a schedule's t_warmup ({}) and t_max ({}, which is {}) must share a unit. Write "
           "t_warmup in that unit, or in dur.",
-          t_start, o.t_max, end);
+          warmup.duration, o.t_max, end);
+    }
+    if (const Time whole = clock.resolve(1_dur);
+        start.value > 0 && end.unit == whole.unit && end.value < whole.value) {
+      fail<ValueError>(
+          "a schedule's t_max ({}) ends before max_duration ({}), and would leave the rest at its "
+          "last rate. Raise it, or leave it out.",
+          o.t_max, clock.max_duration);
     }
     const double done = clock.elapsed(end.unit) - start.value;
     const double length = end.value - start.value;
@@ -53,8 +65,8 @@ Scheduler warmed_up(Warmup warmup, Scheduler after) {
   not_negative("warmup_factor", warmup.factor);
   return [=, after = std::move(after)](const Clock& clock) {
     const double value = after(clock);
-    if (clock.has_reached(warmup.duration)) return value;
-    const Time length = clock.resolve(warmup.duration);
+    const Time length = end_of(warmup, clock);
+    if (clock.elapsed(length.unit) >= length.value) return value;
     Clock at_start = clock;
     at_start.now = {};
     return after(at_start) *
@@ -123,15 +135,15 @@ Scheduler multistep_with_warmup(Warmup warmup, std::vector<Time> milestones, dou
 }
 
 Scheduler linear_with_warmup(Warmup warmup, const DecayOptions& options) {
-  return warmed_up(warmup, decay(straight, warmup.duration, options));
+  return warmed_up(warmup, decay(straight, warmup, options));
 }
 
 Scheduler cosine_annealing_with_warmup(Warmup warmup, const DecayOptions& options) {
-  return warmed_up(warmup, decay(half_cosine, warmup.duration, options));
+  return warmed_up(warmup, decay(half_cosine, warmup, options));
 }
 
 Scheduler polynomial_with_warmup(Warmup warmup, double power, const DecayOptions& options) {
-  return warmed_up(warmup, decay(power_curve(power), warmup.duration, options));
+  return warmed_up(warmup, decay(power_curve(power), warmup, options));
 }
 
 Scheduler product(std::vector<Scheduler> schedulers) {

@@ -39,16 +39,23 @@ std::string to_string(Time time) {
   return formatted("{}{}", time.value, kSuffixes.at(static_cast<std::size_t>(time.unit)));
 }
 
+Time Time::scaled(double factor) const {
+  // 0.29 * 100 is a hair under 29, and must not round down to 28.
+  const bool is_whole = unit != TimeUnit::second && unit != TimeUnit::duration;
+  return {is_whole && factor != 1 ? std::floor(value * factor * (1 + 1e-14)) : value * factor,
+          unit};
+}
+
 Time Clock::resolve(Time time) const {
-  if (time.unit == TimeUnit::epoch)
-    return {time.value * static_cast<double>(batches_per_epoch), TimeUnit::batch};
-  if (time.unit != TimeUnit::duration) return time;
+  const auto without_epochs = [&](Time t) {
+    return t.unit == TimeUnit::epoch
+               ? Time{t.value * static_cast<double>(batches_per_epoch), TimeUnit::batch}
+               : t;
+  };
+  if (time.unit != TimeUnit::duration) return without_epochs(time).scaled(schedule_ratio);
   if (max_duration.unit == TimeUnit::duration)
     fail<ValueError>("max_duration can't be a fraction of itself. Use ep, ba, sp, tok or sec.");
-  const Time whole = resolve(max_duration);
-  const double part = time.value * whole.value;
-  // 0.29 * 100 is a hair under 29, and must not round down to 28.
-  return {whole.unit == TimeUnit::second ? part : std::floor(part * (1 + 1e-12)), whole.unit};
+  return without_epochs(max_duration).scaled(time.value);
 }
 
 double Clock::elapsed(TimeUnit unit) const {
@@ -56,7 +63,11 @@ double Clock::elapsed(TimeUnit unit) const {
     case TimeUnit::epoch: return static_cast<double>(now.epoch);
     case TimeUnit::batch: return static_cast<double>(now.batch);
     case TimeUnit::sample: return static_cast<double>(now.sample);
-    case TimeUnit::token: return static_cast<double>(now.token);
+    case TimeUnit::token:
+      if (now.batch > 0 && now.token == 0)
+        fail<ValueError>(
+            "a time is given in tokens, but the batches have none to count. Use ep, ba or sp.");
+      return static_cast<double>(now.token);
     case TimeUnit::second: return now.train_seconds;
     default: return fraction();
   }

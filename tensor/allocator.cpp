@@ -23,6 +23,7 @@ constexpr int64_t kHugePage = int64_t{1} << 21;
 // Small blocks have segments of their own, so that a long-lived one never pins a large segment.
 constexpr int64_t kLargestSmallBlock = int64_t{1} << 17;
 constexpr int64_t kSmallSegment = int64_t{1} << 20;
+constexpr int64_t kCacheSlack = int64_t{1} << 24;
 
 // AddressSanitizer can't see inside a pool unless it is told which parts are in use.
 #ifdef __SANITIZE_ADDRESS__
@@ -145,6 +146,10 @@ class Allocator::Pool {
 
   FreeList::iterator add_segment(int64_t request, bool small) {
     int64_t size = small ? kSmallSegment : kernels::round_up(request, kPage);
+    // Segments never merge, so sizes that keep growing would leave a trail of useless ones.
+    if (!small && stats.reserved + size >
+                      2 * std::max(stats.peak_allocated, stats.allocated + size) + kCacheSlack)
+      release_free_segments();
     std::byte* start = map_segment(size);
     if (start == nullptr) {
       release_free_segments();

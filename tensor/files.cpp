@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <filesystem>
 #include <system_error>
 
 #include "kernels/format.h"
@@ -71,12 +72,22 @@ void OutputFile::sync() const {
 void AtomicFile::commit() const {
   file_.sync();
   check_written(std::rename(temporary_.c_str(), path_.c_str()) == 0, path_);
+  // The new name is on the disk only once its folder is. Not every file system can be asked.
+  const std::string parent = std::filesystem::path(path_).parent_path() / ".";
+  if (const FileHandle folder{std::fopen(parent.c_str(), "re")}) fsync(fileno(folder.get()));
 }
 
 void write_file(const std::string& path, std::string_view bytes) {
   const AtomicFile file(path);
   file.write(bytes);
   file.commit();
+}
+
+bool make_folder(const std::string& path) {
+  std::error_code error;
+  const bool is_new = std::filesystem::create_directories(path, error);
+  if (error) fail<WriteError>("cannot make the folder '{}': {}.", path, error.message());
+  return is_new;
 }
 
 }  // namespace stretto::detail

@@ -51,8 +51,10 @@ class OutputFile {
 // Writes beside the target and then renames, so the target is always the old file or the new one.
 class AtomicFile {
  public:
+  static constexpr const char* kUnfinished = ".partial";
+
   explicit AtomicFile(const std::string& path)
-      : path_(path), temporary_(path + ".partial"), file_(temporary_) {}
+      : path_(path), temporary_(path + kUnfinished), file_(temporary_) {}
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile() { std::remove(temporary_.c_str()); }
@@ -67,5 +69,7 @@ class AtomicFile {
 };
 
 void write_file(const std::string& path, std::string_view bytes);
+// Makes its parents too. Returns false if it was there already.
+bool make_folder(const std::string& path);
 
 }  // namespace stretto::detail

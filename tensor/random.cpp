@@ -28,6 +28,15 @@ Tensor narrowed_below_one(const Tensor& draws, DType dtype) {
                      {draws, dtype == DType::f16 ? 1 - 0x1p-11 : 1 - 0x1p-8});
 }
 
+Tensor normal(const Shape& shape, const TensorOptions& options, bool per_sample) {
+  const DType dtype = real_type("randn", options);
+  detail::Draws draws = detail::next_draws(per_sample);
+  const Tensor radius = draws.uniform(shape, options.device);
+  draws.key = mix_key(draws.key, "angle");
+  return detail::map("randn", MapOp::box_muller, dtype,
+                     {radius, draws.uniform(shape, options.device)});
+}
+
 }  // namespace
 
 Tensor detail::Draws::uniform(const Shape& shape, Device device) const {
@@ -35,7 +44,7 @@ Tensor detail::Draws::uniform(const Shape& shape, Device device) const {
   const bool has_rows = per_sample && !shape.empty();
   const int64_t samples = has_rows ? shape[0] : 1;
   if (values.numel() > 0) {
-    kernels::random_uniform(context(device), key, has_rows ? first_sample : 0, samples,
+    kernels::random_uniform(context("rand", device), key, has_rows ? first_sample : 0, samples,
                             values.numel() / samples, memory(values).as<float>());
   }
   return values;
@@ -92,13 +101,9 @@ Tensor rand_per_sample(const Shape& shape, const TensorOptions& options) {
 }
 
 Tensor randn(const Shape& shape, const TensorOptions& options) {
-  const DType dtype = real_type("randn", options);
-  detail::Draws draws = detail::next_draws(false);
-  const Tensor radius = draws.uniform(shape, options.device);
-  draws.key = mix_key(draws.key, "angle");
-  return detail::map("randn", MapOp::box_muller, dtype,
-                     {radius, draws.uniform(shape, options.device)});
+  return normal(shape, options, false);
 }
+Tensor randn_like(const Tensor& like) { return normal(like.shape(), options_of(like), true); }
 
 Tensor randint(int64_t low, int64_t high, const Shape& shape, const TensorOptions& options) {
   detail::check_device(options.device);
@@ -115,8 +120,9 @@ Tensor randperm(int64_t count, const TensorOptions& options) {
 
 Tensor bernoulli(const Tensor& probabilities) {
   const DType dtype = real_type("bernoulli", options_of(probabilities));
-  return detail::map("bernoulli", MapOp::lt, dtype,
-                     {rand(probabilities.shape(), probabilities.device()), probabilities});
+  return detail::map(
+      "bernoulli", MapOp::lt, dtype,
+      {rand_per_sample(probabilities.shape(), probabilities.device()), probabilities});
 }
 
 }  // namespace stretto

@@ -27,8 +27,8 @@ void check_device(Device device) {
   if (device != Device::cpu()) parse_device(to_string(device));  // throws, with the remedy
 }
 
-kernels::Context context(Device device) {
-  static ScopeWorkspace workspace;  // it has no state of its own
+KernelCall::KernelCall(const char* op, Device place) : span_(op) {
+  static ScopeWorkspace lender;  // it has no state of its own
   static const std::vector<Isa> isas = available_isas();
   const Scope& settings = scope();
   if (settings.threads < 1)
@@ -37,7 +37,8 @@ kernels::Context context(Device device) {
       std::find(isas.begin(), isas.end(), settings.isa) == isas.end()) {
     fail<ValueError>("this processor lacks {}. Use one of available_isas().", settings.isa);
   }
-  return {device, nullptr, settings.threads, settings.backend, settings.isa, &workspace};
+  static_cast<Context&>(*this) = {place,        nullptr, settings.threads, settings.backend,
+                                  settings.isa, &lender};
 }
 
 kernels::Target memory(const Tensor& tensor) {
@@ -68,7 +69,7 @@ Tensor permuted_view(const Tensor& base, const Shape& order) {
                  {layout.shape.permuted(order), layout.strides.permuted(order), layout.offset});
 }
 
-void map_into(const Tensor& out, kernels::MapOp op, DType dtype,
+void map_into(const char* name, const Tensor& out, kernels::MapOp op, DType dtype,
               std::initializer_list<Operand> inputs) {
   std::array<kernels::MapInput, kernels::kMaxMapInputs> arrays;
   std::size_t count = 0;
@@ -79,8 +80,8 @@ void map_into(const Tensor& out, kernels::MapOp op, DType dtype,
     array.values = memory(input.tensor());
     array.strides = broadcast_strides(layout_of(input.tensor()), out.shape());
   }
-  kernels::map(context(out.device()), op, dtype, out.shape(), {arrays.data(), count}, memory(out),
-               out.strides());
+  kernels::map(context(name, out.device()), op, dtype, out.shape(), {arrays.data(), count},
+               memory(out), out.strides());
 }
 
 Tensor map(const char* name, kernels::MapOp op, DType dtype, std::initializer_list<Operand> inputs,
@@ -99,7 +100,7 @@ Tensor map(const char* name, kernels::MapOp op, DType dtype, std::initializer_li
   const Shape order = model == inputs.end() ? order_of(MemoryFormat::contiguous, shape.size())
                                             : memory_order(layout_of(model->tensor()));
   Tensor out = empty_in_order(shape, order, {result.value_or(dtype), device});
-  map_into(out, op, dtype, inputs);
+  map_into(name, out, op, dtype, inputs);
   return out;
 }
 
@@ -108,7 +109,7 @@ void copy_into(const Tensor& out, const Operand& source) {
   DType through = size_of(source.dtype()) == 1 ? DType::f32 : source.dtype();
   if (!source.is_tensor() && is_floating(through))
     through = is_floating(out.dtype()) ? out.dtype() : DType::f64;
-  map_into(out, kernels::MapOp::copy, through, {source});
+  map_into("copy", out, kernels::MapOp::copy, through, {source});
 }
 
 Tensor conformed(const Tensor& tensor, const Shape& order, DType dtype) {

@@ -4,13 +4,23 @@
 #include "kernels/elementwise.h"
 #include "stretto/tensor/factories.h"
 #include "tensor/layout.h"
+#include "tensor/profile.h"
 
 namespace stretto::detail {
 
 // Throws if this build can't hold tensors there.
 void check_device(Device device);
-// This thread's scope, as a kernel on `device` sees it.
-kernels::Context context(Device device);
+
+// This thread's scope, as a kernel sees it. It lives for one call, which a profiler times as `op`.
+class KernelCall : public kernels::Context {
+ public:
+  KernelCall(const char* op, Device place);
+
+ private:
+  OpSpan span_;
+};
+
+inline KernelCall context(const char* op, Device device) { return {op, device}; }
 
 // Where a tensor's first element lies; null for an undefined one.
 kernels::Target memory(const Tensor& tensor);
@@ -22,7 +32,7 @@ Tensor view_of(const Tensor& base, const Layout& layout);
 Tensor permuted_view(const Tensor& base, const Shape& order);
 
 // out = op(inputs...), computed as `dtype`. The inputs must broadcast to out's shape.
-void map_into(const Tensor& out, kernels::MapOp op, DType dtype,
+void map_into(const char* name, const Tensor& out, kernels::MapOp op, DType dtype,
               std::initializer_list<Operand> inputs);
 // The same into a new tensor, which lies in memory like the first input of its shape.
 Tensor map(const char* name, kernels::MapOp op, DType dtype, std::initializer_list<Operand> inputs,

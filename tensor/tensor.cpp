@@ -13,8 +13,8 @@ detail::TensorImpl& Tensor::impl() const {
   return *impl_;
 }
 
-const Shape& Tensor::shape() const { return impl().layout.shape; }
-const Shape& Tensor::strides() const { return impl().layout.strides; }
+const Shape& Tensor::shape() const& { return impl().layout.shape; }
+const Shape& Tensor::strides() const& { return impl().layout.strides; }
 int64_t Tensor::size(int64_t dim) const {
   return shape()[detail::wrap_dim("size", dim, this->dim())];
 }
@@ -34,6 +34,11 @@ void* Tensor::checked_data(DType expected) const {
   if (dtype() != expected)
     fail<DTypeError>("data: the tensor holds {}, not {}. Convert it with to() first.", dtype(),
                      expected);
+  if (!is_contiguous())
+    fail<ShapeError>(
+        "data: shape {} with strides {} is not in row-major order. Call contiguous() first, or use "
+        "to_vector.",
+        shape(), strides());
   return detail::memory(*this).data;
 }
 

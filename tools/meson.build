@@ -1,5 +1,5 @@
 recipe_texts = []
-foreach name : ['cifar10-resnet20', 'fashion-mnist']
+foreach name : ['cifar10-resnet20', 'fashion-mnist', 'movielens', 'tabular']
   text = import('fs').read('recipes' / name + '.yaml')
   recipe_texts += '{"' + name + '", R"yaml(' + text + ')yaml"}'
 endforeach
@@ -8,10 +8,12 @@ recipes = static_library(
   'stretto-recipes',
   files(
     'recipe/builtin_data.cpp',
+    'recipe/builtin_listeners.cpp',
     'recipe/builtin_models.cpp',
     'recipe/builtin_optimizers.cpp',
     'recipe/builtin_schedulers.cpp',
     'recipe/catalogue.cpp',
+    'recipe/load_run.cpp',
     'recipe/recipe.cpp',
     'recipe/run.cpp',
     'recipe/setting.cpp',
@@ -23,8 +25,13 @@ recipes = static_library(
     configuration: {'RECIPES': ',\n'.join(recipe_texts)},
   ),
   dependencies: [internal_dep, yaml],
+  build_by_default: false,
   override_options: cold_code,
 )
+
+# The library with load_run, for users' programs.
+stretto_recipes_dep = declare_dependency(link_with: recipes, dependencies: stretto_dep)
+meson.override_dependency('stretto-recipes', stretto_recipes_dep)
 
 program = executable(
   'stretto',
@@ -37,5 +44,6 @@ program = executable(
   ),
   link_with: recipes,
   dependencies: [internal_dep, cli11],
+  build_by_default: not meson.is_subproject(),
   override_options: cold_code,
 )

@@ -2,14 +2,18 @@
 #include <array>
 #include <utility>
 
+#include "kernels/format.h"
 #include "trainer/steps.h"
 
 namespace stretto {
 namespace {
 
-constexpr std::array<std::string_view, static_cast<std::size_t>(Event::eval_standalone_end) + 1>
+constexpr std::array<std::string_view, static_cast<std::size_t>(Event::predict_end) + 1>
     kEventNames = {"init",
+                   "before_load",
+                   "after_load",
                    "fit_start",
+                   "iteration_start",
                    "epoch_start",
                    "before_dataloader",
                    "after_dataloader",
@@ -26,6 +30,8 @@ constexpr std::array<std::string_view, static_cast<std::size_t>(Event::eval_stan
                    "batch_checkpoint",
                    "epoch_end",
                    "epoch_checkpoint",
+                   "iteration_end",
+                   "iteration_checkpoint",
                    "fit_end",
                    "eval_standalone_start",
                    "eval_before_all",
@@ -36,7 +42,13 @@ constexpr std::array<std::string_view, static_cast<std::size_t>(Event::eval_stan
                    "eval_batch_end",
                    "eval_end",
                    "eval_after_all",
-                   "eval_standalone_end"};
+                   "eval_standalone_end",
+                   "predict_start",
+                   "predict_batch_start",
+                   "predict_before_forward",
+                   "predict_after_forward",
+                   "predict_batch_end",
+                   "predict_end"};
 
 std::string_view name_of(Event event) { return kEventNames.at(static_cast<std::size_t>(event)); }
 
@@ -44,6 +56,10 @@ std::string_view name_of(Event event) { return kEventNames.at(static_cast<std::s
 template <class Listener>
 void tell(std::vector<Handle<Listener>> listeners, Event event, State& state,
           bool reversed = false) {
+  if constexpr (std::is_same_v<Listener, Algorithm>) {
+    std::stable_sort(listeners.begin(), listeners.end(),
+                     [](const auto& a, const auto& b) { return a->place() < b->place(); });
+  }
   if (reversed) std::reverse(listeners.begin(), listeners.end());
   for (const Handle<Listener>& listener : listeners) listener->on(event, state);
 }
@@ -52,6 +68,8 @@ void tell(std::vector<Handle<Listener>> listeners, Event event, State& state,
 
 std::string to_string(Event event) { return std::string(name_of(event)); }
 
+std::string Callback::name() const { return class_name(typeid(*this)); }
+
 void detail::send(Event event, State& state) {
   if (event == Event::init) {  // loggers and callbacks must be ready before an algorithm logs
     tell(state.loggers, event, state);
@@ -59,8 +77,7 @@ void detail::send(Event event, State& state) {
     tell(state.algorithms, event, state);
     return;
   }
-  tell(state.algorithms, event, state,
-       name_of(event).starts_with("after_") || name_of(event).starts_with("eval_after_"));
+  tell(state.algorithms, event, state, name_of(event).find("after_") != std::string_view::npos);
   tell(state.callbacks, event, state);
   tell(state.loggers, event, state);
 }

@@ -31,6 +31,7 @@ Model regressor(const nn::Module& module) {
                             Reduction::sum);
           },
       .loss_count = [](const Batch& batch) { return batch["labels"].numel(); },
+      .metrics = {metrics::RMSE(), metrics::MAE()},
   };
 }
 

@@ -1,16 +1,20 @@
+#include "trainer/run_folder.h"
+
 #include <sys/file.h>
-#include <sys/resource.h>
 
 #include <filesystem>
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "build_config.h"
 #include "kernels/format.h"
 #include "stretto/tensor/safetensors.h"
+#include "stretto/trainer/callbacks.h"
 #include "stretto/trainer/loggers.h"
 #include "tensor/files.h"
+#include "trainer/checkpoint.h"
 
-namespace stretto {
+namespace stretto::detail {
 namespace {
 
 namespace fs = std::filesystem;
@@ -18,7 +22,6 @@ using Json = nlohmann::ordered_json;
 
 constexpr const char* kDescription = "run.json";
 constexpr const char* kMetrics = "metrics.jsonl";
-constexpr const char* kWeights = "model.safetensors";
 constexpr const char* kSummary = "summary.json";  // written last, so it marks a finished run
 
 bool is_present(const fs::path& path) {
@@ -26,101 +29,164 @@ bool is_present(const fs::path& path) {
   return fs::exists(path, unreadable);
 }
 
-std::string text_of(const Json& json, int indent) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
+void write_json(const fs::path& path, const Json& json) {
+  write_file(path, json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
 Json describe(const State& state) {
-  const Shape shape = state.batch.contains("inputs") ? state.batch["inputs"].shape() : Shape{0};
-  return {{"format_version", RunFolder::kFormatVersion},
+  const bool has_inputs = state.batch.contains("inputs") && state.batch["inputs"].dim() > 0;
+  const Shape shape = has_inputs ? state.batch["inputs"].shape() : Shape{0};
+  return {{"format_version", kRunFormatVersion},
           {"stretto_version", STRETTO_VERSION},
           {"input_shape", std::vector(shape.begin() + 1, shape.end())},
           {"class_names", state.train.dataset().class_names()}};
 }
 
-}  // namespace
+// The last value of each key. It is read from the file, which holds a resumed run's past too.
+Json summarise(const fs::path& metrics) {
+  Json summary = Json::object();
+  std::ifstream lines(metrics);
+  for (std::string line; std::getline(lines, line);) {
+    if (const Json record = Json::parse(line, nullptr, false); record.is_object())
+      summary.update(record);
+  }
+  summary["peak_rss_mb"] = peak_rss_mb();
+  return summary;
+}
 
-class RunFolder::Writer {
+// The system drops the lock when the process ends, however it ends.
+class FolderLock {
  public:
-  Writer(const std::string& path, RunFolderOptions options)
-      : folder_(path), options_(std::move(options)) {
-    std::error_code error;
-    is_new_ = fs::create_directories(folder_, error);
-    if (!error) lock_.reset(std::fopen(path.c_str(), "re"));
-    if (!lock_)
-      fail<WriteError>("cannot make the folder '{}': {}.", path,
-                       error ? error.message() : "it can't be opened");
-    if (flock(fileno(lock_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+  explicit FolderLock(const std::string& path)
+      : path_(path), is_new_(make_folder(path)), folder_(std::fopen(path.c_str(), "re")) {
+    if (!folder_) fail<WriteError>("cannot open the folder '{}'.", path);
+    if (flock(fileno(folder_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
       fail<ValueError>("another run is writing '{}'. Give this one its own save_folder.", path);
-    if (!options_.overwrite) refuse_to_replace();
   }
-  Writer(const Writer&) = delete;
-  Writer& operator=(const Writer&) = delete;
-
-  ~Writer() {
-    std::error_code not_empty;
-    if (is_new_ && !metrics_) fs::remove(folder_, not_empty);
-  }
-
-  void log(const Scalars& record, const State& state) {
-    const Timestamp& now = state.timestamp;
-    Json line{{"batch", now.batch},
-              {"epoch", now.epoch},
-              {"train_s", now.train_seconds},
-              {"wall_s", now.wall_seconds}};
-    for (const auto& [name, value] : record) line[name] = value;
-    if (!metrics_) start(state);
-    metrics_->write(text_of(line, -1));
-    metrics_->flush();
-    summary_.update(line);
-  }
-
-  void finish(const State& state) {
-    save_safetensors(folder_ / kWeights, state.model.module.state_dict(), {{"format", "pt"}});
-    summary_["peak_rss_mb"] = peak_rss_mb();
-    detail::write_file(folder_ / kSummary, text_of(summary_, 2));
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock() {
+    if (std::error_code not_empty; is_new_) fs::remove(path_, not_empty);
   }
 
  private:
-  // What an unfinished run left may go. A finished run's files, or a stranger's, may not.
-  void refuse_to_replace() const {
-    constexpr const char* kRemedy = "Choose another save_folder, or set save_overwrite to true.";
-    if (is_present(folder_ / kSummary))
-      fail<ValueError>("'{}' already holds a finished run. {}", folder_.string(), kRemedy);
-    std::vector<std::string> names{kWeights};
-    if (!is_present(folder_ / kDescription)) {
-      names.emplace_back(kMetrics);
-      for (const auto& [name, contents] : options_.files) names.push_back(name);
-    }
-    for (const std::string& name : names) {
-      if (is_present(folder_ / name))
-        fail<ValueError>("'{}' already holds a {}, which this run would replace. {}",
-                         folder_.string(), name, kRemedy);
-    }
+  fs::path path_;
+  bool is_new_;
+  FileHandle folder_;
+};
+
+// Only the logs of a run that left no weights may go unasked. Nor may a stranger's files.
+void refuse_to_lose_anything(const TrainerOptions& options) {
+  const fs::path folder = options.save_folder;
+  const auto refuse = [&](const std::string& what, const char* also = "") {
+    fail<ValueError>(
+        "'{}' already holds {}. {}Choose another save_folder, or set save_overwrite to replace it.",
+        options.save_folder, what, also);
+  };
+  const bool has_checkpoints = !list_checkpoints(folder).empty();
+  if (options.save_overwrite || (options.autoresume && has_checkpoints)) return;
+  if (is_present(folder / kSummary)) refuse("a finished run");
+  if (has_checkpoints) refuse("an unfinished run", "Set autoresume to go on with it. ");
+  const bool is_ours = is_present(folder / kDescription);
+  if (is_present(folder / kWeightsFile) && !(is_ours && options.autoresume))
+    refuse(formatted("a {}", kWeightsFile));
+  if (is_ours) return;
+  if (is_present(folder / kMetrics)) refuse(formatted("a {}", kMetrics));
+  for (const auto& [name, contents] : options.save_files) {
+    if (is_present(folder / name)) refuse("a " + name);
+  }
+}
+
+class RunFolder final : public Logger {
+ public:
+  explicit RunFolder(const TrainerOptions& options)
+      : folder_(options.save_folder),
+        lock_(std::make_shared<FolderLock>(options.save_folder)),
+        metrics_(folder_ / kMetrics) {
+    refuse_to_lose_anything(options);
   }
 
+  void log(const Scalars& record, const State& state) override {
+    if (!has_started_ && !record.contains("train/loss"))
+      return early_records_.push_back({state.timestamp, record});
+    if (!has_started_) start(state);
+    metrics_.log(record, state);
+  }
+
+  void on(Event event, State& state) override {
+    if (event == Event::fit_start) checked_ = state.timestamp;
+    // A last evaluation that fails, perhaps for lack of memory, must not cost the weights.
+    if (event == Event::eval_before_all && has_started_ &&
+        state.clock().has_reached(state.max_duration))
+      save_weights(state);
+    if (event != Event::batch_checkpoint && event != Event::epoch_checkpoint) return;
+    const bool is_due =
+        state.clock().has_passed(state.save_interval, std::exchange(checked_, state.timestamp));
+    if (is_due || state.pause_requested) save(state);
+  }
+
+  void finish(const State& state) override {
+    if (state.save_interval.value > 0) save(state);
+    metrics_.finish(state);
+    save_weights(state);
+    write_json(folder_ / kSummary, summarise(folder_ / kMetrics));
+  }
+
+  NamedTensors state_dict() const override { return metrics_.state_dict(); }
+  void load_state_dict(const NamedTensors& state) override {
+    metrics_.load_state_dict(state);
+    is_resumed_ = true;
+  }
+  std::string name() const override { return "RunFolder"; }
+
+ private:
   void start(const State& state) {
     std::error_code absent;
-    for (const char* name : {kSummary, kWeights}) fs::remove(folder_ / name, absent);
-    detail::write_file(folder_ / kDescription, text_of(describe(state), 2));
-    for (const auto& [name, contents] : options_.files)
-      detail::write_file(folder_ / name, contents);
-    metrics_ = std::make_unique<detail::OutputFile>(folder_ / kMetrics);
+    for (const char* file : {kSummary, kWeightsFile}) fs::remove(folder_ / file, absent);
+    for (const std::string& path :
+         is_resumed_ ? std::vector<std::string>() : list_checkpoints(folder_))
+      fs::remove(path, absent);
+    for (const fs::directory_entry& entry :
+         fs::directory_iterator(folder_ / kCheckpointsFolder, absent)) {
+      if (entry.path().extension() == AtomicFile::kUnfinished) fs::remove(entry.path(), absent);
+    }
+    write_json(folder_ / kDescription, describe(state));
+    for (const auto& [file, contents] : state.save_files) write_file(folder_ / file, contents);
+    for (const auto& [timestamp, record] : early_records_) metrics_.write(record, timestamp);
+    has_started_ = true;
+  }
+
+  // Older checkpoints go only once the new one is safely on the disk.
+  void save(const State& state) {
+    const std::tuple moment{state.timestamp.epoch, state.timestamp.batch, state.evaluated_batch,
+                            state.stop_requested};
+    if (state.save_num_checkpoints_to_keep == 0 || moment == saved_) return;
+    make_folder(folder_ / kCheckpointsFolder);
+    save_checkpoint(state, checkpoint_path(folder_, state.timestamp), state.save_weights_only);
+    saved_ = moment;
+    if (state.save_num_checkpoints_to_keep < 0) return;
+    const std::vector<std::string> paths = list_checkpoints(folder_);
+    for (int64_t i = 0; i < std::ssize(paths) - state.save_num_checkpoints_to_keep; ++i)
+      std::remove(paths[i].c_str());
+  }
+
+  void save_weights(const State& state) const {
+    save_safetensors(folder_ / kWeightsFile, state.model.module.state_dict(), {{"format", "pt"}});
   }
 
   fs::path folder_;
-  RunFolderOptions options_;
-  bool is_new_ = false;
-  detail::FileHandle lock_;
-  std::unique_ptr<detail::OutputFile> metrics_;
-  Json summary_ = Json::object();
+  std::shared_ptr<FolderLock> lock_;
+  JsonLinesLogger metrics_;
+  std::vector<InMemoryLogger::Record> early_records_;  // from evaluations before any training
+  bool has_started_ = false;
+  bool is_resumed_ = false;
+  Timestamp checked_;
+  std::tuple<int64_t, int64_t, int64_t, bool> saved_{-1, -1, -1, false};
 };
 
-RunFolder::RunFolder(const std::string& path, RunFolderOptions options)
-    : writer_(std::make_shared<Writer>(path, std::move(options))) {}
+}  // namespace
 
-void RunFolder::log(const Scalars& record, const State& state) { writer_->log(record, state); }
-void RunFolder::finish(const State& state) { writer_->finish(state); }
+Handle<Logger> run_folder_logger(const TrainerOptions& options) { return RunFolder(options); }
 
 SavedRun read_run_folder(const std::string& path) {
   const fs::path description = fs::path(path) / kDescription;
@@ -129,28 +195,22 @@ SavedRun read_run_folder(const std::string& path) {
                     kDescription);
   SavedRun run;
   try {
-    const Json json = Json::parse(detail::read_file(description));
-    if (const int version = json.at("format_version").get<int>();
-        version > RunFolder::kFormatVersion) {
+    const Json json = Json::parse(read_file(description));
+    if (const int version = json.at("format_version").get<int>(); version > kRunFormatVersion) {
       fail<FileError>(
           "'{}' has format version {}, and this Stretto reads up to {}. Use a later release.", path,
-          version, RunFolder::kFormatVersion);
+          version, kRunFormatVersion);
     }
     run.input_shape = Shape(json.at("input_shape").get<std::vector<int64_t>>());
     run.class_names = json.at("class_names").get<std::vector<std::string>>();
   } catch (const Json::exception& error) {
     fail<FileError>("'{}' is damaged: {}", description.string(), error.what());
   }
-  if (!is_present(fs::path(path) / kWeights))
-    fail<FileError>("'{}' has no {}: its run didn't finish. Train it again.", path, kWeights);
-  run.weights = load_safetensors(fs::path(path) / kWeights);
+  if (!is_present(fs::path(path) / kWeightsFile))
+    fail<FileError>("'{}' has no {}: its run didn't finish. Train it again with autoresume=true.",
+                    path, kWeightsFile);
+  run.weights = load_safetensors(fs::path(path) / kWeightsFile);
   return run;
 }
 
-double peak_rss_mb() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return static_cast<double>(usage.ru_maxrss) / 1024;
-}
-
-}  // namespace stretto
+}  // namespace stretto::detail

@@ -14,6 +14,7 @@ void flush_log(State& state);
 void train_batch(State& state);
 // Scores the model into `state.eval_metrics`.
 void evaluate(State& state, const Evaluators& evaluators);
+Tensor predict(State& state, const data::Loader& loader);
 
 // All of `count`, unless a positive limit is lower.
 inline int64_t limited(int64_t count, int64_t limit) {

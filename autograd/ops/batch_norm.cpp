@@ -34,7 +34,8 @@ struct Settings {
   Tensor operator()(Saved tensors) const {
     const Tensor& x = tensors[kX];
     Tensor y = empty(x.shape(), options_of(x), detail::kChannelsLast);
-    kernels::batch_norm_forward(detail::context(x.device()), describe(tensors), memory(y));
+    kernels::batch_norm_forward(detail::context("batch_norm", x.device()), describe(tensors),
+                                memory(y));
     return y;
   }
 };
@@ -84,7 +85,7 @@ Grads backward(const Settings& settings, bool training, const Tensor& gradient, 
       settings.activation == Activation::none;  // then the residual's gradient is dy
   const Grads grads{like(needs[0], dy), like(needs[1], saved[kMean]), like(needs[2], saved[kMean]),
                     like(needs[3] && !is_linear, dy)};
-  kernels::batch_norm_backward(detail::context(dy.device()), settings.describe(saved),
+  kernels::batch_norm_backward(detail::context("batch_norm", dy.device()), settings.describe(saved),
                                {memory(dy), training, memory(grads[0]), memory(grads[1]),
                                 memory(grads[2]), memory(grads[3])});
   return {grads[0], grads[1], grads[2], is_linear ? dy : grads[3]};
@@ -116,8 +117,8 @@ Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments) {
                               channels_last(a.residual)};
   if (a.training) {
     if (settings.rows > 0)
-      kernels::channel_moments(detail::context(x.device()), memory(x), settings.rows, x.size(1),
-                               memory(tensors[kMean]), memory(tensors[kVariance]));
+      kernels::channel_moments(detail::context("batch_norm", x.device()), memory(x), settings.rows,
+                               x.size(1), memory(tensors[kMean]), memory(tensors[kVariance]));
     else tensors[kMean] = tensors[kVariance].fill_(1);
   }
   const Tensor y = settings(tensors);

@@ -12,6 +12,24 @@ namespace stretto::detail {
 // The type of a real-valued function of `dtype`.
 inline DType real_type(DType dtype) { return is_floating(dtype) ? dtype : DType::f32; }
 
+// The one place where mixed precision applies: the operands of products. f64 is left alone.
+inline Tensor autocast(const Tensor& x) {
+  const Precision precision = scope().precision;
+  if (precision == Precision::fp32 || !x.defined() ||
+      kernels::compute_type(x.dtype()) != DType::f32)
+    return x;
+  return x.to(precision == Precision::amp_bf16 ? DType::bf16 : DType::f16);
+}
+
+// Calls `op` on the operands as the precision has them, and with no further casting inside.
+template <class Op, class... Tensors>
+Tensor with_autocast(Op op, const Tensors&... operands) {
+  return [&](const auto&... cast) {
+    const Override done(scope().precision, Precision::fp32);
+    return op(cast...);
+  }(autocast(operands)...);
+}
+
 // `value`, if the gradient of `user` will be asked for. It spares the tape what nothing reads.
 inline Tensor needed_by(const Tensor& user, const Tensor& value) {
   return is_tracked(user) ? value : Tensor();

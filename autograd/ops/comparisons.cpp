@@ -17,7 +17,7 @@ Tensor compare(const char* name, MapOp op, const Operand& a, const Operand& b) {
   return detail::map(name, op, dtype, {in_type(a, dtype), in_type(b, dtype)}, DType::boolean);
 }
 
-const Tensor& only_bool(const char* op, const Tensor& x) {
+Tensor only_bool(const char* op, const Tensor& x) {
   if (x.dtype() != DType::boolean)
     fail<DTypeError>("operator{}: takes bool tensors; got {}. Compare it with something first.", op,
                      x.dtype());

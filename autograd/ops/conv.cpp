@@ -45,18 +45,18 @@ Tensor convolve(const char* op, const Tensor& input, const Tensor& weight, const
   const Tensor b = detail::conformed(bias, x.dtype());
   const Tensor y =
       empty({s.batch, s.out_channels, s.rows.out(), s.columns.out()}, options_of(x), kChannelsLast);
-  kernels::conv_forward(detail::context(x.device()), s,
+  kernels::conv_forward(detail::context(op, x.device()), s,
                         {memory(x), memory(w), memory(b), memory(y)});
 
   return record(
       op, y, {input, weight, bias}, save(detail::needed_by(weight, x), detail::needed_by(input, w)),
-      [s, x_shape = x.shape(), w_shape = w.shape()](const Tensor& gradient, Saved saved,
-                                                    Needs needs) {
+      [op, s, x_shape = x.shape(), w_shape = w.shape()](const Tensor& gradient, Saved saved,
+                                                        Needs needs) {
         const Tensor dy = channels_last(gradient);
         const Tensor dx = needs[0] ? empty(x_shape, options_of(dy), kChannelsLast) : Tensor();
         const detail::GradientTarget dweight(needs, 1, w_shape, dy, kChannelsLast);
         if (needs[0] || needs[1]) {
-          kernels::conv_backward(detail::context(dy.device()), s,
+          kernels::conv_backward(detail::context(op, dy.device()), s,
                                  {memory(saved[0]), memory(saved[1]), memory(dy), memory(dx),
                                   memory(dweight.tensor), dweight.accumulate});
         }
@@ -68,16 +68,23 @@ Tensor convolve(const char* op, const Tensor& input, const Tensor& weight, const
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const ConvOptions<Size2d>& options) {
-  check_operands("conv2d", x, weight, bias, options.groups, 2);
-  return convolve("conv2d", x, weight, bias, options);
+  const auto op = [&](const auto&... cast) {
+    check_operands("conv2d", cast..., options.groups, 2);
+    return convolve("conv2d", cast..., options);
+  };
+  return detail::with_autocast(op, x, weight, bias);
 }
 
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const ConvOptions<int64_t>& options) {
-  check_operands("conv1d", x, weight, bias, options.groups, 1);
   const ConvOptions<Size2d> one_row{
       {1, options.stride}, {0, options.padding}, {1, options.dilation}, options.groups};
-  return convolve("conv1d", x.unsqueeze(2), weight.unsqueeze(2), bias, one_row).squeeze(2);
+  const auto op = [&](const Tensor& input, const Tensor& filters, const Tensor& offsets) {
+    check_operands("conv1d", input, filters, offsets, options.groups, 1);
+    return convolve("conv1d", input.unsqueeze(2), filters.unsqueeze(2), offsets, one_row)
+        .squeeze(2);
+  };
+  return detail::with_autocast(op, x, weight, bias);
 }
 
 }  // namespace stretto

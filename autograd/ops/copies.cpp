@@ -14,8 +14,8 @@ Tensor record_copy(const char* name, const Tensor& copy, const Tensor& x) {
 void check_writable(const char* op, const Tensor& x) {
   if (is_tracked(x))
     fail<AutogradError>(
-        "{}: the tape can't record a write in place to a tensor that requires a gradient. Use "
-        "no_grad(), or the op without the underscore.",
+        "{}: the tape can't record a write in place to a tensor that requires a gradient. Write x "
+        "= x + y and the like, or use no_grad().",
         op);
   if (detail::is_broadcast(detail::layout_of(x)))
     fail<ValueError>(
@@ -31,7 +31,7 @@ Operand safe_operand(const char* op, const Tensor& x, const Operand& operand) {
   if (is_tracked(source))
     fail<AutogradError>(
         "{}: the tape can't record a write in place of values that require a gradient. Detach "
-        "them, or use the op without the underscore.",
+        "them, or write x = x + y and the like.",
         op);
   if (!detail::broadcasts_to(source.shape(), x.shape()))
     fail<ShapeError>("{}: shape {} doesn't broadcast to the tensor being written, {}.", op,
@@ -52,14 +52,9 @@ Tensor update(const char* name, MapOp op, const Tensor& x, const Operands&... op
         "{}: the result is {}, which a tensor of {} can't hold. Convert it with to() first.", name,
         dtype, x.dtype());
   }
-  detail::map_into(x, op, dtype, {x, safe_operand(name, x, operands)...});
+  detail::map_into(name, x, op, dtype, {x, safe_operand(name, x, operands)...});
   detail::note_write(x);
   return x;
-}
-
-// A leaf must keep its identity, so it takes the path in place, which explains why it refuses.
-bool must_record(const Tensor& x, const Operand& other) {
-  return is_tracked(x) ? !x.is_leaf() : is_tracked(other.tensor());
 }
 
 }  // namespace
@@ -112,19 +107,6 @@ Tensor Tensor::lerp_(const Tensor& end, const Operand& weight) const {
 
 Tensor Tensor::clamp_(const Operand& low, const Operand& high) const {
   return update("clamp_", MapOp::clamp, *this, low, high);
-}
-
-Tensor& operator+=(Tensor& x, const Operand& other) {
-  return x = must_record(x, other) ? x + other : x.add_(other);
-}
-Tensor& operator-=(Tensor& x, const Operand& other) {
-  return x = must_record(x, other) ? x - other : x.sub_(other);
-}
-Tensor& operator*=(Tensor& x, const Operand& other) {
-  return x = must_record(x, other) ? x * other : x.mul_(other);
-}
-Tensor& operator/=(Tensor& x, const Operand& other) {
-  return x = must_record(x, other) ? x / other : x.div_(other);
 }
 
 }  // namespace stretto

@@ -44,7 +44,7 @@ Tensor placed(const char* op, const Tensor& x, int64_t dim, const Tensor& index,
   const Tensor dense = conformed(part, dtype);
   const Tensor values = conformed(source, dtype);
   (adds ? kernels::scatter_add : kernels::scatter)(
-      detail::context(x.device()), memory(values), axis_of(dense.shape(), dim),
+      detail::context(op, x.device()), memory(values), axis_of(dense.shape(), dim),
       indices_of(op, index, dim, per_line), memory(dense));
   if (!dense.is_same(part)) part.copy_(dense);
   return result.to(x.dtype());
@@ -78,7 +78,7 @@ Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index) {
   const Tensor values = conformed(x, order, x.dtype());
   const Tensor y =
       detail::empty_in_order(detail::with_size(x.shape(), dim, list.numel()), order, options_of(x));
-  kernels::gather(detail::context(x.device()), memory(values),
+  kernels::gather(detail::context("index_select", x.device()), memory(values),
                   axis_of(x.shape().permuted(order), detail::inverse_order(order)[dim]),
                   indices_of("index_select", list, 0, false), memory(y));
   return record(
@@ -105,8 +105,8 @@ Tensor gather(const Tensor& x, int64_t dim, const Tensor& index) {
   const Tensor values =
       conformed(reached_part("gather", x.detach(), dim, index.shape()), x.dtype());
   const Tensor y = empty(index.shape(), options_of(x));
-  kernels::gather(detail::context(x.device()), memory(values), axis_of(values.shape(), dim),
-                  indices_of("gather", lists, dim, true), memory(y));
+  kernels::gather(detail::context("gather", x.device()), memory(values),
+                  axis_of(values.shape(), dim), indices_of("gather", lists, dim, true), memory(y));
   return record(
       "gather", y, {x}, save(lists),
       [dim, shape = x.shape()](const Tensor& dy, Saved saved, Needs /*needs*/) {

@@ -32,8 +32,8 @@ Tensor layer_norm(const Tensor& input, const Shape& normalized_shape, const Tens
            empty({rows}, wide));
   const Tensor offset = conformed(bias, *wide.dtype);
   const Tensor y = empty(input.shape(), options_of(input));
-  kernels::layer_norm_forward(detail::context(y.device()), describe(kept), memory(offset), eps,
-                              memory(y));
+  kernels::layer_norm_forward(detail::context("layer_norm", y.device()), describe(kept),
+                              memory(offset), eps, memory(y));
 
   return record("layer_norm", y, {input, weight, bias}, kept,
                 [=](const Tensor& gradient, Saved saved, Needs needs) {
@@ -41,9 +41,9 @@ Tensor layer_norm(const Tensor& input, const Shape& normalized_shape, const Tens
                   Grads grads{needs[0] ? empty(dy.shape(), options_of(dy)) : Tensor(),
                               needs[1] ? empty(normalized_shape, wide) : Tensor(),
                               needs[2] ? empty(normalized_shape, wide) : Tensor()};
-                  kernels::layer_norm_backward(detail::context(dy.device()), describe(saved),
-                                               memory(dy), memory(grads[0]), memory(grads[1]),
-                                               memory(grads[2]));
+                  kernels::layer_norm_backward(detail::context("layer_norm", dy.device()),
+                                               describe(saved), memory(dy), memory(grads[0]),
+                                               memory(grads[1]), memory(grads[2]));
                   return grads;
                 });
 }

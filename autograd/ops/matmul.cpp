@@ -22,7 +22,7 @@ struct Epilogue {
 void multiply_into(const Tensor& out, const Tensor& a, const Tensor& b,
                    const Epilogue& epilogue = {}) {
   kernels::gemm(
-      detail::context(a.device()),
+      detail::context("matmul", a.device()),
       {a.dim() == 3 ? a.size(0) : 1, a.size(-2), b.size(-1), a.size(-1), matrices(a), matrices(b),
        memory(out), memory(epilogue.bias), epilogue.activation, epilogue.accumulate});
 }
@@ -57,6 +57,7 @@ void require_rank(const char* op, const Tensor& a, const Tensor& b, int64_t rank
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
+  if (scope().precision != Precision::fp32) return detail::with_autocast(matmul, a, b);
   detail::require_floating("matmul", a);
   detail::require_same_type("matmul", a, "other", b);
   if (a.dim() == 0 || b.dim() == 0)
@@ -104,6 +105,10 @@ Tensor outer(const Tensor& a, const Tensor& b) {
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activation activation) {
+  if (scope().precision != Precision::fp32) {
+    return detail::with_autocast([&](const auto&... cast) { return linear(cast..., activation); },
+                                 x, weight, bias);
+  }
   detail::require_floating("linear", x);
   detail::require_same_type("linear", x, "weight", weight);
   detail::require_same_type("linear", x, "bias", bias);

@@ -31,15 +31,16 @@ Tensor max_pool(const char* op, const Tensor& input, Size2d kernel,
   const Tensor y =
       empty({pool.batch, pool.channels, rows.out(), columns.out()}, options_of(x), kChannelsLast);
   const Tensor winners = is_tracked(input) ? empty_like(y, pool.winner_type()) : Tensor();
-  kernels::max_pool_forward(context(x.device()), pool, memory(x), memory(y), memory(winners));
-  return record(op, y, {input}, save(winners),
-                [pool, shape = x.shape()](const Tensor& gradient, Saved saved, Needs /*needs*/) {
-                  const Tensor dy = channels_last(gradient);
-                  const Tensor dx = empty(shape, options_of(dy), kChannelsLast);
-                  kernels::max_pool_backward(context(dy.device()), pool, memory(dy),
-                                             memory(saved[0]), memory(dx));
-                  return Grads{dx};
-                });
+  kernels::max_pool_forward(context(op, x.device()), pool, memory(x), memory(y), memory(winners));
+  return record(
+      op, y, {input}, save(winners),
+      [op, pool, shape = x.shape()](const Tensor& gradient, Saved saved, Needs /*needs*/) {
+        const Tensor dy = channels_last(gradient);
+        const Tensor dx = empty(shape, options_of(dy), kChannelsLast);
+        kernels::max_pool_backward(context(op, dy.device()), pool, memory(dy), memory(saved[0]),
+                                   memory(dx));
+        return Grads{dx};
+      });
 }
 
 Tensor average(const char* op, const Tensor& input, const kernels::AverageWindow& rows,
@@ -48,13 +49,13 @@ Tensor average(const char* op, const Tensor& input, const kernels::AverageWindow
   const Tensor x = channels_last(input);
   const Tensor y =
       empty({pool.batch, pool.channels, rows.out(), columns.out()}, options_of(x), kChannelsLast);
-  kernels::average_pool_forward(context(x.device()), pool, memory(x), memory(y));
+  kernels::average_pool_forward(context(op, x.device()), pool, memory(x), memory(y));
   return record(
       op, y, {input}, {},
-      [pool, shape = x.shape()](const Tensor& gradient, Saved /*saved*/, Needs /*needs*/) {
+      [op, pool, shape = x.shape()](const Tensor& gradient, Saved /*saved*/, Needs /*needs*/) {
         const Tensor dy = channels_last(gradient);
         const Tensor dx = empty(shape, options_of(dy), kChannelsLast);
-        kernels::average_pool_backward(context(dy.device()), pool, memory(dy), memory(dx));
+        kernels::average_pool_backward(context(op, dy.device()), pool, memory(dy), memory(dx));
         return Grads{dx};
       });
 }
@@ -72,7 +73,7 @@ Tensor adaptive_avg_pool(const char* op, const Tensor& x, Size2d size) {
                  {detail::checked_window(op, {x.size(3), 1}), size.width});
 }
 
-const Tensor& images(const char* op, const Tensor& x) {
+Tensor images(const char* op, const Tensor& x) {
   detail::require_batch(op, x, 2);
   return x;
 }

@@ -10,6 +10,7 @@ using kernels::ReduceOp;
 
 // Which dimensions of a shape a reduction removes. It holds no tensor, so gradients can capture it.
 struct Reduction {
+  const char* name;
   Shape shape;
   unsigned mask;
   Shape kept_shape = shape;  // with 1 for each reduced dimension
@@ -17,7 +18,7 @@ struct Reduction {
   int64_t count = 1;
 
   Reduction(const char* op, const Tensor& x, const Dims& dims, bool keepdim)
-      : shape(x.shape()), mask(detail::dim_mask(op, dims, x.dim())) {
+      : name(op), shape(x.shape()), mask(detail::dim_mask(op, dims, x.dim())) {
     for (int64_t dim = 0; dim < shape.size(); ++dim) {
       if (has_dim(mask, dim)) count *= std::exchange(kept_shape[dim], 1);
       if (keepdim || !has_dim(mask, dim)) result_shape.push_back(kept_shape[dim]);
@@ -39,7 +40,7 @@ struct Reduction {
     const kernels::Axis axis{sizes.slice(0, outer_rank).numel(), count,
                              sizes.slice(inner_start, sizes.size()).numel()};
     const Tensor out = detail::empty_in_order(kept_shape, order, {dtype, x.device()});
-    kernels::reduce(detail::context(x.device()), op,
+    kernels::reduce(detail::context(name, x.device()), op,
                     {detail::memory(x), sizes, x.strides().permuted(order)}, axis, scale,
                     detail::memory(out));
     return out.view(result_shape);
@@ -127,8 +128,12 @@ Tensor any(const Tensor& x, const Dims& dims, bool keepdim) {
       .run(ReduceOp::sum, x.to(DType::boolean), DType::boolean);
 }
 
-Tensor norm(const Tensor& x, const Dims& dims, bool keepdim) {
+Tensor norm(const Tensor& x, double p, const Dims& dims, bool keepdim) {
   detail::require_floating("norm", x);
+  if (!(p > 0))
+    fail<ValueError>("norm: p must be positive; got {}. The dimensions come after it.", p);
+  if (std::isinf(p)) return amax(abs(x), dims, keepdim);
+  if (p != 2) return pow(sum(pow(abs(widened("norm", x)), p), dims, keepdim), 1 / p).to(x.dtype());
   const Reduction r("norm", x, dims, keepdim);
   const Tensor y = sqrt(r.run(ReduceOp::sum_of_squares, x, DType::f64)).to(x.dtype());
   return record("norm", y, {x}, save(x, y), [r](const Tensor& dy, Saved saved, Needs /*needs*/) {
@@ -155,7 +160,7 @@ Tensor stddev(const Tensor& x, const Dims& dims, int64_t correction, bool keepdi
   const Reduction r("stddev", x, dims, keepdim);
   const Tensor wide = widened("stddev", x);
   // Through the norm, whose gradient at zero is zero and not NaN.
-  const Tensor spread = norm(wide - mean(wide, dims, true), dims, keepdim);
+  const Tensor spread = norm(wide - mean(wide, dims, true), 2, dims, keepdim);
   return (spread / std::sqrt(std::max<int64_t>(r.count - correction, 0))).to(x.dtype());
 }
 
@@ -163,7 +168,7 @@ Tensor cumsum(const Tensor& x, int64_t dim) {
   dim = detail::wrap_dim("cumsum", dim, x.dim());
   const Tensor values = detail::conformed(x, kernels::compute_type(x.dtype()));
   const Tensor y = empty(x.shape(), options_of(values));
-  kernels::cumulative_sum(detail::context(x.device()), detail::memory(values),
+  kernels::cumulative_sum(detail::context("cumsum", x.device()), detail::memory(values),
                           detail::axis_of(x.shape(), dim), detail::memory(y));
   return record("cumsum", y.to(sum_type(x)), {x}, {},
                 [dim](const Tensor& dy, Saved /*saved*/, Needs /*needs*/) {
@@ -177,8 +182,8 @@ Tensor Tensor::sum(const Dims& dims, bool keepdim) const {
 Tensor Tensor::mean(const Dims& dims, bool keepdim) const {
   return stretto::mean(*this, dims, keepdim);
 }
-Tensor Tensor::norm(const Dims& dims, bool keepdim) const {
-  return stretto::norm(*this, dims, keepdim);
+Tensor Tensor::norm(double p, const Dims& dims, bool keepdim) const {
+  return stretto::norm(*this, p, dims, keepdim);
 }
 Tensor Tensor::max() const { return amax(*this); }
 Tensor Tensor::min() const { return amin(*this); }

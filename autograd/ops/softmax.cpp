@@ -17,7 +17,7 @@ Tensor normalised(const char* op, const Tensor& x, int64_t dim, bool logarithm) 
   const Tensor rows = conformed(x, order, x.dtype());
   Tensor y = detail::empty_in_order(x.shape(), order, options_of(x));
   if (x.numel() > 0)
-    kernels::softmax(detail::context(x.device()),
+    kernels::softmax(detail::context(op, x.device()),
                      {memory(rows), x.numel() / x.size(dim), x.size(dim)}, logarithm, memory(y));
   return y;
 }
@@ -62,17 +62,17 @@ Tensor cross_entropy_rows(const Tensor& logits, const Tensor& labels, int64_t ig
       save(conformed(logits, logits.dtype()), detail::as_indices(kOp, labels));
   const Tensor losses =
       empty(labels.shape(), {kernels::compute_type(logits.dtype()), logits.device()});
-  kernels::cross_entropy_forward(detail::context(logits.device()), logits_of(kept), labels_of(kept),
-                                 memory(losses));
+  kernels::cross_entropy_forward(detail::context(kOp, logits.device()), logits_of(kept),
+                                 labels_of(kept), memory(losses));
 
-  return record(kOp, losses, {logits}, kept,
-                [=](const Tensor& gradient, Saved saved, Needs /*needs*/) {
-                  const Tensor dlosses = conformed(gradient, gradient.dtype());
-                  const Tensor dx = empty(saved[0].shape(), options_of(saved[0]));
-                  kernels::cross_entropy_backward(detail::context(dx.device()), logits_of(saved),
-                                                  labels_of(saved), memory(dlosses), memory(dx));
-                  return Grads{dx};
-                });
+  return record(
+      kOp, losses, {logits}, kept, [=](const Tensor& gradient, Saved saved, Needs /*needs*/) {
+        const Tensor dlosses = conformed(gradient, gradient.dtype());
+        const Tensor dx = empty(saved[0].shape(), options_of(saved[0]));
+        kernels::cross_entropy_backward(detail::context(kOp, dx.device()), logits_of(saved),
+                                        labels_of(saved), memory(dlosses), memory(dx));
+        return Grads{dx};
+      });
 }
 
 }  // namespace stretto

@@ -16,20 +16,50 @@ namespace {
 
 template <class Step>
 HWY_FLATTEN void update(const Step& step, const ParameterRange& range, int64_t begin, int64_t end) {
-  const auto rule = update_rule<Vec>(step, range.step);
+  const auto rule = update_rule<Vec>(step, range.size);
   const float* gradients = range.gradients.as<float>();
   float* weights = range.weights.as<float>();
   float* first = range.first_moment.as<float>();
   float* second = range.second_moment.as<float>();
+  float* extra = range.extra.as<float>();
   for_each_vector(end - begin, [&](int64_t offset, auto lanes) {
     const int64_t i = begin + offset;
-    WeightState<Vec> w{load(weights + i, lanes), load(gradients + i, lanes),
-                       first ? load(first + i, lanes) : Vec(0),
-                       second ? load(second + i, lanes) : Vec(0)};
+    const auto read = [&](const float* values) {
+      return values ? load(values + i, lanes) : Vec(0);
+    };
+    WeightState<Vec> w{load(weights + i, lanes), load(gradients + i, lanes), read(first),
+                       read(second), read(extra)};
     rule(w);
     store(w.weight, weights + i, lanes);
     if (first) store(w.first_moment, first + i, lanes);
     if (second) store(w.second_moment, second + i, lanes);
+    if (extra) store(w.extra, extra + i, lanes);
+  });
+}
+
+HWY_FLATTEN void update_row(const RowAdamStep& s, int64_t row) {
+  const int64_t index = s.indices[row];
+  const float* gradients = s.gradients.as<float>() + row * s.width;
+  float* weights = s.weights.as<float>() + index * s.width;
+  float* first = s.first_moment.as<float>() + index * (s.first_per_row ? 1 : s.width);
+  float* second = s.second_moment.as<float>() + index * (s.second_per_row ? 1 : s.width);
+  const auto move = [&](float& moment, double beta, auto term) {
+    moment = static_cast<float>(
+        std::lerp(sum_row(s.width, term) / static_cast<double>(s.width), double{moment}, beta));
+  };
+  const auto gradient = [&](int64_t i, auto lanes) { return load(gradients + i, lanes); };
+  if (s.first_per_row) move(*first, s.beta1, gradient);
+  if (s.second_per_row)
+    move(*second, s.beta2,
+         [&](int64_t i, auto lanes) { return gradient(i, lanes) * gradient(i, lanes); });
+  for_each_vector(s.width, [&](int64_t i, auto lanes) {
+    WeightState<Vec> w{load(weights + i, lanes), gradient(i, lanes),
+                       s.first_per_row ? Vec(*first) : load(first + i, lanes),
+                       s.second_per_row ? Vec(*second) : load(second + i, lanes)};
+    update_row_element(s, w);
+    store(w.weight, weights + i, lanes);
+    if (!s.first_per_row) store(w.first_moment, first + i, lanes);
+    if (!s.second_per_row) store(w.second_moment, second + i, lanes);
   });
 }
 
@@ -46,14 +76,42 @@ namespace {
 
 template <class Step>
 void update(const Step& step, const ParameterRange& r, int64_t begin, int64_t end) {
-  const auto rule = update_rule<double>(step, r.step);
+  const auto rule = update_rule<double>(step, r.size);
   for (int64_t i = begin; i < end; ++i) {
-    WeightState<double> w{r.weights[i], r.gradients[i], r.first_moment ? r.first_moment[i] : 0,
-                          r.second_moment ? r.second_moment[i] : 0};
+    const auto read = [&](Source values) { return values ? values[i] : 0; };
+    WeightState<double> w{r.weights[i], r.gradients[i], read(r.first_moment), read(r.second_moment),
+                          read(r.extra)};
     rule(w);
     r.weights.set(i, w.weight);
     if (r.first_moment) r.first_moment.set(i, w.first_moment);
     if (r.second_moment) r.second_moment.set(i, w.second_moment);
+    if (r.extra) r.extra.set(i, w.extra);
+  }
+}
+
+void update_row(const RowAdamStep& s, int64_t row) {
+  const int64_t index = s.indices[row];
+  const Source gradients = s.gradients + row * s.width;
+  double mean = 0;
+  double mean_square = 0;
+  for (int64_t i = 0; i < s.width; ++i) {
+    mean += gradients[i] / static_cast<double>(s.width);
+    mean_square += gradients[i] * gradients[i] / static_cast<double>(s.width);
+  }
+  if (s.first_per_row)
+    s.first_moment.set(index, moving_average(s.first_moment[index], s.beta1, mean));
+  if (s.second_per_row)
+    s.second_moment.set(index, moving_average(s.second_moment[index], s.beta2, mean_square));
+  for (int64_t i = 0; i < s.width; ++i) {
+    const int64_t element = index * s.width + i;
+    const int64_t first = s.first_per_row ? index : element;
+    const int64_t second = s.second_per_row ? index : element;
+    WeightState<double> w{s.weights[element], gradients[i], s.first_moment[first],
+                          s.second_moment[second]};
+    update_row_element(s, w);
+    s.weights.set(element, w.weight);
+    s.first_moment.set(first, w.first_moment);
+    s.second_moment.set(second, w.second_moment);
   }
 }
 
@@ -83,13 +141,27 @@ void update_all(const Context& context, const Step& step, std::span<const Parame
 
 }  // namespace
 
-void sgd_step(const Context& context, const SgdStep& step, std::span<const ParameterRange> ranges) {
+void optimizer_step(const Context& context, const SgdStep& step,
+                    std::span<const ParameterRange> ranges) {
   update_all(context, step, ranges);
 }
 
-void adam_step(const Context& context, const AdamStep& step,
-               std::span<const ParameterRange> ranges) {
+void optimizer_step(const Context& context, const AdamStep& step,
+                    std::span<const ParameterRange> ranges) {
   update_all(context, step, ranges);
+}
+
+void optimizer_step(const Context& context, const LambDirection& step,
+                    std::span<const ParameterRange> ranges) {
+  update_all(context, step, ranges);
+}
+
+void row_adam_step(const Context& context, const RowAdamStep& step) {
+  const auto update_row = context.uses_simd(step.weights.dtype) ? STRETTO_SIMD(context, update_row)
+                                                                : reference::update_row;
+  parallel_for(context, step.rows, 4 * step.width, [&](Share rows) {
+    for (int64_t row = rows.begin; row < rows.end; ++row) update_row(step, row);
+  });
 }
 
 }  // namespace stretto::kernels

@@ -58,13 +58,29 @@ TEST_CASE("grad returns gradients of any tensor, and leaves the leaves alone") {
   CHECK(!x.grad().defined());
 }
 
-TEST_CASE("compound assignment records when it must") {
+TEST_CASE("compound assignment always writes in place, so it refuses what needs recording") {
   const Tensor x = leaf({3});
-  Tensor total = zeros({1}, DType::f64);
-  total += x;
-  total *= x;
-  total.backward();
-  CHECK(x.grad().item() == 6);
+  const Tensor values = zeros({2}, DType::f64);
+  values[1] += 2;
+  CHECK(relative_error(values, {0, 2}) == 0);
+  CHECK_ERROR(values += x, AutogradError, "x = x + y");
+  static_assert(!std::is_assignable_v<Tensor, Tensor>, "x[0] = y would silently do nothing");
+}
+
+TEST_CASE("checkpointing notices changed parameters, and survives its input's maker") {
+  const nn::Linear layer(2, 2);
+  for (const bool replaces : {false, true}) {
+    const Tensor loss =
+        sum(checkpoint(nn::Module(nn::Sequential{layer, nn::Tanh()}), ones({1, 2})));
+    if (replaces) layer.weight.set_data(zeros({2, 2}));
+    else layer.bias.detach().add_(1);
+    CHECK_ERROR(loss.backward(), AutogradError, "changed in place");
+  }
+  const Tensor offset = leaf({0});
+  sum(checkpoint([=](const Tensor& x) { return exp(offset) + x; },
+                 batch_norm(leaf({1, 2}).view({2, 1}))))
+      .backward();
+  CHECK(offset.grad().item() == 2);
 }
 
 TEST_CASE("gradcheck passes a user's right op and names a wrong one") {

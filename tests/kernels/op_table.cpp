@@ -1,5 +1,7 @@
 #include "tests/kernels/op_table.h"
 
+#include <cmath>
+
 #include "kernels/format.h"
 
 namespace stretto::testing {
@@ -133,7 +135,8 @@ Rows reduction_rows() {
       {"x[0].max() - x[0].min()", [](In x) { return max(x[0]) - min(x[0]); }, filled},
       {"x[0].all(1)", [](In x) { return all(x[0], 1); }, masks},
       {"x[0].any(1)", [](In x) { return any(x[0], 1); }, masks},
-      {"torch.linalg.vector_norm(x[0], dim=(1, 2))", [](In x) { return norm(x[0], {1, 2}); }, blocks + long_axis},
+      {"torch.linalg.vector_norm(x[0], dim=(1, 2))", [](In x) { return norm(x[0], 2, {1, 2}); }, blocks + long_axis},
+      {"torch.stack([x[0].norm(p, 1) for p in (1, 3, torch.inf)])", [](In x) { return stack({x[0].norm(1, 1), x[0].norm(3, 1), x[0].norm(INFINITY, 1)}); }, {{{4, 7, 19}}}},
       {"x[0].logsumexp(1)", [](In x) { return logsumexp(x[0], 1); }, blocks},
       {"x[0].var(1)", [](In x) { return var(x[0], 1); }, {{{0, 3, 2}}, {{4, 7, 19}}}},
       {"x[0].std((0, 2), correction=0)", [](In x) { return stddev(x[0], {0, 2}, 0); }, {{{4, 7, 19}}}},
@@ -176,6 +179,7 @@ Rows shape_rows() {
       {"x[0].triu(-1)", [](In x) { return triu(x[0], -1); }, blocks},
       {"x[0].index_select(1, x[1])", [](In x) { return index_select(x[0], 1, x[1]); }, indexed},
       {"x[0][x[1]]", [](In x) { return x[0][x[1]]; }, {{{5, 4}, integer({2, 3}, -5, 5)}, {{5, 4, 3}, mask({5, 4})}, {{90, 300}, integer({230}, 0, 90)}}},
+      {"F.embedding(x[1], x[0], padding_idx=2)", [](In x) { return embedding(x[1], x[0], {.padding_idx = 2}); }, {{{5, 4}, integer({0}, 0, 5)}, {{5, 19}, integer({3, 4}, 0, 5, DType::i32)}}},
       {"x[0].index_add(1, x[1], x[2])", [](In x) { return index_add(x[0], 1, x[1], x[2]); }, {{{3, 5, 4}, integer({7}, 0, 5), {3, 7, 4}}}},
       {"x[0].gather(1, x[1])", [](In x) { return gather(x[0], 1, x[1]); }, {{{3, 5, 4}, integer({3, 0, 4}, 0, 5)}, {{3, 5, 4}, integer({2, 7, 3}, 0, 5)}}},
       {"x[0].scatter(1, x[1], x[2])", [](In x) { return scatter(x[0], 1, x[1], x[2]); }, {{{3, 5, 4}, integer({2, 1, 3}, 0, 5), {2, 1, 3}}}},

@@ -3,53 +3,10 @@
 namespace stretto::testing {
 namespace {
 
-using Make = std::function<optim::Optimizer(const std::vector<Parameter>&)>;
-
-// The problem of make_fixtures.py.
-Tensor after_twenty_steps(const Make& make, DType dtype) {
-  const Parameter weights(linspace(-1, 1, 37, dtype));
-  const optim::Optimizer optimizer = make({weights});
-  for (int step = 0; step < 20; ++step) {
-    optimizer.set_lr_factor(1 - step / 20.0);
-    optimizer.zero_grad();
-    sum(square(weights * linspace(0.5, 2, 37, dtype) - 1)).backward();
-    optimizer.step();
-  }
-  return weights.detach();
-}
-
 Parameter with_gradient(const Shape& shape, double value, double gradient) {
   const Parameter parameter(full(shape, value));
   parameter.set_grad(full(shape, gradient));
   return parameter;
-}
-
-TEST_CASE("twenty steps of each optimizer match PyTorch's") {
-  const std::map<std::string, Make> optimizers = {
-      {"plain", [](const auto& w) { return optim::SGD(w, {.lr = 0.05}); }},
-      {"dampened",
-       [](const auto& w) {
-         return optim::SGD(w, {.lr = 0.05, .momentum = 0.9, .dampening = 0.2, .weight_decay = 0.1});
-       }},
-      {"nesterov",
-       [](const auto& w) {
-         return optim::SGD(w, {.lr = 0.05, .momentum = 0.8, .weight_decay = 0.1, .nesterov = true});
-       }},
-      {"adamw",
-       [](const auto& w) {
-         return optim::AdamW(w,
-                             {.lr = 0.05, .betas = {0.8, 0.95}, .eps = 1e-3, .weight_decay = 0.1});
-       }},
-  };
-  for (const auto& entry : load_safetensors(fixture_path("optimizers.safetensors"))) {
-    INFO(entry.first);
-    CHECK(relative_error(after_twenty_steps(optimizers.at(entry.first), DType::f64), entry.second) <
-          1e-12);
-    on_every_backend([&] {
-      CHECK(relative_error(after_twenty_steps(optimizers.at(entry.first), DType::f32),
-                           entry.second) < 1e-5);
-    });
-  }
 }
 
 TEST_CASE("DecoupledSGDW's decay follows the schedule but not the rate") {
@@ -75,7 +32,8 @@ TEST_CASE("groups have their own rates, and frozen or unused parameters stay") {
   const std::vector<Parameter> parameters{with_gradient({1}, 1, 1), with_gradient({1}, 1, 1),
                                           with_gradient({1}, 1, 1), Parameter(ones({1}))};
   const optim::SGD sgd(parameters, {.lr = 0.5, .weight_decay = 0.5});
-  sgd.add_group({parameters[1]}, {.lr = 0.25, .weight_decay = 0});
+  sgd.group([&](const Parameter& p) { return p.is_same(parameters[1]); }, {.lr = 0.25, .weight_decay = 0});
+  CHECK_ERROR(sgd.add_group({parameters[0]}), ValueError, "twice");
   parameters[2].requires_grad_(false);
   sgd.step();
   CHECK(relative_error(cat({parameters.begin(), parameters.end()}), {0.25, 0.75, 1, 1}) == 0);

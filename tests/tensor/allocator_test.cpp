@@ -33,6 +33,12 @@ TEST_CASE("the limit is hard, the cache yields to it, and a refusal does no harm
   CHECK_ERROR(empty({int64_t{1} << 55}), OutOfMemoryError, "out of memory");
 }
 
+TEST_CASE("sizes that keep growing don't leave the cache growing without bound") {
+  const Allocator pool;
+  for (int64_t size = kMiB; size <= 100 * kMiB; size += kMiB) pool.deallocate(pool.allocate(size));
+  CHECK(pool.stats().peak_reserved < 250 * kMiB);
+}
+
 TEST_CASE("property: live blocks are aligned and never overlap") {
   const Allocator pool;
   RandomStream draws(2);

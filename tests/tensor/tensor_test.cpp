@@ -114,6 +114,7 @@ TEST_CASE("misusing a tensor gives an error that names the cause") {
   CHECK_ERROR(arange(0, 5, 0), ValueError, "arange");
   CHECK_ERROR(x.item(), ShapeError, "[2, 3]");
   CHECK_ERROR(x.data<double>(), DTypeError, "holds f32, not f64");
+  CHECK_ERROR(x.t().data<float>(), ShapeError, "contiguous()");
   CHECK_ERROR(x.size(2), IndexError, "use -2 to 1");
   CHECK_ERROR(x[2], IndexError, "index 2");
   CHECK_ERROR(x.reshape({4, -1}), ShapeError, "6 elements");

@@ -1,54 +1,7 @@
-// The program, run as a user runs it.
-#include <sys/wait.h>
-
-#include <cstdlib>
-
-#include "tensor/files.h"
-#include "tests/support/testing.h"
+#include "tests/tools/workplace.h"
 
 namespace stretto::testing {
 namespace {
-
-struct Outcome {
-  int status;
-  std::string out;
-  std::string err;
-};
-
-// A folder to work in, with a small data set and a recipe for it.
-class Workplace : public TemporaryFolder {
- public:
-  Workplace() {
-    write_stripes(*this);
-    write("small.yaml",
-          "model: {name: mlp, hidden: [16]}\ndata: {name: mnist, path: ., batch_size: "
-          "20}\noptimizer: {name: adamw, lr: 1e-2}\nmax_duration: 2ep\n");
-  }
-
-  Outcome shell(const std::string& command) const {
-    const int status = std::system(formatted("cd '{}' && {} >.out 2>.err", path(), command)
-                                       .c_str());  // NOLINT(concurrency-mt-unsafe)
-    return {WEXITSTATUS(status), read(".out"), read(".err")};
-  }
-  Outcome run(const std::string& arguments) const {
-    return shell("'" STRETTO_PROGRAM "' " + arguments);
-  }
-  std::string read(const std::string& name) const { return detail::read_file(*this / name); }
-
-  void check_refused(const std::string& arguments, const std::string& fragment) const {
-    const Outcome outcome = run(arguments);
-    INFO(arguments, " -> ", outcome.err);
-    CHECK(outcome.status == 2);
-    CHECK(contains(outcome.err, fragment));
-    CHECK(outcome.out.empty());
-  }
-};
-
-double number_in(const std::string& json, const std::string& key) {
-  const std::size_t at = json.find('"' + key + "\":");
-  REQUIRE_MESSAGE(at != std::string::npos, key, " in ", json);
-  return std::stod(json.substr(at + key.size() + 3));
-}
 
 TEST_CASE("train writes a run folder that can be moved, scored and run again") {
   const Workplace work;
@@ -97,6 +50,7 @@ TEST_CASE("nothing finished is overwritten unasked, even by a run that then fail
   CHECK(work.read("runs/small/model.safetensors") == weights);
   CHECK(work.run("train small.yaml save_folder=runs/small save_overwrite=true").status == 0);
   CHECK(work.read("runs/small/model.safetensors") != weights);
+  work.check_refused("train runs/small/config.yaml", "already holds a finished run");
   work.write("config.yaml", "someone's own file");
   work.check_refused("train small.yaml save_folder=.", "already holds a config.yaml");
 }
@@ -121,14 +75,22 @@ TEST_CASE("a bad recipe or argument exits with 2, and names the key") {
       {"backend=fast", "unknown back end 'fast'"},
       {"device=gpu", "CUDA"},
       {"threads=0", "threads must be"},
+{"precision=half", "one of fp32, amp_bf16"},
+{"autoresume=true", "needs a save_folder"},
+{"optimizer=sparse_adam", "has a dense one"},
+{"optimizer.groups=[{match: bias}]", "chooses none"},
+{"load_path=nowhere", "nowhere"},
+
       {"memory_limit=lots", "512MiB"},
       {"seed", "Write key=value"},
       {"seed=[1", "not valid YAML"},
   };
   for (const auto& [override, fragment] : overrides)
     work.check_refused("train small.yaml '" + override + "'", fragment);
-  CHECK(!exists(work / "runs/small"));
+  
 
+  CHECK(!exists(work / "runs/small"));
+  work.check_refused("train small.yaml scheduler=constant_with_warmup scheduler.t_warmup=9tok", "tokens");
   work.check_refused("train fashion-mnst", "Did you mean 'fashion-mnist'?");
   work.check_refused("train absent.yaml", "absent.yaml");
   work.check_refused("train " + work.write("twice.yaml", "seed: 1\nseed: 2\n"),
@@ -155,28 +117,26 @@ TEST_CASE("everything that list names can be trained") {
   const Workplace work;
   const auto names = [&](const std::string& kind) {
     std::vector<std::string> found = split_text(work.run("list " + kind).out, '\n');
-    for (std::string& line : found) line.resize(line.find(' '));
+    for (std::string& line : found) line.resize(std::min(line.size(), line.find(' ')));
     return found;
   };
-  CHECK(join(names("models")) == "mlp, resnet9, resnet20, resnet56");
-  CHECK(join(names("optimizers")) == "sgd, decoupled_sgdw, adamw");
+  CHECK(join(names("optimizers")) == "sgd, decoupled_sgdw, adam, adamw, decoupled_adamw, lamb, sparse_adam, rowwise_sparse_adam, muon, lookahead");
   CHECK(contains(work.run("list optimizers adamw --json").out,
                  R"({"key":"betas","default":"[0.9, 0.999]")"));
 
-  std::vector<std::string> runs;
-  for (const std::string& name : names("models")) runs.push_back("small.yaml model.name=" + name);
-  for (const std::string& name : names("optimizers"))
-    runs.push_back("small.yaml optimizer.name=" + name);
-  for (const std::string& name : names("recipes"))
-    runs.push_back(name + " data.name=mnist data.path=. data.batch_size=8");
-  const std::map<std::string, std::string> required = {
-      {"step_size", "1ba"}, {"milestones", "[1ba]"}, {"gamma", "0.5"},
-      {"t_0", "2ba"},       {"power", "2"},          {"t_warmup", "1ba"}};
-  for (const std::string& name : names("schedulers")) {
-    runs.push_back("small.yaml scheduler=" + name);
-    for (const std::string& key : names("schedulers " + name))
-      runs.back() +=
-          required.contains(key) ? formatted(" 'scheduler.{}={}'", key, required.at(key)) : "";
+  // The optimizers are all trained in resume_test.cpp, and the table recipes in tabular_test.cpp.
+  std::vector<std::string> runs{"small.yaml precision=amp microbatch_size=auto optimizer.no_decay=true 'optimizer.groups=[{match: \"1.*\", lr: 1}]'",
+                                "small.yaml optimizer=lookahead optimizer.base=sgd optimizer.base.lr=1 precision=amp_bf16",
+                                "movielens data.train=ratings.csv optimizer=[adamw,sparse_adam] metrics=[rmse,mae,pearson,spearman]",
+                                "small.yaml metrics=[accuracy,top_k_accuracy,cross_entropy,perplexity,f1,matthews]"};
+  for (const char* name : {"mlp", "resnet9", "resnet20", "resnet56"}) runs.push_back(formatted("small.yaml model.name={}", name));
+  for (const char* name : {"fashion-mnist", "cifar10-resnet20"}) runs.push_back(formatted("{} data.name=mnist data.path=. data.batch_size=8", name));
+  const std::map<std::string, std::string> required = {{"step_size", "1ba"}, {"milestones", "[1ba]"}, {"gamma", "0.5"}, {"t_0", "2ba"}, {"power", "2"}, {"t_warmup", "1ba"}, {"monitor", "eval/loss"}, {"threshold", "0"}};
+  for (const auto& [kind, key] : {std::pair("schedulers", "scheduler"), std::pair("callbacks", "callbacks")}) {
+    for (const std::string& name : names(kind)) {
+      runs.push_back(formatted("small.yaml {}={}", key, name));
+      for (const std::string& own : names(kind + (" " + name))) runs.back() += required.contains(own) ? formatted(" '{}.{}={}'", key, own, required.at(own)) : "";
+    }
   }
   for (const std::string& arguments : runs) {
     const Outcome outcome = work.run("train " + arguments + " max_duration=2ba");

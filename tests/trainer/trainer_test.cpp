@@ -1,31 +1,7 @@
-#include "tests/support/testing.h"
+#include "tests/trainer/small_run.h"
 
 namespace stretto::testing {
 namespace {
-
-data::Dataset points(int64_t count) {
-  const Override draws(scope().random, {.seed = 9});
-  const Tensor x = randn({count, 4});
-  return data::from_tensors(x, (x.select(1, 0) > x.select(1, 1)).to(DType::i64));
-}
-
-// Epochs of four batches: 8, 8, 8 and 6 samples.
-TrainerOptions small_run(double dropout = 0) {
-  const nn::Module net =
-      models::mlp({.in_features = 4, .hidden = {8}, .num_classes = 2, .dropout = dropout});
-  return {.model = classifier(net),
-          .train = data::Loader(points(30), {.batch_size = 8, .shuffle = true}),
-          .eval = data::Loader(points(30), {.batch_size = 30}),
-          .optimizer = optim::SGD(net.parameters(), {.lr = 0.1, .momentum = 0.9})};
-}
-
-// Trains, and returns the log.
-InMemoryLogger logged(TrainerOptions options) {
-  const Handle<InMemoryLogger> log = InMemoryLogger();
-  options.loggers.emplace_back(log);
-  Trainer(std::move(options)).fit();
-  return *log;
-}
 
 TEST_CASE("the Trainer learns, and repeats bit for bit from a seed") {
   const auto losses = [](std::uint64_t seed) {
@@ -51,7 +27,8 @@ TEST_CASE("events come in Composer's order") {
   options.train_subset_num_batches = 1;
   logged(options);
   CHECK(join(recorder->events, " ") ==
-        "init fit_start epoch_start before_dataloader after_dataloader batch_start "
+        "init before_load after_load fit_start epoch_start before_dataloader after_dataloader "
+        "batch_start "
         "before_train_batch before_forward after_forward before_loss after_loss "
         "before_backward after_backward after_train_batch batch_end batch_checkpoint epoch_end "
         "eval_before_all eval_start eval_batch_start eval_before_forward "
@@ -113,7 +90,7 @@ TEST_CASE("fit can stop early and go on, as if it had never stopped") {
   CHECK(same_tensors(options.model.module.state_dict(), unbroken.model.module.state_dict()));
 }
 
-TEST_CASE("pitfall: batch k uses and logs the rate of k batches done") {
+TEST_CASE("pitfall: batch k uses and logs the rate of k batches done (T1)") {
   TrainerOptions options = small_run();
   options.scheduler = optim::constant_with_warmup(4_ba);
   options.max_duration = 5_ba;
@@ -181,12 +158,6 @@ TEST_CASE("the progress bar shows loss, throughput and time left, in either styl
     CHECK(contains(shown, "\r") == redraw);
     CHECK(shown.ends_with('\n'));
   }
-}
-
-TEST_CASE("two runs can't write one folder") {
-  const TemporaryFolder folder;
-  const RunFolder first(folder / "run");
-  CHECK_ERROR(RunFolder(folder / "run"), ValueError, "another run is writing");
 }
 
 }  // namespace

@@ -3,7 +3,8 @@
 #include <cmath>
 
 #include "stretto/nn/models.h"
-#include "stretto/trainer/loggers.h"
+#include "stretto/optim/optimizers.h"
+#include "stretto/trainer/callbacks.h"
 #include "stretto/trainer/trainer.h"
 #include "tools/program/commands.h"
 #include "tools/program/output.h"
@@ -33,8 +34,8 @@ std::vector<double> time_steps(const Workload& workload, int64_t steps) {
   const int64_t batch_size = workload.input_shape[0];
   const Batch batch{{"inputs", randn(workload.input_shape).contiguous(MemoryFormat::channels_last)},
                     {"labels", randint(0, kClasses, {batch_size})}};
-  const data::Dataset repeated(batch_size * steps,
-                               [&](const std::vector<int64_t>& /*indices*/) { return batch; });
+  const data::Dataset repeated(
+      batch_size * steps, [&](const std::vector<int64_t>& /*indices*/) { return Batch(batch); });
   const nn::Module model = workload.model();
   std::vector<double> seconds;
   double previous = 0;

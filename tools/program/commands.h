@@ -13,6 +13,13 @@ struct RunArguments {
   bool json = false;
 };
 
+struct PredictArguments {
+  std::string run;
+  std::vector<std::string> files;
+  char decimal = 0;
+  bool json = false;
+};
+
 struct BenchArguments {
   std::string workload;
   std::int64_t steps = 5;
@@ -30,6 +37,7 @@ struct ListArguments {
 
 void train(const RunArguments& arguments);
 void eval(const RunArguments& arguments);
+void predict(const PredictArguments& arguments);
 void bench(const BenchArguments& arguments);
 void list(const ListArguments& arguments);
 

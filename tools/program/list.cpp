@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "tools/program/commands.h"
 #include "tools/program/output.h"
 #include "tools/recipe/recipe.h"
@@ -16,7 +18,7 @@ void print_keys(const std::vector<recipe::Key>& keys, bool json) {
 }
 
 template <class Entries>
-void list_entries(const Entries& entries, const char* what, const ListArguments& arguments) {
+void list_entries(const Entries& entries, const std::string& what, const ListArguments& arguments) {
   if (!arguments.name.empty())
     return print_keys(recipe::find_named(entries, what, arguments.name).keys, arguments.json);
   std::vector<Row> rows;
@@ -43,15 +45,13 @@ void list(const ListArguments& arguments) {
   const recipe::Catalogue catalogue = recipe::builtin_catalogue();
   const std::string& kind = arguments.kind;
   if (kind == "recipes") return list_recipes(catalogue.recipes, arguments);
-  if (kind == "models") return list_entries(catalogue.models, "model", arguments);
-  if (kind == "data") return list_entries(catalogue.data, "data set", arguments);
-  if (kind == "optimizers") return list_entries(catalogue.optimizers, "optimizer", arguments);
-  if (kind == "schedulers") return list_entries(catalogue.schedulers, "scheduler", arguments);
-  if (kind == "algorithms") return list_entries(catalogue.algorithms, "algorithm", arguments);
   if (kind == "keys") return print_keys(recipe::top_level_keys(), arguments.json);
-  recipe::refuse_unknown(
-      "kind", kind,
-      {"recipes", "models", "data", "optimizers", "schedulers", "algorithms", "keys"});
+  std::vector<std::string> kinds{"recipes", "keys"};
+  catalogue.for_each_section([&](const recipe::Section& section, const auto& entries) {
+    if (kinds.emplace_back(section.kind) == kind) list_entries(entries, section.noun, arguments);
+  });
+  if (std::find(kinds.begin(), kinds.end(), kind) == kinds.end())
+    recipe::refuse_unknown("kind", kind, kinds);
 }
 
 }  // namespace stretto::program

@@ -20,6 +20,15 @@ void add_run_command(CLI::App* command, const char* source, const char* source_h
   command->add_flag("--json", arguments.json, kJsonHelp);
 }
 
+void add_predict_command(CLI::App* command, PredictArguments& arguments) {
+  command->add_option("run", arguments.run, "A run's folder")->required();
+  command->add_option("files", arguments.files, "Tables with the columns that it was trained on")
+      ->required();
+  command->add_option("--decimal", arguments.decimal,
+                      "The decimal mark, where a file doesn't show it");
+  command->add_flag("--json", arguments.json, kJsonHelp);
+}
+
 void add_bench_command(CLI::App* command, BenchArguments& arguments) {
   command->add_option("workload", arguments.workload, "mlp, resnet9 or resnet56")->required();
   command->add_option("--steps", arguments.steps, "Steps to time, after two to warm up")
@@ -36,7 +45,8 @@ void add_bench_command(CLI::App* command, BenchArguments& arguments) {
 void add_list_command(CLI::App* command, ListArguments& arguments) {
   command
       ->add_option("kind", arguments.kind,
-                   "recipes, models, data, optimizers, schedulers, algorithms or keys")
+                   "recipes, models, data, optimizers, schedulers, algorithms, callbacks, loggers, "
+                   "metrics or keys")
       ->required();
   command->add_option("name", arguments.name, "Show this one's keys and their defaults");
   command->add_flag("--json", arguments.json, kJsonHelp);
@@ -48,6 +58,7 @@ int run(int argc, char** argv) {
   app.require_subcommand(0, 1);
 
   RunArguments run_arguments;
+  PredictArguments predict_arguments;
   BenchArguments bench_arguments;
   ListArguments list_arguments;
   add_run_command(app.add_subcommand("train", "Train a model from a recipe")->callback([&] {
@@ -58,6 +69,11 @@ int run(int argc, char** argv) {
     eval(run_arguments);
   }),
                   "run", "A run's folder", run_arguments);
+  add_predict_command(
+      app.add_subcommand("predict", "Apply a finished run to new rows")->callback([&] {
+        predict(predict_arguments);
+      }),
+      predict_arguments);
   add_bench_command(app.add_subcommand("bench", "Time a training step")->callback([&] {
     bench(bench_arguments);
   }),

@@ -14,6 +14,7 @@ std::string plain_text(const Field& field) {
   return std::visit(
       []<class Value>(const Value& value) {
         if constexpr (std::is_null_pointer_v<Value>) return std::string("(required)");
+        else if constexpr (std::is_same_v<Value, std::vector<double>>) return Json(value).dump();
         else if constexpr (std::is_floating_point_v<Value>) return formatted("{:.6g}", value);
         else return formatted("{}", value);
       },

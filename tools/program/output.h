@@ -7,8 +7,8 @@
 
 namespace stretto::program {
 
-using Field =
-    std::pair<std::string, std::variant<std::nullptr_t, bool, std::int64_t, double, std::string>>;
+using Field = std::pair<std::string, std::variant<std::nullptr_t, bool, std::int64_t, double,
+                                                  std::string, std::vector<double>>>;
 using Row = std::vector<Field>;
 
 // Writes to standard output, and throws if that fails.

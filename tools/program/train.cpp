@@ -1,7 +1,10 @@
-// The `train` and `eval` commands.
+// The `train`, `eval` and `predict` commands.
+#include <atomic>
+#include <csignal>
 #include <cstdio>
 #include <filesystem>
 
+#include "stretto/run.h"
 #include "tools/program/commands.h"
 #include "tools/program/output.h"
 #include "tools/recipe/run.h"
@@ -10,6 +13,18 @@ namespace stretto::program {
 namespace {
 
 namespace fs = std::filesystem;
+
+std::atomic<bool> was_signalled = false;
+
+// The first Ctrl-C or SIGTERM asks for a pause. A second of the same kind ends the process at once.
+void pause_on_signals(State& state) {
+  struct sigaction action{};
+  action.sa_handler = [](int /*signal*/) { was_signalled = true; };
+  action.sa_flags = SA_RESETHAND | SA_RESTART;
+  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+  state.callbacks.emplace_back(
+      OnEvent(Event::batch_checkpoint, [](State& now) { now.pause_requested |= was_signalled; }));
+}
 
 // runs/NAME, or runs/NAME-2 and so on if that is taken.
 std::string unused_folder(const std::string& source) {
@@ -21,20 +36,44 @@ std::string unused_folder(const std::string& source) {
   return folder;
 }
 
+void announce(const recipe::Setting& recipe, const State& state) {
+  const std::size_t classes = state.train.dataset().class_names().size();
+  std::string text = formatted(
+      "Training {} ({} parameters) on {} samples {}, for {}.\n", recipe["model"]["name"].string(),
+      state.model.module.num_parameters(), state.train.dataset().size(),
+      classes > 0 ? formatted("of {} classes", classes) : "by regression", state.max_duration);
+  if (state.timestamp.batch > 0)
+    text += formatted("Resuming after batch {}.\n", state.timestamp.batch);
+  std::fputs(text.c_str(), stderr);
+}
+
 }  // namespace
 
 void train(const RunArguments& arguments) {
   const recipe::Catalogue catalogue = recipe::builtin_catalogue();
   recipe::Setting settings =
       recipe::resolve_recipe(catalogue, arguments.source, arguments.overrides);
-  recipe::Setting& folder = settings.entry("save_folder");
-  if (folder.is_null()) folder.assign(recipe::Setting::scalar(unused_folder(arguments.source)));
+  if (settings["save_folder"].is_null()) {
+    if (settings["autoresume"].boolean())
+      fail<ValueError>("autoresume needs a save_folder to look in.");
+    settings.entry("save_folder").assign(recipe::Setting::scalar(unused_folder(arguments.source)));
+  }
 
-  const Scalars results =
-      recipe::train(catalogue, settings, {ProgressBar()},
-                    [](const std::string& line) { std::fputs((line + "\n").c_str(), stderr); });
-  Row fields(results.begin(), results.end());
-  fields.emplace_back("save_folder", folder.text);
+  Trainer trainer = recipe::make_trainer(catalogue, settings);
+  State& state = trainer.state();
+  pause_on_signals(state);
+  announce(settings, state);
+  trainer.fit();
+  if (state.pause_requested) {
+    const bool can_resume = state.save_num_checkpoints_to_keep != 0 && !state.save_weights_only;
+    fail<Error>("interrupted after batch {}.{}", state.timestamp.batch,
+                can_resume ? formatted(" To go on: stretto train {}/config.yaml autoresume=true",
+                                       state.save_folder)
+                           : "");
+  }
+  Row fields(state.eval_metrics.begin(), state.eval_metrics.end());
+  fields.insert(fields.end(), state.train_metrics.begin(), state.train_metrics.end());
+  fields.emplace_back("save_folder", state.save_folder);
   print_fields(fields, arguments.json);
 }
 
@@ -42,6 +81,23 @@ void eval(const RunArguments& arguments) {
   const Scalars results =
       recipe::evaluate(recipe::builtin_catalogue(), arguments.source, arguments.overrides);
   print_fields({results.begin(), results.end()}, arguments.json);
+}
+
+void predict(const PredictArguments& arguments) {
+  Run run = load_run(arguments.run);
+  if (run.table) run.table->options.format.decimal = arguments.decimal;
+  for (const std::string& path : arguments.files) {
+    for (const Prediction& prediction : run.predict(path)) {
+      if (!arguments.json) {
+        print(prediction.label + "\t" + prediction.input + "\n");
+        continue;
+      }
+      Row fields{
+          {"input", prediction.input}, {"label", prediction.label}, {"scores", prediction.scores}};
+      if (run.class_names.empty()) fields[1].second = prediction.scores[0];
+      print_fields(fields, true);
+    }
+  }
 }
 
 }  // namespace stretto::program

@@ -1,3 +1,5 @@
+#include <filesystem>
+
 #include "tools/recipe/catalogue.h"
 
 namespace stretto::recipe {
@@ -6,19 +8,22 @@ namespace {
 using data::ImageOptions;
 using data::Split;
 
+std::vector<Key> with_loader_keys(std::vector<Key> keys) {
+  keys.insert(keys.end(),
+              {{"batch_size", "128", "samples in each step"},
+               {"eval_batch_size", "null", "the same for evaluation; batch_size by default"},
+               {"shuffle", "true", "whether each epoch has its own order"},
+               {"drop_last", "false", "whether to leave out a short last batch in training"}});
+  return keys;
+}
+
 std::vector<Key> image_keys(const char* path_help, const char* augment_help) {
-  return {
-      {"path", kRequired, path_help},
-      {"eval", "null", "where to read the test split, if not from path"},
-      {"batch_size", "128", "samples in each step"},
-      {"eval_batch_size", "null", "the same for evaluation; batch_size by default"},
-      {"shuffle", "true", "whether each epoch has its own order"},
-      {"drop_last", "false", "whether to leave out a short last batch in training"},
-      {"normalize", "true",
-       "true for the data set's usual values, false to scale to [0, 1], or {mean: [..], std: "
-       "[..]}"},
-      {"augment", "false", augment_help},
-  };
+  return with_loader_keys({{"path", kRequired, path_help},
+                           {"eval", "null", "where to read the test split, if not from path"},
+                           {"normalize", "true",
+                            "true for the data set's usual values, false to scale to [0, 1], or "
+                            "{mean: [..], std: [..]}"},
+                           {"augment", "false", augment_help}});
 }
 
 // `usual` is what `augment: true` means.
@@ -44,12 +49,95 @@ ImageOptions image_options(const Setting& keys, Split split, const ImageOptions&
 
 using ImageReader = data::Dataset (*)(const std::string&, Split, const ImageOptions&);
 
-auto reading(ImageReader read, const ImageOptions& usual_augmentation) {
-  return [=](const Setting& keys, Split split) {
-    const Setting& path = keys[split == Split::test && !keys["eval"].is_null() ? "eval" : "path"];
-    const ImageOptions options = image_options(keys, split, usual_augmentation);
-    return path.naming_errors([&] { return read(path.string(), split, options); });
+auto image_source(ImageReader read, const ImageOptions& usual_augmentation) {
+  return [=](const Setting& keys, const std::optional<data::TableEncoder>& /*saved*/) {
+    return DataSource{[=](Split split) {
+      const bool has_own_path = split == Split::test && !keys["eval"].is_null();
+      const Setting& path = keys[has_own_path ? "eval" : "path"];
+      if (std::error_code unreadable; split == Split::test && !has_own_path &&
+                                      std::filesystem::is_regular_file(path.string(), unreadable)) {
+        path.refuse("a folder, unless data.eval names the test data");
+      }
+      const ImageOptions options = image_options(keys, split, usual_augmentation);
+      return path.naming_errors([&] { return read(path.string(), split, options); });
+    }};
   };
+}
+
+std::vector<Key> table_keys() {
+  return with_loader_keys({
+      {"train", kRequired, "a CSV, TSV or JSON Lines file"},
+      {"eval", "null", "a file to evaluate on; without it, some of train's rows are held out"},
+      {"eval_fraction", "0.2",
+       "the share to hold out: at random, or the tail if there is a window"},
+      {"eval_every", "null", "hold out each n-th row instead"},
+      {"label", "label", "the column to predict"},
+      {"task", "auto",
+       "classification, regression, or auto: classes for words and for up to 20 whole numbers"},
+      {"features", "[]", "the numeric columns to predict from; by default all the others"},
+      {"ids", "[]", "or else columns of ids, for a model with embeddings"},
+      {"missing", "mean",
+       "for a missing value: mean fills a feature in, drop leaves the row out, error stops"},
+      {"window", "null", "rows in each sample of a series, whose label is its last row's"},
+      {"stride", "1", "rows from one window to the next"},
+      {"header", "true", "if false, the columns are named 0, 1 and so on"},
+      {"delimiter", "auto", "one character, or tab"},
+      {"decimal", "auto", "the decimal mark: '.' or ','"},
+  });
+}
+
+char character(const Setting& setting) {
+  if (setting.text == "auto") return 0;
+  if (setting.text == "tab") return '\t';
+  if (setting.text.size() != 1) setting.refuse("auto, or one character in quotes");
+  return setting.text[0];
+}
+
+data::TableOptions table_options(const Setting& keys) {
+  using data::Missing;
+  using data::Task;
+  return {.label = keys["label"].string(),
+          .task = keys["task"].choice<Task>({{"auto", Task::automatic},
+                                             {"classification", Task::classification},
+                                             {"regression", Task::regression}}),
+          .features = keys["features"].strings(),
+          .ids = keys["ids"].strings(),
+          .missing = keys["missing"].choice<Missing>(
+              {{"mean", Missing::mean}, {"drop", Missing::drop}, {"error", Missing::error}}),
+          .window = keys["window"].is_null() ? 0 : keys["window"].integer(1),
+          .stride = keys["stride"].integer(1),
+          .format = {keys["header"].boolean(), character(keys["delimiter"]),
+                     character(keys["decimal"])}};
+}
+
+data::TableSplit read_tables(const Setting& keys, const data::TableOptions& options,
+                             bool needs_train) {
+  const auto read = [&](const Setting& path) {
+    return path.naming_errors(
+        [&] { return data::read_table(path.string(), options.format, {options.label}); });
+  };
+  if (!keys["eval"].is_null())
+    return {needs_train ? read(keys["train"]) : data::Table(), read(keys["eval"])};
+  if (!keys["eval_every"].is_null()) {
+    if (options.window > 0)
+      keys["eval_every"].refuse(
+          "left out when there is a window, whose rows must follow one another");
+    return data::hold_out_every(read(keys["train"]), keys["eval_every"].integer(2));
+  }
+  return (options.window > 0 ? data::hold_out_tail : data::hold_out_fraction)(
+      read(keys["train"]), keys["eval_fraction"].real());
+}
+
+DataSource table_source(const Setting& keys, const std::optional<data::TableEncoder>& saved) {
+  const data::TableOptions options = table_options(keys);
+  const auto tables = std::make_shared<const data::TableSplit>(read_tables(keys, options, !saved));
+  const data::TableEncoder encoder =
+      saved ? *saved : data::TableEncoder::fit(options, tables->train, tables->held_out);
+  const auto read = [=](Split split) {
+    const data::Table& table = split == Split::train ? tables->train : tables->held_out;
+    return table.rows.empty() ? data::Dataset() : encoder.encode(table);
+  };
+  return {read, encoder};
 }
 
 }  // namespace
@@ -59,11 +147,13 @@ std::vector<DataEntry> builtin_data() {
       {{"mnist", "MNIST or Fashion-MNIST, as IDX files, gzipped or not",
         image_keys("the folder that holds the four IDX files",
                    "true for shifts of 2 pixels, or {flip: true, shift: PIXELS}")},
-       reading(data::mnist, {.shift = 2})},
+       image_source(data::mnist, {.shift = 2})},
       {{"cifar10", "CIFAR-10's binary version",
         image_keys("the folder that holds data_batch_*.bin and test_batch.bin",
                    "true for flips and shifts of 4 pixels, or {flip: true, shift: PIXELS}")},
-       reading(data::cifar10, {.flip = true, .shift = 4})},
+       image_source(data::cifar10, {.flip = true, .shift = 4})},
+      {{"table", "rows of numbers or ids with a label, or windows of a series", table_keys()},
+       table_source},
   };
 }
 

@@ -5,6 +5,8 @@ namespace {
 
 constexpr Key kWarmup{"t_warmup", kRequired, "how long the rate rises, such as 25ba or 0.1dur"};
 constexpr Key kWarmupFactor{"warmup_factor", "0", "the share of the rate at which the rise starts"};
+constexpr Key kScaleWarmup{"scale_warmup", "false",
+                           "whether scale_schedule_ratio applies to the rise too"};
 constexpr Key kEnd{"t_max", "1dur", "when the schedule ends"};
 constexpr Key kAlpha{"alpha", "1", "the factor"};
 constexpr Key kFirst{"alpha_i", "1", "the first factor"};
@@ -13,7 +15,9 @@ constexpr Key kGamma{"gamma", "0.1", "the factor of each drop"};
 constexpr Key kMilestones{"milestones", kRequired, "when the rate drops, such as [30ep, 60ep]"};
 constexpr const char* kPowerHelp = "the curve's exponent";
 
-optim::Warmup warmup(const Setting& k) { return {k["t_warmup"].time(), k["warmup_factor"].real()}; }
+optim::Warmup warmup(const Setting& k) {
+  return {k["t_warmup"].time(), k["warmup_factor"].real(), k["scale_warmup"].boolean()};
+}
 
 optim::DecayOptions decay(const Setting& k) {
   return {k["t_max"].time(), k.find("alpha_i") != nullptr ? k["alpha_i"].real() : 1,
@@ -29,7 +33,7 @@ std::vector<Time> milestones(const Setting& k) {
 }  // namespace
 
 std::vector<SchedulerEntry> builtin_schedulers() {
-  using namespace optim;  // NOLINT(google-build-using-namespace)
+  using namespace optim;
   return {
       {{"constant", "alpha until t_max, then 1", {kAlpha, kEnd}},
        [](const Setting& k) { return constant(k["alpha"].real(), k["t_max"].time()); }},
@@ -59,25 +63,27 @@ std::vector<SchedulerEntry> builtin_schedulers() {
        }},
       {{"polynomial", "a power of the time left", {{"power", kRequired, kPowerHelp}, kLast, kEnd}},
        [](const Setting& k) { return polynomial(k["power"].real(), decay(k)); }},
-      {{"constant_with_warmup", "a rise, then constant", {kWarmup, kWarmupFactor, kAlpha}},
+      {{"constant_with_warmup",
+        "a rise, then constant",
+        {kWarmup, kWarmupFactor, kScaleWarmup, kAlpha}},
        [](const Setting& k) { return constant_with_warmup(warmup(k), k["alpha"].real()); }},
       {{"multistep_with_warmup",
         "a rise, then drops at given times",
-        {kWarmup, kWarmupFactor, kMilestones, kGamma}},
+        {kWarmup, kWarmupFactor, kScaleWarmup, kMilestones, kGamma}},
        [](const Setting& k) {
          return multistep_with_warmup(warmup(k), milestones(k), k["gamma"].real());
        }},
       {{"linear_with_warmup",
         "a rise, then a straight line",
-        {kWarmup, kWarmupFactor, kFirst, kLast, kEnd}},
+        {kWarmup, kWarmupFactor, kScaleWarmup, kFirst, kLast, kEnd}},
        [](const Setting& k) { return linear_with_warmup(warmup(k), decay(k)); }},
       {{"cosine_annealing_with_warmup",
         "a rise, then half a cosine",
-        {kWarmup, kWarmupFactor, kLast, kEnd}},
+        {kWarmup, kWarmupFactor, kScaleWarmup, kLast, kEnd}},
        [](const Setting& k) { return cosine_annealing_with_warmup(warmup(k), decay(k)); }},
       {{"polynomial_with_warmup",
         "a rise, then a power of the time left",
-        {kWarmup, kWarmupFactor, {"power", "2", kPowerHelp}, kLast, kEnd}},
+        {kWarmup, kWarmupFactor, kScaleWarmup, {"power", "2", kPowerHelp}, kLast, kEnd}},
        [](const Setting& k) {
          return polynomial_with_warmup(warmup(k), k["power"].real(), decay(k));
        }},

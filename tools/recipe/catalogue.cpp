@@ -26,7 +26,8 @@ std::size_t edit_distance(const std::string& a, const std::string& b) {
 
 Catalogue builtin_catalogue() {
   return {builtin_recipes(),    builtin_models(),     builtin_data(),
-          builtin_optimizers(), builtin_schedulers(), {}};
+          builtin_optimizers(), builtin_schedulers(), builtin_algorithms(),
+          builtin_callbacks(),  builtin_loggers(),    builtin_metrics()};
 }
 
 void refuse_unknown(const std::string& what, const std::string& name,

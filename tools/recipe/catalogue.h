@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "stretto/data/image_sets.h"
+#include "stretto/data/table_encoder.h"
 #include "stretto/trainer/state.h"
 #include "tools/recipe/setting.h"
 
@@ -32,19 +33,45 @@ struct Entry : Description {
 // What a model must fit.
 struct ModelContext {
   Shape input_shape;  // of one sample
-  int64_t num_classes;
-  std::uint64_t seed;
+  std::vector<std::string> class_names;
+  std::optional<data::TableEncoder> table;
+  std::uint64_t seed = 0;
+
+  bool is_regression() const { return table && table->options.task == data::Task::regression; }
+  int64_t num_outputs() const { return is_regression() ? 1 : std::ssize(class_names); }
 };
 
+struct DataSource {
+  std::function<data::Dataset(data::Split)> read;  // empty if the data has no such split
+  std::optional<data::TableEncoder> table;
+};
+
+struct Catalogue;
+
 using ModelEntry = Entry<Model(const Setting&, const ModelContext&)>;
-using DataEntry = Entry<data::Dataset(const Setting&, data::Split)>;
-using OptimizerEntry = Entry<optim::Optimizer(const Setting&, const std::vector<Parameter>&)>;
+// A finished run passes what it learned from its training data, so that none is learned again.
+using DataEntry = Entry<DataSource(const Setting&, const std::optional<data::TableEncoder>& saved)>;
 using SchedulerEntry = Entry<optim::Scheduler(const Setting&)>;
 using AlgorithmEntry = Entry<Handle<Algorithm>(const Setting&)>;
+using CallbackEntry = Entry<Handle<Callback>(const Setting&)>;
+using LoggerEntry = Entry<Handle<Logger>(const Setting&, const std::string& run_folder)>;
+using MetricEntry = Entry<Handle<Metric>(const Setting&)>;
+
+struct OptimizerEntry
+    : Entry<optim::Optimizer(const Setting&, const std::vector<Parameter>&, const Catalogue&)> {
+  bool is_sparse = false;
+};
 
 struct BuiltinRecipe {
   std::string name;
   std::string yaml;  // its first line is a comment that says what it is
+};
+
+struct Section {
+  std::string key;   // in a recipe
+  std::string kind;  // for `stretto list`
+  std::string noun;  // for one of its entries, in errors
+  bool takes_list;
 };
 
 // Registration is an ordinary call, so the linker sees everything that a recipe can reach.
@@ -55,6 +82,22 @@ struct Catalogue {
   std::vector<OptimizerEntry> optimizers;
   std::vector<SchedulerEntry> schedulers;
   std::vector<AlgorithmEntry> algorithms;
+  std::vector<CallbackEntry> callbacks;
+  std::vector<LoggerEntry> loggers;
+  std::vector<MetricEntry> metrics;
+
+  // Calls `visit(section, entries)` for each part of a recipe that names entries.
+  template <class Visit>
+  void for_each_section(Visit visit) const {
+    visit(Section{"model", "models", "model", false}, models);
+    visit(Section{"data", "data", "data set", false}, data);
+    visit(Section{"optimizer", "optimizers", "optimizer", true}, optimizers);
+    visit(Section{"scheduler", "schedulers", "scheduler", true}, schedulers);
+    visit(Section{"algorithms", "algorithms", "algorithm", true}, algorithms);
+    visit(Section{"callbacks", "callbacks", "callback", true}, callbacks);
+    visit(Section{"loggers", "loggers", "logger", true}, loggers);
+    visit(Section{"metrics", "metrics", "metric", true}, metrics);
+  }
 };
 
 Catalogue builtin_catalogue();
@@ -63,6 +106,10 @@ std::vector<ModelEntry> builtin_models();
 std::vector<DataEntry> builtin_data();
 std::vector<OptimizerEntry> builtin_optimizers();
 std::vector<SchedulerEntry> builtin_schedulers();
+std::vector<AlgorithmEntry> builtin_algorithms();
+std::vector<CallbackEntry> builtin_callbacks();
+std::vector<LoggerEntry> builtin_loggers();
+std::vector<MetricEntry> builtin_metrics();
 
 // Throws "unknown WHAT 'name'", with the nearest of `known` if one is near.
 [[noreturn]] void refuse_unknown(const std::string& what, const std::string& name,
@@ -75,9 +122,17 @@ const Named& find_named(const std::vector<Named>& entries, const std::string& wh
   std::vector<std::string> known;
   for (const Named& entry : entries) {
     if (entry.name == name) return entry;
-    known.push_back(entry.name);
+    known.emplace_back(entry.name);
   }
   refuse_unknown(what, name, known);
+}
+
+// Builds what a resolved section names.
+template <class Entries, class... Arguments>
+auto make(const Entries& entries, const Setting& section, const Arguments&... arguments) {
+  return section.naming_errors([&] {
+    return find_named(entries, section.path, section["name"].string()).make(section, arguments...);
+  });
 }
 
 // Refuses keys that aren't listed, and adds those that are left out, in the list's order.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "stretto/trainer/loggers.h"
 #include "tensor/files.h"
 
 namespace stretto::recipe {
@@ -34,16 +35,6 @@ void expand_name(Setting& section) {
   section.assign(std::move(map));
 }
 
-// Calls `visit(key, what an entry is called, the entries)` for each section that names an entry.
-template <class Visit>
-void for_each_section(const Catalogue& catalogue, Visit visit) {
-  visit("model", "model", catalogue.models);
-  visit("data", "data set", catalogue.data);
-  visit("optimizer", "optimizer", catalogue.optimizers);
-  visit("scheduler", "scheduler", catalogue.schedulers);
-  visit("algorithms", "algorithm", catalogue.algorithms);
-}
-
 struct Assignment {
   std::vector<std::string> keys;
   Setting value;
@@ -62,49 +53,60 @@ Assignment parse_assignment(const std::string& text) {
 }
 
 // When an override names another entry, the recipe's keys that only the old one took are dropped.
-void drop_foreign_keys(const Catalogue& catalogue, Setting& recipe, const Assignment& assignment) {
-  if (assignment.keys.size() != 2 || assignment.keys[1] != "name") return;
-  for_each_section(catalogue, [&](const char* key, const char* what, const auto& entries) {
-    Setting& section = recipe.entry(assignment.keys[0]);
-    if (assignment.keys[0] != key || section.find("name") == nullptr) return;
-    const auto takes = [&](const Setting& name, const Setting& item) {
-      const std::vector<Key>& keys = find_named(entries, what, name.text).keys;
-      return std::any_of(keys.begin(), keys.end(),
-                         [&](const Key& known) { return item.key == known.name; });
-    };
-    const Setting old_name = section["name"];
-    std::erase_if(section.items, [&](const Setting& item) {
-      return takes(old_name, item) && !takes(assignment.value, item);
-    });
+template <class Entries>
+void drop_foreign_keys(Setting& section, const std::string& noun, const Entries& entries,
+                       const Setting& new_name) {
+  if (section.find("name") == nullptr) return;
+  const auto takes = [&](const Setting& name, const Setting& item) {
+    const std::vector<Key>& keys = find_named(entries, noun, name.text).keys;
+    return std::any_of(keys.begin(), keys.end(),
+                       [&](const Key& known) { return item.key == known.name; });
+  };
+  const Setting old_name = section["name"];
+  std::erase_if(section.items, [&](const Setting& item) {
+    return takes(old_name, item) && !takes(new_name, item);
+  });
+}
+
+// Makes a section ready to take a dotted key: with its default, and as a map.
+void open_section(const Catalogue& catalogue, Setting& recipe, const Assignment& assignment) {
+  catalogue.for_each_section([&](const Section& kind, const auto& entries) {
+    if (kind.key != assignment.keys[0] || assignment.keys.size() == 1) return;
+    Setting& section = recipe.entry(kind.key);
+    const char* fallback = find_named(top_level_keys(), "key", kind.key).fallback;
+    if (section.is_null() && fallback != kRequired) section.assign(parse_yaml(fallback, kind.key));
+    expand_name(section);
+    if (assignment.keys[1] == "name")
+      drop_foreign_keys(section, kind.noun, entries, assignment.value);
   });
 }
 
 void apply(Setting& recipe, const Assignment& assignment) {
   Setting* target = &recipe;
   for (const std::string& key : assignment.keys) {
-    const bool is_section = target->path == "model" || target->path == "data" ||
-                            target->path == "optimizer" || target->path == "scheduler";
-    if (is_section) expand_name(*target);
-    else if (target->kind == Setting::Kind::scalar) target->assign({});  // as `augment: false` is
+    if (target->key == "base") expand_name(*target);
+    if (target->text == "false") target->assign({});  // `augment: false` has no part to lose
     target = &target->entry(key);
   }
   target->assign(assignment.value);
 }
 
 template <class Entries>
-void complete_entry(Setting& section, const char* what, const Entries& entries) {
+void complete_entry(Setting& section, const std::string& noun, const Entries& entries) {
   expand_name(section);
   if (section.find("name") == nullptr) section.refuse("a name, or a map with the key 'name'");
-  std::vector<Key> keys = find_named(entries, what, section["name"].string()).keys;
+  std::vector<Key> keys = find_named(entries, noun, section["name"].string()).keys;
   keys.insert(keys.begin(), {"name", kRequired, ""});
   complete_keys(section, keys);
+  if (section.find("base") != nullptr)
+    complete_entry(section.entry("base"), noun, entries);  // what a wrapper wraps
 }
 
 // So that the resolved recipe runs again from any folder.
 void make_absolute(Setting& path) {
   if (path.is_null()) return;
   std::string text = path.string();
-  const char* home = std::getenv("HOME");  // NOLINT(concurrency-mt-unsafe)
+  const char* home = std::getenv("HOME");
   if (home != nullptr && text.starts_with("~/")) text.replace(0, 1, home);
   path.text = fs::absolute(text).lexically_normal();
 }
@@ -115,22 +117,38 @@ const std::vector<Key>& top_level_keys() {
   static const std::vector<Key> keys = {
       {"model", kRequired, "one of `stretto list models`"},
       {"data", kRequired, "one of `stretto list data`"},
-      {"optimizer", "decoupled_sgdw", "one of `stretto list optimizers`"},
+      {"optimizer", "decoupled_sgdw",
+       "one of `stretto list optimizers`, or a list of a sparse and a dense one"},
       {"scheduler", "constant",
        "one of `stretto list schedulers`, or a list, whose factors multiply"},
       {"algorithms", "[]", "a list from `stretto list algorithms`"},
+      {"callbacks", "[]", "a list from `stretto list callbacks`"},
+      {"loggers",
+       TensorBoardLogger::is_available() ? "[progress_bar, tensorboard]" : "[progress_bar]",
+       "a list from `stretto list loggers`; metrics.jsonl is always written"},
+      {"metrics", "[]", "a list from `stretto list metrics`, besides the model's own"},
       {"max_duration", kRequired, "how long to train, such as 3ep, 500ba or 60sec"},
+      {"scale_schedule_ratio", "1", "multiplies max_duration and the schedule's times"},
       {"eval_interval", "1ep", "how often to evaluate, besides at the end; 0ep for never"},
-      {"microbatch_size", "null", "samples to compute at once; the whole batch by default"},
       {"train_subset_num_batches", "null", "the most batches in an epoch"},
       {"eval_subset_num_batches", "null", "the most batches in an evaluation"},
       {"seed", "0", "decides the weights, the order of the data and every random draw"},
       {"save_folder", "null", "where the run goes; by default a new folder under runs/"},
-      {"save_overwrite", "false", "whether a finished run there may be replaced"},
+      {"save_interval", "1ep",
+       "how often to write a checkpoint, besides at the end; 0ep for never"},
+      {"save_num_checkpoints_to_keep", "-1", "the latest so many; -1 keeps all"},
+      {"save_weights_only", "false", "whether checkpoints leave out what resuming needs"},
+      {"save_overwrite", "false", "whether an earlier run in save_folder may be replaced"},
+      {"autoresume", "false",
+       "whether to go on from save_folder's latest checkpoint, if it has one"},
+      {"load_path", "null", "otherwise, a checkpoint or a run's folder to start from"},
+      {"load_weights_only", "false", "whether to take only its weights"},
       {"device", "cpu", "where to compute"},
       {"backend", "auto", "auto (the fastest), native, onednn or reference"},
       {"threads", "null", "by default, as many as the process has processors"},
-      {"precision", "fp32", "the type of the arithmetic"},
+      {"precision", "fp32", "fp32, amp_bf16, or amp_fp16 (also called amp)"},
+      {"microbatch_size", "null",
+       "samples to compute at once, or auto; the whole batch by default"},
       {"memory_limit", "null", "a cap on tensors and kernels' workspace, such as 512MiB"},
   };
   return keys;
@@ -141,21 +159,20 @@ Setting resolve_recipe(const Catalogue& catalogue, const std::string& source,
   Setting recipe = read_recipe(catalogue, source);
   for (const std::string& text : overrides) {
     const Assignment assignment = parse_assignment(text);
-    drop_foreign_keys(catalogue, recipe, assignment);
+    open_section(catalogue, recipe, assignment);
     apply(recipe, assignment);
   }
   complete_keys(recipe, top_level_keys());
-  for_each_section(catalogue, [&](const std::string& key, const char* what, const auto& entries) {
-    Setting& section = recipe.entry(key);
-    const bool takes_list = key == "scheduler" || key == "algorithms";
-    if (!takes_list || (section.kind != Setting::Kind::list && !section.is_null()))
-      return complete_entry(section, what, entries);
-    for (Setting& item : section.items) complete_entry(item, what, entries);
+  catalogue.for_each_section([&](const Section& kind, const auto& entries) {
+    Setting& section = recipe.entry(kind.key);
+    if (!kind.takes_list || (section.kind != Setting::Kind::list && !section.is_null()))
+      return complete_entry(section, kind.noun, entries);
+    for (Setting& item : section.items) complete_entry(item, kind.noun, entries);
   });
   for (Setting& item : recipe.entry("data").items) {
-    if (item.key == "path" || item.key == "eval") make_absolute(item);
+    if (item.key == "path" || item.key == "train" || item.key == "eval") make_absolute(item);
   }
-  make_absolute(recipe.entry("save_folder"));
+  for (const char* key : {"save_folder", "load_path"}) make_absolute(recipe.entry(key));
   return recipe;
 }
 

@@ -1,6 +1,14 @@
 #include "tools/recipe/run.h"
 
-#include "stretto/trainer/trainer.h"
+#include <algorithm>
+#include <filesystem>
+
+#include "stretto/nn/layers.h"
+#include "stretto/optim/optimizers.h"
+#include "stretto/trainer/loggers.h"
+#include "tensor/files.h"
+#include "trainer/checkpoint.h"
+#include "trainer/run_folder.h"
 
 namespace stretto::recipe {
 namespace {
@@ -8,13 +16,8 @@ namespace {
 using data::Split;
 
 constexpr int64_t kMaxThreads = 4096;
-
-template <class Entries, class... Arguments>
-auto make(const Entries& entries, const Setting& section, const Arguments&... arguments) {
-  return section.naming_errors([&] {
-    return find_named(entries, section.path, section["name"].string()).make(section, arguments...);
-  });
-}
+constexpr const char* kRecipeFile = "config.yaml";
+constexpr const char* kTableFile = "preprocessing.json";
 
 // Zero stands for "all" in the Trainer; a recipe says so with null or, as in Composer, -1.
 int64_t count_or_all(const Setting& count) {
@@ -26,8 +29,6 @@ Scope scope_for(const Setting& recipe) {
   parse_device(recipe["device"].string());
   settings.backend =
       recipe["backend"].naming_errors([&] { return parse_backend(recipe["backend"].string()); });
-  if (recipe["precision"].string() != "fp32")
-    recipe["precision"].refuse("fp32, the only precision in this version");
   if (const Setting& threads = recipe["threads"]; !threads.is_null()) {
     if (threads.integer(1) > kMaxThreads) threads.refuse(formatted("at most {}", kMaxThreads));
     settings.threads = static_cast<int>(threads.integer(1));
@@ -37,7 +38,7 @@ Scope scope_for(const Setting& recipe) {
   return settings;
 }
 
-data::Loader make_loader(const Catalogue& catalogue, const Setting& keys, Split split) {
+data::Loader make_loader(const Setting& keys, const data::Dataset& dataset, Split split) {
   data::LoaderOptions options{.batch_size = keys["batch_size"].integer(1)};
   if (split == Split::train) {
     options.shuffle = keys["shuffle"].boolean();
@@ -45,93 +46,184 @@ data::Loader make_loader(const Catalogue& catalogue, const Setting& keys, Split 
   } else if (!keys["eval_batch_size"].is_null()) {
     options.batch_size = keys["eval_batch_size"].integer(1);
   }
-  const data::Dataset dataset = make(catalogue.data, keys, split);
-  return keys.naming_errors([&] { return data::Loader(dataset, options); });
+  return data::Loader(dataset, options);
 }
 
-Shape sample_shape(const Setting& recipe, const data::Loader& loader) {
-  return recipe["data"].naming_errors(
-      [&] { return loader.dataset().get({0})["inputs"][0].shape(); });
-}
+Shape sample_shape(const data::Dataset& dataset) { return dataset.get({0})["inputs"][0].shape(); }
 
 // Other data could run through a convolutional model and give a number that means nothing.
-void check_fit(const Setting& recipe, const data::Loader& eval, const ModelContext& trained) {
-  if (const Shape shape = sample_shape(recipe, eval); shape != trained.input_shape) {
+Evaluators make_evaluators(const Setting& keys, const DataSource& source,
+                           const ModelContext& trained) {
+  const data::Dataset dataset = source.read(Split::test);
+  if (dataset.size() == 0) return {};
+  if (const Shape shape = sample_shape(dataset); shape != trained.input_shape) {
     fail<ShapeError>(
-        "data: the samples to evaluate are {}, but those trained on are {}. Use data of the same "
-        "kind.",
+        "the samples to evaluate are {}, but those trained on are {}. Use data of the same kind.",
         shape, trained.input_shape);
   }
-  if (const auto classes = std::ssize(eval.dataset().class_names());
-      classes > trained.num_classes) {
+  if (dataset.class_names().size() > trained.class_names.size()) {
     fail<IndexError>(
-        "data: the samples to evaluate have label {}, but those trained on have only {} classes.",
-        classes - 1, trained.num_classes);
+        "the samples to evaluate have label {}, but those trained on have only {} classes.",
+        dataset.class_names().size() - 1, trained.class_names.size());
   }
+  return make_loader(keys, dataset, Split::test);
+}
+
+Model make_model(const Catalogue& catalogue, const Setting& recipe, const ModelContext& context) {
+  Model model = make(catalogue.models, recipe["model"], context);
+  for (const Setting& item : recipe["metrics"].list()) {
+    const Handle<Metric> metric = make(catalogue.metrics, item);
+    if (std::none_of(model.metrics.begin(), model.metrics.end(),
+                     [&](const Handle<Metric>& own) { return own->name() == metric->name(); }))
+      model.metrics.push_back(metric);
+  }
+  return model;
+}
+
+// Of two optimizers, the sparse one takes the sparse tables and the dense one the rest.
+optim::Optimizer make_optimizer(const Catalogue& catalogue, const Setting& section,
+                                const nn::Module& module) {
+  const std::vector<Setting> items = section.list();
+  if (items.size() == 1)
+    return make(catalogue.optimizers, items[0], module.parameters(), catalogue);
+  const auto is_sparse = [&](const Setting& item) {
+    return find_named(catalogue.optimizers, "optimizer", item["name"].string()).is_sparse;
+  };
+  if (items.size() != 2 || is_sparse(items[0]) == is_sparse(items[1]))
+    section.refuse("one optimizer, or a list of a sparse and a dense one");
+  std::vector<optim::Optimizer> parts;
+  for (const Setting& item : items) {
+    std::vector<Parameter> parameters = module.parameters();
+    std::erase_if(parameters, [&](const Parameter& parameter) {
+      const std::size_t dot = parameter.path().rfind('.');
+      const auto* table =
+          module.submodule(parameter.path().substr(0, dot == std::string::npos ? 0 : dot))
+              .as<nn::Embedding>();
+      return (table != nullptr && table->options.sparse) != is_sparse(item);
+    });
+    if (!parameters.empty())
+      parts.push_back(make(catalogue.optimizers, item, parameters, catalogue));
+  }
+  return optim::combine(parts);
 }
 
 // What training and evaluation share.
 TrainerOptions common_options(const Setting& recipe) {
-  return {.microbatch_size = count_or_all(recipe["microbatch_size"]),
-          .train_subset_num_batches = count_or_all(recipe["train_subset_num_batches"]),
+  const Setting& microbatch = recipe["microbatch_size"];
+  return {.train_subset_num_batches = count_or_all(recipe["train_subset_num_batches"]),
           .eval_subset_num_batches = count_or_all(recipe["eval_subset_num_batches"]),
+          .precision = recipe["precision"].choice<Precision>({{"fp32", Precision::fp32},
+                                                              {"amp_bf16", Precision::amp_bf16},
+                                                              {"amp_fp16", Precision::amp_fp16},
+                                                              {"amp", Precision::amp_fp16}}),
+          .microbatch_size = microbatch.text == "auto" ? kAutoMicrobatch : count_or_all(microbatch),
           .seed = static_cast<std::uint64_t>(recipe["seed"].integer())};
+}
+
+void add_saving(const Setting& recipe, TrainerOptions& options) {
+  options.save_folder = recipe["save_folder"].string();
+  options.save_interval = recipe["save_interval"].time();
+  options.save_num_checkpoints_to_keep = recipe["save_num_checkpoints_to_keep"].integer(-1);
+  options.save_weights_only = recipe["save_weights_only"].boolean();
+  options.save_overwrite = recipe["save_overwrite"].boolean();
+  options.autoresume = recipe["autoresume"].boolean();
+  if (!recipe["load_path"].is_null()) options.load_path = recipe["load_path"].string();
+  options.load_weights_only = recipe["load_weights_only"].boolean();
+  // Leave to overwrite was given once, and must not travel with the recipe.
+  Setting saved = recipe;
+  saved.entry("save_overwrite").text = "false";
+  options.save_files[kRecipeFile] = to_yaml(saved);
+}
+
+void add_listeners(const Catalogue& catalogue, const Setting& recipe, TrainerOptions& options) {
+  for (const Setting& item : recipe["algorithms"].list())
+    options.algorithms.push_back(make(catalogue.algorithms, item));
+  for (const Setting& item : recipe["callbacks"].list())
+    options.callbacks.push_back(make(catalogue.callbacks, item));
+  for (const Setting& item : recipe["loggers"].list())
+    options.loggers.push_back(make(catalogue.loggers, item, options.save_folder));
+}
+
+// The checkpoint would silently overrule some changes, and others would spoil the run's record.
+void check_is_same_run(const Catalogue& catalogue, const Setting& recipe,
+                       const TrainerOptions& options) {
+  const std::filesystem::path folder = options.save_folder;
+  if (!options.autoresume || detail::list_checkpoints(folder).empty() ||
+      !std::filesystem::exists(folder / kRecipeFile))
+    return;
+  constexpr const char* kRemedy =
+      "To start from its weights instead, use another save_folder with load_path and "
+      "load_weights_only.";
+  const Setting before = resolve_recipe(catalogue, folder / kRecipeFile, {});
+  for (const char* key : {"model", "optimizer", "scheduler", "algorithms", "seed"}) {
+    if (const Setting* changed = recipe[key].first_difference(before[key])) {
+      fail<ValueError>("autoresume: {} is not what it was in '{}'. {}", changed->path,
+                       (folder / kRecipeFile).string(), kRemedy);
+    }
+  }
+  if (const auto table = options.save_files.find(kTableFile);
+      table != options.save_files.end() &&
+      table->second != detail::read_file(folder / kTableFile)) {
+    fail<ValueError>(
+        "autoresume: the table, or how it is read, has changed since '{}' was begun. {}",
+        options.save_folder, kRemedy);
+  }
 }
 
 }  // namespace
 
-Scalars train(const Catalogue& catalogue, const Setting& recipe,
-              const std::vector<Handle<Logger>>& loggers,
-              const std::function<void(const std::string&)>& announce) {
+Trainer make_trainer(const Catalogue& catalogue, const Setting& recipe) {
   const Override settings(scope(), scope_for(recipe));
   TrainerOptions options = common_options(recipe);
   options.max_duration = recipe["max_duration"].time();
   options.eval_interval = recipe["eval_interval"].time();
+  options.scale_schedule_ratio = recipe["scale_schedule_ratio"].real();
   std::vector<optim::Scheduler> schedulers;
   for (const Setting& item : recipe["scheduler"].list())
     schedulers.push_back(make(catalogue.schedulers, item));
   options.scheduler = optim::product(schedulers);
-  for (const Setting& item : recipe["algorithms"].list())
-    options.algorithms.push_back(make(catalogue.algorithms, item));
-  options.loggers = loggers;
-  options.loggers.emplace_back(
-      RunFolder(recipe["save_folder"].string(),
-                {recipe["save_overwrite"].boolean(), {{kRecipeFile, to_yaml(recipe)}}}));
+  add_saving(recipe, options);
+  add_listeners(catalogue, recipe, options);
 
-  options.train = make_loader(catalogue, recipe["data"], Split::train);
-  const ModelContext context{sample_shape(recipe, options.train),
-                             std::ssize(options.train.dataset().class_names()), options.seed};
-  if (options.eval_interval.value > 0) {
-    options.eval = make_loader(catalogue, recipe["data"], Split::test);
-    check_fit(recipe, options.eval[0].loader, context);
-  }
-  options.model = make(catalogue.models, recipe["model"], context);
-  options.optimizer =
-      make(catalogue.optimizers, recipe["optimizer"], options.model.module.parameters());
-  announce(
-      formatted("Training {} ({} parameters) on {} samples for {}: {} back end, {}, {} thread(s).",
-                recipe["model"]["name"].string(), options.model.module.num_parameters(),
-                options.train.dataset().size(), options.max_duration, scope().backend, scope().isa,
-                scope().threads));
+  const Setting& keys = recipe["data"];
+  const ModelContext context = keys.naming_errors([&] {
+    const DataSource source = make(catalogue.data, keys, std::nullopt);
+    options.train = make_loader(keys, source.read(Split::train), Split::train);
+    ModelContext trained{sample_shape(options.train.dataset()),
+                         options.train.dataset().class_names(), source.table, options.seed};
+    if (options.eval_interval.value > 0) options.eval = make_evaluators(keys, source, trained);
+    return trained;
+  });
+  if (context.table) options.save_files[kTableFile] = context.table->to_json();
+  check_is_same_run(catalogue, recipe, options);
+  options.model = make_model(catalogue, recipe, context);
+  options.optimizer = make_optimizer(catalogue, recipe["optimizer"], options.model.module);
+  return Trainer(std::move(options));
+}
 
-  Trainer trainer(std::move(options));
-  trainer.fit();
-  Scalars results = trainer.state().eval_metrics;
-  results.insert(trainer.state().train_metrics.begin(), trainer.state().train_metrics.end());
-  return results;
+FinishedRun open_run(const Catalogue& catalogue, const std::string& folder,
+                     const std::vector<std::string>& overrides) {
+  const detail::SavedRun saved = detail::read_run_folder(folder);
+  FinishedRun run{resolve_recipe(catalogue, folder + "/" + kRecipeFile, overrides),
+                  {saved.input_shape, saved.class_names}};
+  if (run.recipe["data"]["name"].text == "table")
+    run.context.table = data::TableEncoder::from_json(detail::read_file(folder + "/" + kTableFile));
+  run.model = make_model(catalogue, run.recipe, run.context);
+  run.model.module.load_state_dict(saved.weights);
+  return run;
 }
 
 Scalars evaluate(const Catalogue& catalogue, const std::string& folder,
                  const std::vector<std::string>& overrides) {
-  const SavedRun run = read_run_folder(folder);
-  const Setting recipe = resolve_recipe(catalogue, folder + "/" + kRecipeFile, overrides);
-  const Override settings(scope(), scope_for(recipe));
-  TrainerOptions options = common_options(recipe);
-  const ModelContext context{run.input_shape, std::ssize(run.class_names), options.seed};
-  options.eval = make_loader(catalogue, recipe["data"], Split::test);
-  check_fit(recipe, options.eval[0].loader, context);
-  options.model = make(catalogue.models, recipe["model"], context);
-  options.model.module.load_state_dict(run.weights);
+  const FinishedRun run = open_run(catalogue, folder, overrides);
+  const Override settings(scope(), scope_for(run.recipe));
+  TrainerOptions options = common_options(run.recipe);
+  const Setting& keys = run.recipe["data"];
+  options.model = run.model;
+  options.eval = keys.naming_errors([&] {
+    return make_evaluators(keys, make(catalogue.data, keys, run.context.table), run.context);
+  });
+  if (options.eval.empty()) fail<ValueError>("this run held no rows out. Give data.eval=FILE.");
   return Trainer(std::move(options)).eval();
 }
 

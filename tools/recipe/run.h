@@ -1,22 +1,26 @@
 // Carries out a resolved recipe.
 #pragma once
 
-#include "stretto/trainer/loggers.h"
+#include "stretto/trainer/trainer.h"
 #include "tools/recipe/recipe.h"
 
 namespace stretto::recipe {
 
-// The resolved recipe's name in a run folder.
-constexpr const char* kRecipeFile = "config.yaml";
-
-// Trains into the recipe's `save_folder`, and returns the last training and evaluation results.
-// `announce` is told in a line what is about to be trained.
-Scalars train(const Catalogue& catalogue, const Setting& recipe,
-              const std::vector<Handle<Logger>>& loggers,
-              const std::function<void(const std::string&)>& announce);
+// A Trainer for the recipe, which has claimed its `save_folder` and loaded any checkpoint.
+Trainer make_trainer(const Catalogue& catalogue, const Setting& recipe);
 
 // Scores a finished run's model, with its own recipe and these overrides.
 Scalars evaluate(const Catalogue& catalogue, const std::string& folder,
                  const std::vector<std::string>& overrides);
+
+// A finished run's recipe, and its model with the trained weights.
+struct FinishedRun {
+  Setting recipe;
+  ModelContext context;
+  Model model;
+};
+
+FinishedRun open_run(const Catalogue& catalogue, const std::string& folder,
+                     const std::vector<std::string>& overrides);
 
 }  // namespace stretto::recipe

@@ -92,8 +92,8 @@ int64_t Setting::integer(int64_t least) const {
   std::string_view rest = text;
   int64_t value = 0;
   bool is_whole = take_number(rest, value) && rest.empty();
-  if (double number = 0;
-      !is_whole && take_number(rest = text, number) && rest.empty()) {  // such as 1e3
+  rest = text;
+  if (double number = 0; !is_whole && take_number(rest, number) && rest.empty()) {  // such as 1e3
     is_whole = number == std::floor(number) && std::abs(number) < 0x1p53;
     if (is_whole) value = static_cast<int64_t>(number);
   }
@@ -137,6 +137,26 @@ std::vector<double> Setting::reals() const {
   std::vector<double> values;
   for (const Setting& item : list()) values.push_back(item.real());
   return values;
+}
+
+std::vector<std::string> Setting::strings() const {
+  std::vector<std::string> values;
+  for (const Setting& item : list()) values.push_back(item.string());
+  return values;
+}
+
+const Setting* Setting::first_difference(const Setting& other) const {
+  const auto as_number = [](std::string_view rest) {
+    double value = 0;
+    return take_number(rest, value) && rest.empty() ? value : NAN;
+  };
+  if (kind != other.kind || items.size() != other.items.size() ||
+      (text != other.text && as_number(text) != as_number(other.text)))
+    return this;
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (const Setting* difference = items[i].first_difference(other.items[i])) return difference;
+  }
+  return nullptr;
 }
 
 }  // namespace stretto::recipe

@@ -1,6 +1,7 @@
 // A recipe as a tree of text, and its values as types. Every error names the dotted key.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,23 @@ struct Setting {
   // A list's items; any other value counts as a list of one.
   std::vector<Setting> list() const;
   std::vector<double> reals() const;
+  std::vector<std::string> strings() const;
+  std::optional<double> optional_real() const {
+    return is_null() ? std::nullopt : std::optional(real());
+  }
+
+  template <class Value>
+  Value choice(const std::vector<std::pair<std::string, Value>>& choices) const {
+    std::vector<std::string> names;
+    for (const auto& [name, value] : choices) {
+      if (name == text) return value;
+      names.push_back(name);
+    }
+    refuse("one of " + join(names));
+  }
+
+  // The first part of this that differs from `other`, or null. Numbers are compared by value.
+  const Setting* first_difference(const Setting& other) const;
 
   [[noreturn]] void refuse(const std::string& expected) const;
 

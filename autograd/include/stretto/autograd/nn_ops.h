@@ -28,6 +28,14 @@ Tensor cross_entropy_rows(const Tensor& logits, const Tensor& labels, int64_t ig
 /// Zeroes each value with probability `p` and scales up the rest. Draws are made per sample.
 Tensor dropout(const Tensor& x, double p = 0.5, bool training = true);
 
+struct EmbeddingOptions {
+  std::optional<int64_t> padding_idx;  ///< This row gets no gradient.
+  bool sparse = false;                 ///< Whether the gradient is rows and indices.
+};
+
+/// The rows of `weight` that i32 or i64 `indices` name, as a last dimension after theirs.
+Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOptions& options = {});
+
 /// activation(x weight^T + bias)
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               Activation activation = Activation::none);
@@ -73,11 +81,11 @@ struct BatchNormArguments {
   Activation activation = Activation::none;
 };
 
-/// Normalises each channel of [N, C, ...]: activation(norm(x) * weight + bias + residual).
-Tensor batch_norm(const Tensor& x, const BatchNormArguments& arguments = {});
+/// Normalises each channel of [N, C, ...]: activation(norm(input) * weight + bias + residual).
+Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments = {});
 
 /// Normalises over the last dimensions, whose sizes must be `normalized_shape`.
-Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight = {},
+Tensor layer_norm(const Tensor& input, const Shape& normalized_shape, const Tensor& weight = {},
                   const Tensor& bias = {}, double eps = 1e-5);
 
 }  // namespace stretto

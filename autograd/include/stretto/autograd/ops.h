@@ -94,11 +94,11 @@ Tensor operator&(const Tensor& a, const Tensor& b);
 Tensor operator|(const Tensor& a, const Tensor& b);
 Tensor operator^(const Tensor& a, const Tensor& b);
 Tensor operator~(const Tensor& x);
-/// These four write in place, unless the tape must record them: then `x` gets a new tensor.
-Tensor& operator+=(Tensor& x, const Operand& other);
-Tensor& operator-=(Tensor& x, const Operand& other);
-Tensor& operator*=(Tensor& x, const Operand& other);
-Tensor& operator/=(Tensor& x, const Operand& other);
+/// These four write in place, like `add_`. Where a gradient is needed, write `x = x + y`.
+inline Tensor operator+=(const Tensor& x, const Operand& other) { return x.add_(other); }
+inline Tensor operator-=(const Tensor& x, const Operand& other) { return x.sub_(other); }
+inline Tensor operator*=(const Tensor& x, const Operand& other) { return x.mul_(other); }
+inline Tensor operator/=(const Tensor& x, const Operand& other) { return x.div_(other); }
 
 // Reductions, over all dimensions unless some are named. Sums of integers are i64.
 Tensor sum(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
@@ -108,8 +108,8 @@ Tensor amax(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 Tensor amin(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 Tensor all(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 Tensor any(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
-/// The L2 norm.
-Tensor norm(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+/// The p-norm, for any positive p up to infinity.
+Tensor norm(const Tensor& x, double p = 2, const Dims& dims = {}, bool keepdim = false);
 Tensor logsumexp(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 /// Divides by the count less `correction`.
 Tensor var(const Tensor& x, const Dims& dims = {}, int64_t correction = 1, bool keepdim = false);

@@ -12,7 +12,7 @@ using Transform = std::function<void(Batch& batch, std::span<RandomStream> draws
 /// Samples that can be read in any order. Copies share the data.
 class Dataset {
  public:
-  /// Returns these samples, in this order. A loader calls it from its own thread.
+  /// Returns these samples, in this order. Loaders call it from their threads, one at a time.
   using Reader = std::function<Batch(const std::vector<int64_t>& indices)>;
 
   /// A data set with no samples.
@@ -31,9 +31,10 @@ class Dataset {
   [[nodiscard]] Dataset subset(int64_t begin, int64_t end) const;
 
  private:
+  struct Source;
   int64_t first_ = 0;
   int64_t size_ = 0;
-  std::shared_ptr<const Reader> reader_;
+  std::shared_ptr<Source> source_;
   std::vector<Transform> transforms_;
   std::vector<std::string> class_names_;
 };

@@ -28,7 +28,7 @@ class Epoch {
     Epoch* epoch;
     std::optional<Batch> batch;
 
-    Batch& operator*() { return *batch; }  // NOLINT(bugprone-unchecked-optional-access)
+    Batch& operator*() { return *batch; }
     void operator++() { batch = epoch->next(); }
     bool operator==(std::default_sentinel_t /*end*/) const { return !batch; }
   };

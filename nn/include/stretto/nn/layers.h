@@ -64,6 +64,26 @@ class Conv2d final : public WeightedLayer {
   std::string describe() const override;
 };
 
+struct EmbeddingLayerOptions {
+  std::optional<int64_t> padding_idx;  ///< This row starts as zeros, and never trains.
+  bool sparse = false;                 ///< Whether the gradient is rows, for a sparse optimizer.
+  double stddev = 1;                   ///< Of the initial values.
+};
+
+/// A table with a trained row for each id.
+class Embedding final : public WeightedLayer {
+ public:
+  EmbeddingLayerOptions options;
+
+  Embedding(int64_t num_embeddings, int64_t embedding_dim,
+            const EmbeddingLayerOptions& settings = {});
+  Tensor forward(const Tensor& x) override {
+    return embedding(x, weight, {options.padding_idx, options.sparse});
+  }
+  void reset_parameters() override;
+  std::string describe() const override;
+};
+
 struct BatchNormOptions {
   double eps = 1e-5;
   double momentum = 0.1;

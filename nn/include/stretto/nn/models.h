@@ -1,4 +1,4 @@
-// Ready-made classifiers. Each is a plain tree of the library's layers, initialised from its seed.
+// Ready-made models. Each is a plain tree of the library's layers.
 #pragma once
 
 #include "stretto/nn/module.h"
@@ -15,6 +15,38 @@ struct MlpOptions {
 
 /// Flattens each sample, then applies Linear and ReLU for each hidden size.
 nn::Module mlp(const MlpOptions& options = {});
+
+struct Conv1dNetOptions {
+  int64_t in_channels = 1;
+  std::vector<int64_t> channels = {32, 64};
+  int64_t num_classes = 1;  ///< Or the number of values to regress.
+  double dropout = 0;
+  std::uint64_t seed = 0;
+};
+
+/// For series [N, C, L]: a Conv1d and ReLU for each size, all but the first halving the length.
+nn::Module conv1d_net(const Conv1dNetOptions& options = {});
+
+/// Predicts a rating from [N, 2] ids, a user's and an item's: the mean, a bias for each, and the
+/// product of their factors. Its tables are sparse. Id 0 stands for one never seen, and adds
+/// nothing.
+class MatrixFactorization final : public nn::Layer {
+ public:
+  nn::Module user_factors;
+  nn::Module item_factors;
+  nn::Module user_bias;
+  nn::Module item_bias;
+  Tensor mean;
+
+  MatrixFactorization(int64_t users, int64_t items, int64_t factors, double mean_rating);
+  Tensor forward(const Tensor& x) override;
+  /// The sum of the squares of all that these ids look up.
+  Tensor penalty(const Tensor& ids) const;
+  void members(nn::Members& list) override;
+
+ private:
+  static std::pair<Tensor, Tensor> split_ids(const Tensor& ids);
+};
 
 struct ResNet9Options {
   int64_t in_channels = 3;

@@ -94,6 +94,8 @@ class Module {
   /// Copies values in, or throws with every difference and changes nothing. Unless `strict`,
   /// names that only one side has are returned instead.
   UnmatchedKeys load_state_dict(const NamedTensors& state, bool strict = true) const;
+  /// Throws or returns as `load_state_dict` would, but copies nothing.
+  UnmatchedKeys check_state_dict(const NamedTensors& state, bool strict = true) const;
 
   void train(bool training = true) const;
   void eval() const { train(false); }

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <array>
 #include <optional>
 
 #include "stretto/autograd/parameter.h"
 
 namespace stretto::optim {
 
-/// One parameter, and what an optimizer remembers about it.
+/// One parameter, and what an optimizer remembers about it. Checkpoints keep all of it.
 struct ParameterState {
   Parameter parameter;
   int64_t step = 0;  ///< The updates that it has had, counting the one under way.
@@ -15,78 +14,101 @@ struct ParameterState {
 
   /// The buffer of this name, which starts as zeros and lies in memory as the parameter does.
   const Tensor& buffer(const std::string& name);
+  /// The same with one value for each of the parameter's rows.
+  const Tensor& row_buffer(const std::string& name);
 };
 
-/// Parameters that share a rate and a weight decay.
+/// A parameter that has a gradient, with its group's settings.
+struct Update {
+  ParameterState& state;
+  double lr;
+  double initial_lr;
+  double weight_decay;
+};
+
+/// How an optimizer changes parameters. Write one for an optimizer of your own.
+struct Rule {
+  std::string name;  ///< For errors, and so that a checkpoint's state goes only to its own rule.
+  /// Called once in a step, under `no_grad`, for all of this rule's parameters.
+  std::function<void(const std::vector<Update>& updates)> apply;
+  bool sparse = false;  ///< Whether it takes gradients as rows, and not dense ones.
+};
+
+/// Parameters that share a rule, a rate and a weight decay.
 struct ParameterGroup {
   std::vector<ParameterState> states;
+  std::shared_ptr<const Rule> rule;
   double initial_lr = 0;
   double lr = 0;
   double weight_decay = 0;
 };
 
-/// What a group does differently from the optimizer's first.
+/// What a group does differently.
 struct GroupOptions {
   std::optional<double> lr;
   std::optional<double> weight_decay;
 };
 
+/// Chooses parameters.
+using Selector = std::function<bool(const Parameter&)>;
+/// Those whose paths match a pattern such as "*.bias" or "0.*".
+Selector named(std::string pattern);
+/// Those of fewer than two dimensions.
+bool biases_and_norms(const Parameter& parameter);
+
 /// Updates parameters from their gradients. Copies share one optimizer.
 class Optimizer {
  public:
-  /// Updates those of one group's parameters that have a gradient. It runs under `no_grad`.
-  using Rule =
-      std::function<void(const ParameterGroup& group, const std::vector<ParameterState*>& states)>;
+  /// Computes the gradients again, at the weights as they now are.
+  using Recompute = std::function<void()>;
+  /// Takes the place of a step, and calls `inner.step` as part of it.
+  using Wrapper = std::function<void(const Optimizer& inner, const Recompute& recompute)>;
 
   /// No optimizer.
   Optimizer() = default;
-  /// An optimizer of your own, with one group.
   Optimizer(const std::vector<Parameter>& parameters, double lr, double weight_decay, Rule rule);
+  /// The same groups and state as `inner`, with another step.
+  Optimizer(const Optimizer& inner, Wrapper wrapper);
 
   bool defined() const { return shared_ != nullptr; }
-  /// Updates each parameter that has a gradient and isn't frozen.
-  void step() const;
+  /// Updates each parameter that has a gradient and isn't frozen. Only SAM needs `recompute`.
+  void step(const Recompute& recompute = {}) const;
   /// Drops the gradients.
   void zero_grad() const;
   /// Sets each group's rate to its initial rate times `factor`.
   void set_lr_factor(double factor) const;
-  /// Makes a group of these parameters. Any that the optimizer already has move to it.
+
+  /// Moves the chosen parameters to a group of their own, and returns this optimizer.
+  /// Throws if none is chosen.
+  Optimizer group(const Selector& selector, const GroupOptions& options) const;
+  /// Switches weight decay off for any biases and norms.
+  Optimizer no_decay() const;
+  /// Adds new parameters, as a group with the first one's rule.
   void add_group(const std::vector<Parameter>& parameters, const GroupOptions& options = {}) const;
-  std::vector<ParameterGroup>& groups() const;
+
+  std::vector<ParameterGroup>& groups() const { return shared().groups; }
+  /// The states of the parameters that the next step would update.
+  std::vector<ParameterState*> active_states() const;
+  /// The steps taken so far.
+  int64_t& step_count() const { return shared().steps; }
 
  private:
-  struct Shared;
+  friend Optimizer combine(const std::vector<Optimizer>& optimizers);
+  struct Shared {
+    std::vector<ParameterGroup> groups;
+    int64_t steps = 0;
+  };
+  Shared& shared() const;
+
   std::shared_ptr<Shared> shared_;
+  std::function<void(const Recompute&)> wrapped_step_;
 };
 
-struct SgdOptions {
-  double lr = 1e-3;
-  double momentum = 0;
-  double dampening = 0;
-  double weight_decay = 0;
-  bool nesterov = false;
-};
+/// One new optimizer from several with different parameters, such as a dense and a sparse one.
+/// Wrap SAM or Lookahead around the result, not around the parts.
+Optimizer combine(const std::vector<Optimizer>& optimizers);
 
-/// PyTorch's SGD: weight decay joins the gradient.
-struct SGD : Optimizer {
-  SGD(const std::vector<Parameter>& parameters, const SgdOptions& options);
-};
-
-/// Composer's: each step multiplies the weights by 1 - weight_decay * lr / initial_lr.
-struct DecoupledSGDW : Optimizer {
-  DecoupledSGDW(const std::vector<Parameter>& parameters, const SgdOptions& options);
-};
-
-struct AdamWOptions {
-  double lr = 1e-3;
-  std::array<double, 2> betas = {0.9, 0.999};
-  double eps = 1e-8;
-  double weight_decay = 0.01;
-};
-
-/// PyTorch's AdamW: each step multiplies the weights by 1 - weight_decay * lr.
-struct AdamW : Optimizer {
-  explicit AdamW(const std::vector<Parameter>& parameters, const AdamWOptions& options = {});
-};
+/// The L2 norm of all the gradients that the next step would use, as an f64 tensor.
+Tensor gradient_norm(const Optimizer& optimizer);
 
 }  // namespace stretto::optim

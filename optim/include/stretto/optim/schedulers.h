@@ -36,8 +36,10 @@ Scheduler cosine_annealing_warm_restarts(Time t_0, double t_mult = 1, double alp
 struct Warmup {
   Time duration;
   double factor;
+  bool scales;  ///< Whether `scale_schedule_ratio` applies to the warm-up too.
 
-  Warmup(Time t_warmup, double warmup_factor = 0) : duration(t_warmup), factor(warmup_factor) {}
+  Warmup(Time t_warmup, double warmup_factor = 0, bool scale_warmup = false)
+      : duration(t_warmup), factor(warmup_factor), scales(scale_warmup) {}
 };
 
 /// In these the decay takes what is left of `t_max` after the warm-up; milestones stay absolute.

@@ -18,6 +18,8 @@ struct Time {
 
   /// Reads "3ep", "25ba", "1e6sp", "2e9tok", "0.1dur" or "90sec".
   static Time parse(std::string_view text);
+  /// This time times a factor, rounded down where it must be whole.
+  Time scaled(double factor) const;
   bool operator==(const Time&) const = default;
 };
 
@@ -25,7 +27,6 @@ struct Time {
 std::string to_string(Time time);
 
 inline namespace literals {
-// NOLINTBEGIN(google-runtime-int): the language fixes these parameter types.
 constexpr Time operator""_ep(unsigned long long count) {
   return {static_cast<double>(count), TimeUnit::epoch};
 }
@@ -44,7 +45,6 @@ constexpr Time operator""_sec(unsigned long long count) {
 constexpr Time operator""_dur(unsigned long long count) {
   return {static_cast<double>(count), TimeUnit::duration};
 }
-// NOLINTEND(google-runtime-int)
 constexpr Time operator""_sec(long double count) {
   return {static_cast<double>(count), TimeUnit::second};
 }
@@ -57,8 +57,10 @@ constexpr Time operator""_dur(long double share) {
 struct Timestamp {
   int64_t epoch = 0;
   int64_t batch = 0;
-  int64_t sample = 0;
+  int64_t sample = 0;  ///< As loaded. Times in samples and tokens count these two.
   int64_t token = 0;
+  int64_t trained_sample = 0;  ///< What was left once the algorithms had had the batch.
+  int64_t trained_token = 0;
   int64_t batch_in_epoch = 0;
   double train_seconds = 0;  ///< Evaluation left out. Times in seconds count these.
   double wall_seconds = 0;
@@ -69,6 +71,7 @@ struct Clock {
   Timestamp now;
   Time max_duration;
   int64_t batches_per_epoch = 1;
+  double schedule_ratio = 1;  ///< `resolve` multiplies times by this, unless they are fractions.
 
   /// Turns epochs into batches, and a fraction into the unit of `max_duration`. Others stay.
   Time resolve(Time time) const;

@@ -19,10 +19,13 @@ Tensor randn(const Shape& shape, const TensorOptions& options = {});
 Tensor randint(int64_t low, int64_t high, const Shape& shape, const TensorOptions& options = {});
 /// The integers below `count`, shuffled.
 Tensor randperm(int64_t count, const TensorOptions& options = {});
+/// These three draw for each sample, as `rand_per_sample` does, so they suit noise in a model.
+inline Tensor rand_like(const Tensor& like) {
+  return rand_per_sample(like.shape(), options_of(like));
+}
+Tensor randn_like(const Tensor& like);
 /// 1 with each element's probability, else 0.
 Tensor bernoulli(const Tensor& probabilities);
-inline Tensor rand_like(const Tensor& like) { return rand(like.shape(), options_of(like)); }
-inline Tensor randn_like(const Tensor& like) { return randn(like.shape(), options_of(like)); }
 
 /// Derives an independent key from a key and a number or a name.
 std::uint64_t mix_key(std::uint64_t key, std::uint64_t value);

@@ -12,6 +12,7 @@ namespace stretto {
 namespace detail {
 class SaveHook;
 class DeferredUpdates;
+class OpObserver;
 }  // namespace detail
 
 /// The coordinates of random draws. A draw depends on these alone and not on what other sites
@@ -27,9 +28,14 @@ struct RandomState {
   std::uint64_t next_key();
 };
 
+/// With the two mixed precisions, convolutions and matrix products take their operands in 16 bits,
+/// and so store their results in 16 bits. Weights stay f32, and so do sums and losses.
+enum class Precision : std::uint8_t { fp32, amp_bf16, amp_fp16 };
+
 /// The settings that ops follow. Each thread has its own.
 struct Scope {
   bool grad_enabled = true;
+  Precision precision = Precision::fp32;
   Backend backend = Backend::native;
   Isa isa = available_isas().front();
   int threads = default_thread_count();
@@ -38,6 +44,7 @@ struct Scope {
 
   detail::SaveHook* save_hook = nullptr;
   detail::DeferredUpdates* deferred_updates = nullptr;
+  detail::OpObserver* op_observer = nullptr;
 };
 
 /// This thread's settings, to read or change.

@@ -20,6 +20,7 @@ struct TensorImpl;
 }
 
 class Operand;
+struct RowGradient;
 struct Subscript;
 
 /// How a dense tensor lies in memory. It changes strides, never the shape.
@@ -41,13 +42,21 @@ class Tensor {
   /// An undefined tensor, which stands for "none".
   Tensor() = default;
   explicit Tensor(std::shared_ptr<detail::TensorImpl> impl) : impl_(std::move(impl)) {}
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) = default;
+  /// Assignment points this handle elsewhere. So `x[0] = y` doesn't compile: use `x[0].copy_(y)`.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & = default;
+  ~Tensor() = default;
 
   bool defined() const { return impl_ != nullptr; }
   /// True for copies of one handle, false for views.
   bool is_same(const Tensor& other) const { return impl_ == other.impl_; }
-  const Shape& shape() const;
+  const Shape& shape() const&;
+  Shape shape() const&& { return shape(); }  // a temporary's must outlive it
   /// The step along each dimension, in elements.
-  const Shape& strides() const;
+  const Shape& strides() const&;
+  Shape strides() const&& { return strides(); }
   int64_t size(int64_t dim) const;
   int64_t dim() const { return shape().size(); }
   int64_t numel() const { return shape().numel(); }
@@ -55,7 +64,7 @@ class Tensor {
   Device device() const;
   bool is_contiguous(MemoryFormat format = MemoryFormat::contiguous) const;
 
-  /// The first element in host memory. T must be the type that the tensor stores.
+  /// The values in host memory, in row-major order. The tensor must be contiguous, and store T.
   template <class T>
   T* data() const {
     return static_cast<T*>(checked_data(dtype_of<T>()));
@@ -82,13 +91,17 @@ class Tensor {
   bool is_leaf() const;
   /// Makes this a leaf whose gradient `backward` computes, or stops that.
   Tensor requires_grad_(bool enabled = true) const;
-  /// A leaf's gradient; undefined until a backward pass reaches it.
+  /// A leaf's gradient; undefined until a backward pass reaches it. Throws if it is sparse.
   Tensor grad() const;
-  /// Replaces a leaf's gradient, or drops it if given none.
+  /// A leaf's gradient if it is sparse; otherwise undefined.
+  RowGradient sparse_grad() const;
+  /// The numbers of either kind of gradient, to measure or to scale in place.
+  Tensor grad_values() const;
+  /// Replaces a leaf's gradient of either kind, or drops it if given none.
   void set_grad(const Tensor& gradient) const;
   /// Adds this tensor's gradient to each leaf's. `gradient` is needed unless it is one number.
   void backward(const Tensor& gradient = {}, bool retain_graph = false) const;
-  /// Calls `hook(leaf's gradient)` in each backward pass, as soon as nothing more will be added.
+  /// Calls `hook(grad_values())` in each backward pass, as soon as nothing more will be added.
   void on_grad_ready(std::function<void(const Tensor&)> hook) const;
   /// The same memory, cut off from the tape.
   Tensor detach() const;
@@ -130,7 +143,7 @@ class Tensor {
   /// The free functions of the same names, for chaining.
   Tensor sum(const Dims& dims = {}, bool keepdim = false) const;
   Tensor mean(const Dims& dims = {}, bool keepdim = false) const;
-  Tensor norm(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor norm(double p = 2, const Dims& dims = {}, bool keepdim = false) const;
   Tensor max() const;
   Tensor min() const;
   Tensor argmax(int64_t dim, bool keepdim = false) const;
@@ -167,6 +180,14 @@ class Tensor {
   void export_values(void* to, DType dtype) const;
 
   std::shared_ptr<detail::TensorImpl> impl_;
+};
+
+/// A gradient that is zero but for some rows. A leaf's has sorted, distinct i64 indices.
+struct RowGradient {
+  Tensor indices;
+  Tensor rows;
+
+  bool defined() const { return indices.defined(); }
 };
 
 /// A tensor or a plain number, for ops that take either.

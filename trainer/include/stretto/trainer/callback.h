@@ -1,9 +1,6 @@
 #pragma once
 
-#include <cstdint>
-#include <functional>
-#include <map>
-#include <string>
+#include "stretto/tensor/tensor.h"
 
 namespace stretto {
 
@@ -12,7 +9,10 @@ struct State;
 /// The moments of a run, in the order in which they come. Their names are Composer's.
 enum class Event : std::uint8_t {
   init,
+  before_load,
+  after_load,
   fit_start,
+  iteration_start,
   epoch_start,
   before_dataloader,
   after_dataloader,
@@ -29,6 +29,8 @@ enum class Event : std::uint8_t {
   batch_checkpoint,
   epoch_end,
   epoch_checkpoint,
+  iteration_end,
+  iteration_checkpoint,
   fit_end,
 
   eval_standalone_start,
@@ -41,6 +43,13 @@ enum class Event : std::uint8_t {
   eval_end,
   eval_after_all,
   eval_standalone_end,
+
+  predict_start,
+  predict_batch_start,
+  predict_before_forward,
+  predict_after_forward,
+  predict_batch_end,
+  predict_end,
 };
 
 /// "batch_end" and so on.
@@ -55,11 +64,21 @@ class Callback {
   virtual ~Callback() = default;
 
   virtual void on(Event event, State& state) = 0;
+
+  /// What a checkpoint must keep for this callback to go on as if it had never stopped.
+  virtual NamedTensors state_dict() const { return {}; }
+  virtual void load_state_dict(const NamedTensors& /*state*/) {}
+  /// Its name in checkpoints. The default is the class's.
+  virtual std::string name() const;
 };
 
 /// A callback that changes how training goes. Algorithms run before callbacks, in their given
 /// order, and in the reverse order at the `after_` events, so that their changes nest.
-class Algorithm : public Callback {};
+class Algorithm : public Callback {
+ public:
+  /// An algorithm that must come before the others returns less than 0, and after them more.
+  virtual int place() const { return 0; }
+};
 
 /// Calls a function at one event. It serves as an algorithm or as a callback.
 class OnEvent final : public Algorithm {
@@ -85,6 +104,17 @@ class Logger : public Callback {
   /// The last call of a `fit` that succeeded, after its final evaluation.
   virtual void finish(const State& /*state*/) {}
   void on(Event /*event*/, State& /*state*/) override {}
+};
+
+/// A logger that calls a function with each record.
+class OnRecord final : public Logger {
+ public:
+  explicit OnRecord(std::function<void(const Scalars&, const State&)> action)
+      : action_(std::move(action)) {}
+  void log(const Scalars& record, const State& state) override { action_(record, state); }
+
+ private:
+  std::function<void(const Scalars&, const State&)> action_;
 };
 
 }  // namespace stretto

@@ -47,40 +47,43 @@ class InMemoryLogger final : public Logger {
   std::vector<double> series(const std::string& name) const;
 };
 
-struct RunFolderOptions {
-  bool overwrite = false;  ///< Whether a finished run in the folder may be replaced.
-  std::map<std::string, std::string> files;  ///< Further files to put there: names and contents.
-};
-
-/// Writes a run's folder: `metrics.jsonl` as it goes, then `model.safetensors` and `summary.json`.
-/// Nothing in the folder is touched until the first batch has succeeded.
-class RunFolder final : public Logger {
+/// The base of loggers that add to one file. It replaces the file at its first record, and a run
+/// that resumes by itself cuts the file back to where its checkpoint was.
+class FileLogger : public Logger {
  public:
-  /// The `format_version` in `run.json`.
-  static constexpr int kFormatVersion = 1;
+  void finish(const State& /*state*/) override { open(); }
+  NamedTensors state_dict() const override;
+  void load_state_dict(const NamedTensors& state) override;
 
-  /// Claims the folder. Throws if another run is writing it, or a finished one is in it.
-  explicit RunFolder(const std::string& path, RunFolderOptions options = {});
-
-  void log(const Scalars& record, const State& state) override;
-  void finish(const State& state) override;
+ protected:
+  explicit FileLogger(std::string path) : path_(std::move(path)) {}
+  void append(const std::string& bytes);
+  bool is_empty();
 
  private:
-  class Writer;
-  std::shared_ptr<Writer> writer_;
+  struct Output;
+  void open();
+
+  std::string path_;
+  std::shared_ptr<Output> output_;
+  int64_t length_ = 0;
 };
 
-/// What a finished run's folder says about its model.
-struct SavedRun {
-  Shape input_shape;  ///< Of one sample.
-  std::vector<std::string> class_names;
-  NamedTensors weights;
+/// Writes each record as a line of JSON, with its time. What isn't finite is null.
+class JsonLinesLogger final : public FileLogger {
+ public:
+  explicit JsonLinesLogger(std::string path) : FileLogger(std::move(path)) {}
+  void log(const Scalars& record, const State& state) override { write(record, state.timestamp); }
+  void write(const Scalars& record, const Timestamp& time);
 };
 
-/// Throws FileError if the folder holds no finished run, or one from a later version of Stretto.
-SavedRun read_run_folder(const std::string& path);
-
-/// The most memory that this process has had resident, in MiB.
-double peak_rss_mb();
+/// Writes plain scalars into a folder that TensorBoard reads, with the batch as their step.
+class TensorBoardLogger final : public FileLogger {
+ public:
+  explicit TensorBoardLogger(const std::string& folder);
+  /// Whether this build can write them.
+  static bool is_available();
+  void log(const Scalars& record, const State& state) override;
+};
 
 }  // namespace stretto

@@ -37,12 +37,108 @@ class MeanMetric : public Metric {
 
 namespace metrics {
 
-/// How often the largest logit is the label's. Labels of -100 are left out; for probabilities, the
-/// largest is the label.
-class Accuracy final : public MeanMetric {
+/// A metric of your own: the mean of the terms that a function gives for each batch.
+class Mean final : public MeanMetric {
  public:
+  using Terms = std::function<Tensor(const Tensor& outputs, const Batch& batch)>;
+  Mean(std::string name, Terms terms) : name_(std::move(name)), terms_(std::move(terms)) {}
+  std::string name() const override { return name_; }
+  void update(const Tensor& outputs, const Batch& batch) override;
+
+ private:
+  std::string name_;
+  Terms terms_;
+};
+
+// For classes, the outputs are logits [N, C, ...]. Labels of -100 are left out, and of
+// probabilities the largest is the label.
+
+/// How often the largest logit is the label's.
+struct Accuracy final : MeanMetric {
   std::string name() const override { return "accuracy"; }
   void update(const Tensor& outputs, const Batch& batch) override;
+};
+
+/// How often one of the `k` largest is.
+class TopKAccuracy final : public MeanMetric {
+ public:
+  explicit TopKAccuracy(int64_t k = 5);
+  std::string name() const override;
+  void update(const Tensor& outputs, const Batch& batch) override;
+
+ private:
+  int64_t k_;
+};
+
+/// Against the batch's own labels, whatever algorithms do to the loss.
+struct CrossEntropy : MeanMetric {
+  std::string name() const override { return "cross_entropy"; }
+  void update(const Tensor& outputs, const Batch& batch) override;
+};
+
+/// e to the cross-entropy.
+struct Perplexity final : CrossEntropy {
+  std::string name() const override { return "perplexity"; }
+  double compute() const override;
+};
+
+/// The base of the metrics that need only three counts for each class.
+class ClassCounts : public Metric {
+ public:
+  void reset() override { actual = predicted = correct = {}; }
+  void update(const Tensor& outputs, const Batch& batch) override;
+
+ protected:
+  Tensor actual;
+  Tensor predicted;
+  Tensor correct;
+};
+
+/// Of two classes, class 1's; of more, the mean over those that were labelled or predicted.
+struct F1 final : ClassCounts {
+  std::string name() const override { return "f1"; }
+  double compute() const override;
+};
+
+/// Matthews' correlation, for any number of classes. It is 0 if either side has only one.
+struct Matthews final : ClassCounts {
+  std::string name() const override { return "matthews"; }
+  double compute() const override;
+};
+
+// For values, the outputs have the labels' shape, sizes of 1 aside.
+
+struct RMSE final : MeanMetric {
+  std::string name() const override { return "rmse"; }
+  void update(const Tensor& outputs, const Batch& batch) override;
+  double compute() const override;
+};
+
+struct MAE final : MeanMetric {
+  std::string name() const override { return "mae"; }
+  void update(const Tensor& outputs, const Batch& batch) override;
+};
+
+/// The base of the metrics that keep every value until they compute.
+class Pairs : public Metric {
+ public:
+  void reset() override { predicted = actual = {}; }
+  void update(const Tensor& outputs, const Batch& batch) override;
+
+ protected:
+  std::vector<Tensor> predicted;
+  std::vector<Tensor> actual;
+};
+
+struct Pearson final : Pairs {
+  std::string name() const override { return "pearson"; }
+  double compute() const override;
+};
+
+/// Pearson's correlation of the ranks, where ties share their mean rank.
+struct Spearman final : Pairs {
+  std::string name() const override { return "spearman"; }
+  double compute() const override;
 };
 
 }  // namespace metrics

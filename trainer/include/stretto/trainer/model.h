@@ -24,7 +24,7 @@ struct Model {
 
 /// Trains on cross-entropy, and reports accuracy.
 Model classifier(const nn::Module& module);
-/// Trains on the mean squared error.
+/// Trains on the mean squared error, and reports RMSE and MAE.
 Model regressor(const nn::Module& module);
 
 }  // namespace stretto

@@ -3,6 +3,7 @@
 #include "stretto/data/loader.h"
 #include "stretto/optim/optimizer.h"
 #include "stretto/optim/schedulers.h"
+#include "stretto/tensor/scope.h"
 #include "stretto/trainer/callback.h"
 #include "stretto/trainer/model.h"
 
@@ -20,6 +21,20 @@ struct Evaluators : std::vector<Evaluator> {
   Evaluators(data::Loader loader) : std::vector<Evaluator>{{"eval", std::move(loader)}} {}
 };
 
+/// How the Trainer measures and cuts a batch. Replace any for batches of another form.
+struct BatchRules {
+  std::function<int64_t(const Batch&)> count_samples = &Batch::size;
+  /// By default the sum of "lengths", or 0 if the batch has none.
+  std::function<int64_t(const Batch&)> count_tokens = [](const Batch& batch) {
+    return batch.contains("lengths") ? batch["lengths"].sum().item<int64_t>() : 0;
+  };
+  /// The samples from `begin` up to, but without, `end`.
+  std::function<Batch(const Batch&, int64_t begin, int64_t end)> slice = &Batch::slice;
+};
+
+/// As `microbatch_size`: start with the whole batch, and halve whenever memory runs out.
+inline constexpr int64_t kAutoMicrobatch = -1;
+
 struct TrainerOptions {
   Model model;
   data::Loader train;
@@ -29,12 +44,36 @@ struct TrainerOptions {
   std::vector<Handle<Algorithm>> algorithms;
   std::vector<Handle<Callback>> callbacks;
   std::vector<Handle<Logger>> loggers;  ///< None by default: the library prints nothing unasked.
+
   Time max_duration = 1_ep;
-  Time eval_interval = 1_ep;             ///< Evaluation also ends each `fit`. Zero means never.
-  int64_t microbatch_size = 0;           ///< Samples to compute at once; 0 means the whole batch.
+  Time eval_interval = 1_ep;        ///< Evaluation also ends each `fit`. Zero means never.
+  double scale_schedule_ratio = 1;  ///< Multiplies `max_duration` and the schedule's times.
+  int64_t iteration_epochs =
+      0;  ///< If positive, the `iteration_` events come every so many epochs.
   int64_t train_subset_num_batches = 0;  ///< If positive, the most batches in an epoch.
   int64_t eval_subset_num_batches = 0;
+
+  Precision precision = Precision::fp32;
+  int64_t microbatch_size = 0;  ///< Samples to compute at once; 0 means the whole batch.
+  BatchRules batch_rules;
+
+  std::string save_folder;    ///< If given, the run's folder: metrics, checkpoints and the model.
+  Time save_interval = 1_ep;  ///< A checkpoint also ends each `fit`. Zero means never.
+  int64_t save_num_checkpoints_to_keep = -1;  ///< The latest so many; -1 keeps all.
+  bool save_weights_only = false;
+  bool save_overwrite = false;  ///< Whether an earlier run in the folder may be replaced.
+  std::map<std::string, std::string> save_files;  ///< Further files for it: names and contents.
+  bool autoresume = false;  ///< Go on from the folder's latest checkpoint, if it has one.
+  std::string load_path;    ///< Otherwise start from this checkpoint, or a run folder's latest.
+  bool load_weights_only = false;
+
   std::uint64_t seed = 0;
+};
+
+/// How far `amp_fp16` scales the loss up, so that small gradients don't round to zero.
+struct LossScale {
+  double factor = 65536;
+  int64_t clean_steps = 0;  ///< Since it last changed.
 };
 
 /// Everything about a run. Callbacks may change any of it, options included.
@@ -46,10 +85,18 @@ struct State : TrainerOptions {
   Tensor outputs;
   Targets loss_targets;   ///< What the loss sees. Metrics keep the batch's own labels.
   Tensor loss;            ///< The microbatch's share of the batch's mean; after those, that mean.
+  std::string evaluator;  ///< The name of the one that is running.
   Scalars train_metrics;  ///< Of the latest batch.
   Scalars eval_metrics;   ///< Of the latest evaluation.
   Scalars pending_log;    ///< What `log` has collected for the next record.
-  bool stop_requested = false;  ///< Ends `fit` after this batch.
+
+  LossScale loss_scale;
+  int64_t auto_train_microbatch = 0;  ///< What `kAutoMicrobatch` has come down to; 0 if it hasn't.
+  int64_t auto_eval_microbatch = 0;
+  int64_t evaluated_batch = -1;  ///< When `fit` last evaluated.
+
+  bool stop_requested = false;   ///< Ends the run after this batch, as if its time were up.
+  bool pause_requested = false;  ///< Saves a checkpoint after this batch, and returns from `fit`.
 
   /// Adds a number to the record of this batch or evaluation.
   void log(const std::string& name, double value) { pending_log[name] = value; }

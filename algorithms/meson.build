@@ -1,0 +1,1 @@
+public_includes += include_directories('include')

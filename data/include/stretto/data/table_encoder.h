@@ -1,0 +1,74 @@
+#pragma once
+
+#include "stretto/data/dataset.h"
+#include "stretto/data/table.h"
+
+namespace stretto::data {
+
+/// What a table's label is. `automatic` means classes if the labels are words, or are whole
+/// numbers with at most 20 values.
+enum class Task : std::uint8_t { automatic, classification, regression };
+
+/// What becomes of a row with a missing value.
+enum class Missing : std::uint8_t {
+  mean,  ///< A feature takes its column's mean in training; a missing label is an error.
+  drop,  ///< The row is left out. When predicting, it is an error.
+  error,
+};
+
+struct TableOptions {
+  std::string label;
+  Task task = Task::automatic;
+  std::vector<std::string> features;  ///< Numeric columns; by default every other named one.
+  std::vector<std::string> ids;       ///< Or else columns of ids, for embeddings.
+  Missing missing = Missing::mean;
+  int64_t window = 0;  ///< If positive, a sample is this many rows, with the last one's label.
+  int64_t stride = 1;  ///< Rows from one window to the next.
+  TableFormat format;
+};
+
+/// Turns tables into data sets, in the way that it learned from the training rows.
+///
+/// "inputs" are standardised features [N, F], or [N, F, window]. With `ids` they are i64 [N, K]:
+/// each column's values are numbered from 1, and 0 is one that training never saw.
+struct TableEncoder {
+  TableOptions options;  ///< With the task and the features settled.
+  std::vector<double> means;
+  std::vector<double> stddevs;
+  std::vector<std::vector<std::string>> id_values;
+  std::vector<std::string> class_names;  ///< Empty for regression.
+  double label_mean = 0;                 ///< These two are for regression.
+  double label_stddev = 1;
+
+  /// Takes its statistics from `train`, and its classes from that and `held_out`.
+  static TableEncoder fit(const TableOptions& options, const Table& train,
+                          const Table& held_out = {});
+
+  /// Reads a file of the kind that this was fitted on.
+  Table read(const std::string& path) const;
+  /// Samples with "inputs" and "labels".
+  Dataset encode(const Table& table) const;
+  /// "inputs" alone, for a table that need have no label. Sample i ends at `last_row(i)`.
+  Tensor encode_inputs(const Table& table) const;
+  int64_t last_row(int64_t sample) const {
+    return options.window > 0 ? sample * options.stride + options.window - 1 : sample;
+  }
+
+  std::string to_json() const;
+  static TableEncoder from_json(const std::string& text);
+};
+
+/// A table's rows in two parts.
+struct TableSplit {
+  Table train;
+  Table held_out;
+};
+
+/// Holds out a share of the rows at random: the same ones whatever the seed.
+TableSplit hold_out_fraction(Table table, double fraction);
+/// Holds out the last rows, as a series needs.
+TableSplit hold_out_tail(Table table, double fraction);
+/// Holds out each `period`-th row.
+TableSplit hold_out_every(Table table, int64_t period);
+
+}  // namespace stretto::data

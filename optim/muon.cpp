@@ -1,0 +1,59 @@
+#include <algorithm>
+
+#include "optim/checks.h"
+#include "stretto/autograd/ops.h"
+#include "stretto/optim/optimizers.h"
+#include "stretto/tensor/scope.h"
+
+namespace stretto::optim {
+namespace {
+
+// A quintic Newton-Schulz iteration, which takes each singular value to about 1.
+Tensor orthogonalised(const Tensor& matrix, int64_t steps) {
+  const Override exact_types(scope().precision, Precision::fp32);
+  const bool is_tall = matrix.size(0) > matrix.size(1);
+  Tensor x = (is_tall ? matrix.t() : matrix).to(DType::bf16);
+  x = x / (norm(x) + 1e-7);
+  for (int64_t step = 0; step < steps; ++step) {
+    const Tensor gram = matmul(x, x.t());
+    x = 3.4445 * x + matmul(-4.775 * gram + matmul(2.0315 * gram, gram), x);
+  }
+  return is_tall ? x.t() : x;
+}
+
+void muon_step(const MuonOptions& o, const Update& update) {
+  const Parameter& weights = update.state.parameter;
+  const Tensor& momentum = update.state.buffer("momentum_buffer");
+  momentum.lerp_(weights.grad(), 1 - o.momentum);
+  const Tensor direction = o.nesterov ? lerp(weights.grad(), momentum, o.momentum) : momentum;
+  const Tensor change =
+      orthogonalised(direction.flatten(1), o.ns_steps).reshape(weights.shape()).to(weights.dtype());
+  const double aspect =
+      static_cast<double>(weights.size(-2)) / static_cast<double>(weights.size(-1));
+  weights.mul_(1 - update.lr * update.weight_decay)
+      .sub_(change.mul_(update.lr * std::sqrt(std::max(1.0, aspect))));
+}
+
+Optimizer muon_with_adamw(const std::vector<Parameter>& parameters, const MuonOptions& o) {
+  detail::below_one("momentum", o.momentum);
+  if (o.ns_steps < 1) fail<ValueError>("ns_steps must be at least 1; got {}.", o.ns_steps);
+  std::vector<Parameter> matrices;
+  std::vector<Parameter> others;
+  for (const Parameter& parameter : parameters)
+    (parameter.dim() >= 2 && (!o.matrices || o.matrices(parameter)) ? matrices : others)
+        .push_back(parameter);
+  if (matrices.empty())
+    fail<ValueError>("muon was given no parameter of two or more dimensions. Use adamw.");
+  const Optimizer muon(matrices, o.lr, o.weight_decay,
+                       {"muon", [o](const std::vector<Update>& updates) {
+                          for (const Update& update : updates) muon_step(o, update);
+                        }});
+  return others.empty() ? muon : combine({muon, AdamW(others, o.adamw)});
+}
+
+}  // namespace
+
+Muon::Muon(const std::vector<Parameter>& parameters, const MuonOptions& options)
+    : Optimizer(muon_with_adamw(parameters, options)) {}
+
+}  // namespace stretto::optim

@@ -1,0 +1,84 @@
+#include "kernels/indexing.h"
+#include "optim/checks.h"
+#include "stretto/autograd/ops.h"
+#include "stretto/optim/optimizers.h"
+#include "tensor/raw.h"
+
+namespace stretto::optim {
+namespace {
+
+using stretto::detail::memory;
+
+// The values of one parameter that its gradient covers: all of them, or some rows.
+class Covered {
+ public:
+  explicit Covered(const Parameter& parameter)
+      : weights_(parameter.detach()),
+        rows_(parameter.sparse_grad().indices),
+        original_(rows_.defined() ? weights_[rows_].contiguous() : weights_.clone()) {
+    if (rows_.defined() && !weights_.is_contiguous())
+      fail<ShapeError>("SAM: the rows of '{}' must be contiguous.", parameter.path());
+  }
+
+  void move_by(const Tensor& offset) const { write(original_ + offset); }
+  // From a copy, since subtracting the offset again would not give the same bits.
+  void restore() const { write(original_); }
+
+ private:
+  void write(const Tensor& values) const {
+    if (!rows_.defined()) {
+      weights_.copy_(values);
+      return;
+    }
+    const kernels::Axis table{1, weights_.size(0),
+                              weights_.shape().slice(1, weights_.dim()).numel()};
+    kernels::scatter(stretto::detail::context("sam", weights_.device()), memory(values), table,
+                     {memory(rows_).as<int64_t>(), rows_.numel(), false, "sam"}, memory(weights_));
+    stretto::detail::note_write(weights_);
+  }
+
+  Tensor weights_;
+  Tensor rows_;
+  Tensor original_;
+};
+
+void recompute_uphill(const Optimizer& base, const SamOptions& options,
+                      const Optimizer::Recompute& recompute) {
+  const Tensor scale = options.rho / (gradient_norm(base) + options.eps);
+  std::vector<Covered> moved;
+  const auto restore = [&] {
+    for (const Covered& part : moved) part.restore();
+  };
+  try {
+    for (const ParameterState* state : base.active_states())
+      moved.emplace_back(state->parameter)
+          .move_by(state->parameter.grad_values() * scale.to(state->parameter.dtype()));
+    base.zero_grad();
+    recompute();
+  } catch (...) {
+    restore();
+    throw;
+  }
+  restore();
+}
+
+Optimizer::Wrapper sam_step(const SamOptions& options) {
+  detail::not_negative("rho", options.rho);
+  detail::not_negative("eps", options.eps);
+  if (options.interval < 1)
+    fail<ValueError>("SAM's interval must be at least 1; got {}.", options.interval);
+  return [options](const Optimizer& base, const Optimizer::Recompute& recompute) {
+    if (!recompute)
+      fail<ValueError>(
+          "SAM needs a second gradient. Call step() with a function that computes the loss and "
+          "calls backward().");
+    if ((base.step_count() + 1) % options.interval == 0) recompute_uphill(base, options, recompute);
+    base.step(recompute);
+  };
+}
+
+}  // namespace
+
+SAM::SAM(const Optimizer& base, const SamOptions& options) : Optimizer(base, sam_step(options)) {}
+
+}  // namespace stretto::optim

@@ -1,0 +1,73 @@
+#include "optim/checks.h"
+#include "optim/fused.h"
+#include "stretto/optim/optimizers.h"
+
+namespace stretto::optim {
+namespace {
+
+using stretto::detail::memory;
+
+kernels::RowAdamStep describe(kernels::RowAdamStep step, const char* name, const Update& update) {
+  ParameterState& state = update.state;
+  const Parameter& table = state.parameter;
+  if (update.weight_decay != 0)
+    fail<ValueError>(
+        "{} has no weight decay, which would touch every row of '{}'. Add a penalty on the rows "
+        "used to the loss.",
+        name, table.path());
+  if (!table.is_contiguous())
+    fail<ShapeError>(
+        "{}: the rows of '{}' must be contiguous. Use set_data with a contiguous() copy.", name,
+        table.path());
+  const RowGradient gradient = table.sparse_grad();
+  step.rows = gradient.indices.numel();
+  step.width = table.shape().slice(1, table.dim()).numel();
+  step.indices = memory(gradient.indices).as<int64_t>();
+  step.gradients = memory(gradient.rows);
+  step.weights = memory(table);
+  step.first_moment =
+      memory(step.first_per_row ? state.row_buffer("row_exp_avg") : state.buffer("exp_avg"));
+  step.second_moment =
+      memory(step.second_per_row ? state.row_buffer("row_exp_avg_sq") : state.buffer("exp_avg_sq"));
+  step.step_size = update.lr * std::sqrt(1 - std::pow(step.beta2, state.step)) /
+                   (1 - std::pow(step.beta1, state.step));
+  return step;
+}
+
+Rule row_rule(const char* name, std::array<double, 2> betas, double eps, Moment first,
+              Moment second) {
+  detail::checked_betas(betas);
+  const kernels::RowAdamStep settings{.first_per_row = first == Moment::row,
+                                      .second_per_row = second == Moment::row,
+                                      .beta1 = betas[0],
+                                      .beta2 = betas[1],
+                                      .eps = detail::not_negative("eps", eps)};
+  const auto apply = [=](const std::vector<Update>& updates) {
+    std::vector<kernels::RowAdamStep> steps;
+    steps.reserve(updates.size());
+    for (const Update& update : updates) steps.push_back(describe(settings, name, update));
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      kernels::row_adam_step(stretto::detail::context(name, updates[i].state.parameter.device()),
+                             steps[i]);
+      stretto::detail::note_write(updates[i].state.parameter);
+    }
+  };
+  return {name, apply, true};
+}
+
+}  // namespace
+
+SparseAdam::SparseAdam(const std::vector<Parameter>& parameters, const SparseAdamOptions& options)
+    : Optimizer(
+          parameters, options.lr, 0,
+          row_rule("sparse_adam", options.betas, options.eps, Moment::element, Moment::element)) {}
+
+RowwiseSparseAdam::RowwiseSparseAdam(const std::vector<Parameter>& parameters,
+                                     const RowwiseSparseAdamOptions& options)
+    : Optimizer(parameters, options.lr, 0,
+                row_rule(options.first_moment == Moment::row
+                             ? "rowwise_sparse_adam"
+                             : "rowwise_sparse_adam (first_moment: element)",
+                         options.betas, options.eps, options.first_moment, Moment::row)) {}
+
+}  // namespace stretto::optim

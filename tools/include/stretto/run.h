@@ -1,0 +1,32 @@
+// Applies a finished run to new data. This header needs the `stretto-recipes` library.
+#pragma once
+
+#include "stretto/data/table_encoder.h"
+#include "stretto/nn/module.h"
+
+namespace stretto {
+
+/// A model's answer for one sample.
+struct Prediction {
+  std::string input;  ///< The row as given; for a window, its last row.
+  std::string label;  ///< The likeliest class's name or, for regression, the value.
+  /// Each class's probability, in the order of `Run::class_names`, or the value alone.
+  std::vector<double> scores;
+};
+
+/// A finished run: its model, in evaluation mode, with all that it needs to read new data.
+struct Run {
+  nn::Module module;
+  std::vector<std::string> class_names;     ///< Empty for regression.
+  std::optional<data::TableEncoder> table;  ///< If it was trained on one.
+  int64_t batch_size = 256;
+
+  /// One prediction for each row or window. Columns are found by name, and the label is not needed.
+  std::vector<Prediction> predict(const std::string& path) const;
+  std::vector<Prediction> predict(const data::Table& rows) const;
+};
+
+/// Opens a folder that `stretto train` wrote, wherever it now is.
+Run load_run(const std::string& folder);
+
+}  // namespace stretto

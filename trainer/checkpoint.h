@@ -1,0 +1,25 @@
+// A checkpoint is one safetensors file, with all that isn't a tensor as JSON in its metadata.
+#pragma once
+
+#include "stretto/trainer/state.h"
+
+namespace stretto::detail {
+
+constexpr int kCheckpointFormatVersion = 1;
+
+enum class Restore : std::uint8_t {
+  weights,       // also from a plain file of weights
+  run,           // all that decides the next steps
+  run_and_logs,  // and how far the loggers had got
+};
+
+void save_checkpoint(const State& state, const std::string& path, bool weights_only);
+// `path` may also be a run's folder.
+void load_checkpoint(State& state, const std::string& path, Restore restore);
+
+// Where a run keeps the checkpoint of this moment.
+std::string checkpoint_path(const std::string& run_folder, const Timestamp& timestamp);
+// The paths of a run's checkpoints, the oldest first.
+std::vector<std::string> list_checkpoints(const std::string& run_folder);
+
+}  // namespace stretto::detail

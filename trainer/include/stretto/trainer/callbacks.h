@@ -1,0 +1,110 @@
+// Callbacks that watch a run, or stop it.
+#pragma once
+
+#include <deque>
+
+#include "stretto/trainer/state.h"
+
+namespace stretto {
+
+/// The most memory that this process has had resident, in MiB.
+double peak_rss_mb();
+
+namespace callbacks {
+
+/// Logs batches, samples and tokens a second over the latest batches, evaluation left out.
+class SpeedMonitor final : public Callback {
+ public:
+  explicit SpeedMonitor(int64_t window_size = 100);
+  void on(Event event, State& state) override;
+
+ private:
+  int64_t window_size_;
+  std::deque<Timestamp> history_;
+};
+
+/// Logs the rate that each parameter group used, as "lr/group0" and so on.
+struct LRMonitor final : Callback {
+  void on(Event event, State& state) override;
+};
+
+/// Logs the allocator's counters and the process's peak, in MiB.
+struct MemoryMonitor final : Callback {
+  void on(Event event, State& state) override;
+};
+
+/// Logs the joint L2 norm of the gradients, after algorithms such as clipping have had them.
+struct GradientNormMonitor final : Callback {
+  void on(Event event, State& state) override;
+};
+
+/// Throws when a loss is NaN or infinite, before that batch changes anything.
+struct NaNMonitor final : Callback {
+  void on(Event event, State& state) override;
+};
+
+/// The base of the callbacks that judge one metric, such as "eval/accuracy" or "train/loss".
+class MetricWatcher : public Callback {
+ public:
+  void on(Event event, State& state) final;
+
+ protected:
+  /// Unless told, lower is better if the name has "loss", "error", "entropy", "perplexity", "rmse"
+  /// or "mae" in it. A training metric is judged after each epoch, or after each batch.
+  MetricWatcher(std::string monitor, std::optional<bool> lower_is_better, bool on_each_batch);
+  /// Both the score and what `as_score` gives are higher when better.
+  virtual void judge(double score, State& state) = 0;
+  double as_score(double value) const { return lower_is_better_ ? -value : value; }
+
+ private:
+  std::string monitor_;
+  bool lower_is_better_;
+  bool on_each_batch_;
+  bool is_standalone_ = false;
+};
+
+struct EarlyStopperOptions {
+  std::string monitor = "eval/loss";
+  Time patience = 1_ep;
+  double min_delta = 0;  ///< How much better a value must be to count as better.
+  std::optional<bool> lower_is_better;
+};
+
+/// Stops the run once the best value is more than `patience` old.
+class EarlyStopper final : public MetricWatcher {
+ public:
+  explicit EarlyStopper(const EarlyStopperOptions& options = {});
+  NamedTensors state_dict() const override;
+  void load_state_dict(const NamedTensors& state) override;
+
+ private:
+  void judge(double score, State& state) override;
+
+  EarlyStopperOptions options_;
+  double best_ = -std::numeric_limits<double>::infinity();
+  double best_time_ = 0;
+};
+
+struct ThresholdStopperOptions {
+  std::string monitor;
+  double threshold = 0;
+  bool stop_on_batch = false;
+  std::optional<bool> lower_is_better;
+};
+
+/// Stops the run once a metric is strictly past a threshold.
+class ThresholdStopper final : public MetricWatcher {
+ public:
+  explicit ThresholdStopper(const ThresholdStopperOptions& options)
+      : MetricWatcher(options.monitor, options.lower_is_better, options.stop_on_batch),
+        threshold_(options.threshold) {}
+
+ private:
+  void judge(double score, State& state) override {
+    state.stop_requested |= score > as_score(threshold_);
+  }
+  double threshold_;
+};
+
+}  // namespace callbacks
+}  // namespace stretto

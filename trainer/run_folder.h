@@ -1,0 +1,26 @@
+// A run's folder. docs/checkpoints.md describes what is in it.
+#pragma once
+
+#include "stretto/trainer/state.h"
+
+namespace stretto::detail {
+
+constexpr int kRunFormatVersion = 1;
+constexpr const char* kWeightsFile = "model.safetensors";
+constexpr const char* kCheckpointsFolder = "checkpoints";
+
+// Claims `save_folder`, and returns what writes it. Throws if another run is writing there, or if
+// an earlier one would be lost. Nothing in the folder changes until a batch has succeeded.
+Handle<Logger> run_folder_logger(const TrainerOptions& options);
+
+// What a finished run's folder says about its model.
+struct SavedRun {
+  Shape input_shape;  // of one sample
+  std::vector<std::string> class_names;
+  NamedTensors weights;
+};
+
+// Throws FileError if the folder holds no finished run, or one from a later version of Stretto.
+SavedRun read_run_folder(const std::string& path);
+
+}  // namespace stretto::detail
