@@ -12,18 +12,27 @@ suite = executable(
     'autograd/tape_test.cpp',
     'data/files_test.cpp',
     'data/loader_test.cpp',
+    'data/table_test.cpp',
     'kernels/numerics_test.cpp',
     'kernels/op_table_test.cpp',
     'kernels/properties_test.cpp',
     'nn/module_test.cpp',
     'nn/parity_test.cpp',
     'optim/optimizer_test.cpp',
+    'optim/reference_test.cpp',
     'optim/schedulers_test.cpp',
+    'optim/sparse_test.cpp',
     'tensor/allocator_test.cpp',
     'tensor/random_test.cpp',
     'tensor/safetensors_test.cpp',
     'tensor/tensor_test.cpp',
     'tools/program_test.cpp',
+    'tools/resume_test.cpp',
+    'tools/tabular_test.cpp',
+    'trainer/callbacks_test.cpp',
+    'trainer/checkpoint_test.cpp',
+    'trainer/metrics_test.cpp',
+    'trainer/step_test.cpp',
     'trainer/trainer_test.cpp',
     'support/main.cpp',
     'support/testing.cpp',
@@ -31,12 +40,13 @@ suite = executable(
   cpp_args: [
     '-DSTRETTO_SOURCE_ROOT="@0@"'.format(meson.project_source_root()),
     '-DSTRETTO_PROGRAM="@0@"'.format(program.full_path()),
+    '-DSTRETTO_PREDICT_EXAMPLE="@0@"'.format(predict_example.full_path()),
   ],
   link_with: op_table,
   dependencies: [internal_dep, zlib],
   override_options: cold_code,
 )
-test('suite', suite, depends: program, timeout: 1200)
+test('suite', suite, depends: [program, predict_example], timeout: 1200)
 foreach example : examples
   test(example.name(), example, suite: 'examples')
 endforeach

@@ -7,11 +7,14 @@ using namespace std::string_literals;
 using data::Table;
 using data::TableEncoder;
 
-Table read(const std::string& bytes, const data::TableFormat& format = {}) { return data::read_table(TemporaryFolder().write("table", bytes), format, {"kind"}); }
+Table read(const std::string& bytes, const data::TableFormat& format = {}) {
+  return data::read_table(TemporaryFolder().write("table", bytes), format, {"kind"});
+}
 
 std::string as_utf16(const std::string& ascii, bool big_endian) {
   std::string bytes = big_endian ? "\xFE\xFF" : "\xFF\xFE";
-  for (const char letter : ascii) bytes += big_endian ? std::string{0, letter} : std::string{letter, 0};
+  for (const char letter : ascii)
+    bytes += big_endian ? std::string{0, letter} : std::string{letter, 0};
   return bytes;
 }
 
@@ -56,7 +59,9 @@ TEST_CASE("pitfall: quotes group cells in CSV, and are plain characters in TSV")
 }
 
 TEST_CASE("a table that can't be read for sure is refused with its line and the cause") {
-  const auto fit = [](const std::string& text) { return TableEncoder::fit({.label = "kind"}, read(text)); };
+  const auto fit = [](const std::string& text) {
+    return TableEncoder::fit({.label = "kind"}, read(text));
+  };
   CHECK_ERROR(fit("x,kind\n1,a\n2\n"), FileError, "table', line 3: this row has 1 cell(s)");
   CHECK_ERROR(fit("x,kind\n1,\"a\n2,b\n"), FileError, "line 2: a quoted cell");
   CHECK_ERROR(fit("x,kind\n1,a\n2kg,b\n"), FileError, "line 3, column 'x': '2kg' is not a number");
@@ -72,27 +77,37 @@ TEST_CASE("a table that can't be read for sure is refused with its line and the 
   CHECK(read("x;kind\n1,234;a\n", {.decimal = ','}).parse_number("1,234").value_or(0) == 1.234);
 }
 
-TEST_CASE("an encoder standardises by the training rows, fills gaps with their mean, and survives JSON") {
+TEST_CASE(
+    "an encoder standardises by the training rows, fills gaps with their mean, and survives JSON") {
   const Table train = read("x,still,kind\n1,5,pear\nNA,5,fig\n3,5,pear\n");
-  const TableEncoder encoder = TableEncoder::from_json(TableEncoder::fit({.label = "kind"}, train).to_json());
+  const TableEncoder encoder =
+      TableEncoder::from_json(TableEncoder::fit({.label = "kind"}, train).to_json());
   CHECK(join(encoder.class_names) == "fig, pear");
   const Batch batch = encoder.encode(train).get({0, 1, 2});
   CHECK(relative_error(batch["inputs"], {-1, 0, 0, 0, 1, 0}) == 0);
   CHECK(relative_error(batch["labels"], {1, 0, 1}) == 0);
-  CHECK(relative_error(encoder.encode_inputs(data::make_table({"still", "X"}, {{6, 12}, {5, NAN}})), {10, 1, 0, 0}) == 0);
-  CHECK_ERROR(encoder.encode(read("x,still,kind\n1,5,plum\n")), FileError, "'plum' is not one of the 2 classes");
+  CHECK(relative_error(encoder.encode_inputs(data::make_table({"still", "X"}, {{6, 12}, {5, NAN}})),
+                       {10, 1, 0, 0}) == 0);
+  CHECK_ERROR(encoder.encode(read("x,still,kind\n1,5,plum\n")), FileError,
+              "'plum' is not one of the 2 classes");
 
   const Table gaps = read("x,kind\n1,a\n?,b\n3,\n4,b\n");
-  CHECK(TableEncoder::fit({.label = "kind", .missing = data::Missing::drop}, gaps).encode(gaps).size() == 2);
-  CHECK_ERROR(TableEncoder::fit({.label = "kind", .missing = data::Missing::error}, gaps), FileError, "line 3, column 'x'");
+  CHECK(TableEncoder::fit({.label = "kind", .missing = data::Missing::drop}, gaps)
+            .encode(gaps)
+            .size() == 2);
+  CHECK_ERROR(TableEncoder::fit({.label = "kind", .missing = data::Missing::error}, gaps),
+              FileError, "line 3, column 'x'");
 }
 
 TEST_CASE("labels are indices, sorted names or values, and unseen ids are 0") {
-  const auto classes = [](const std::string& rows) { return join(TableEncoder::fit({.label = "kind"}, read("x,kind\n" + rows)).class_names); };
+  const auto classes = [](const std::string& rows) {
+    return join(TableEncoder::fit({.label = "kind"}, read("x,kind\n" + rows)).class_names);
+  };
   CHECK(classes("1,2\n2,0.0\n") == "0, 1, 2");
   CHECK(classes("1,1\n2,-1\n") == "-1, 1");
   CHECK(classes("1,0.5\n2,3\n").empty());
-  const TableEncoder ids = TableEncoder::fit({.label = "kind", .ids = {"who"}}, read("who,kind\n70,a\nann,b\n"));
+  const TableEncoder ids =
+      TableEncoder::fit({.label = "kind", .ids = {"who"}}, read("who,kind\n70,a\nann,b\n"));
   CHECK(relative_error(ids.encode_inputs(read("who\nann\nbo\n70.0\n")), {2, 0, 1}) == 0);
 }
 
@@ -101,9 +116,11 @@ TEST_CASE("windows take their last row's label, and never reach into the held-ou
   for (int i = 0; i < 10; ++i) rows[i] = {1.0 * i, i + 0.5};
   const Table series = data::make_table({"x", "kind"}, rows);
   const auto [train, tail] = data::hold_out_tail(series, 0.3);
-  const TableEncoder encoder = TableEncoder::fit({.label = "kind", .window = 3, .stride = 2}, train);
+  const TableEncoder encoder =
+      TableEncoder::fit({.label = "kind", .window = 3, .stride = 2}, train);
   const Batch batch = encoder.encode(train).get({0, 1, 2});
-  CHECK(relative_error(batch["inputs"] * 2 + 3, tensor({0, 1, 2, 2, 3, 4, 4, 5, 6}).view({3, 1, 3})) == 0);
+  CHECK(relative_error(batch["inputs"] * 2 + 3,
+                       tensor({0, 1, 2, 2, 3, 4, 4, 5, 6}).view({3, 1, 3})) == 0);
   CHECK(relative_error(batch["labels"], {2.5, 4.5, 6.5}) == 0);
   CHECK(relative_error(encoder.encode(tail).get({0})["inputs"] * 2 + 3, {7, 8, 9}) == 0);
   CHECK(data::hold_out_every(series, 5).held_out.rows[1].text == "9,9.5");

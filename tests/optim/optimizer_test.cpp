@@ -32,7 +32,8 @@ TEST_CASE("groups have their own rates, and frozen or unused parameters stay") {
   const std::vector<Parameter> parameters{with_gradient({1}, 1, 1), with_gradient({1}, 1, 1),
                                           with_gradient({1}, 1, 1), Parameter(ones({1}))};
   const optim::SGD sgd(parameters, {.lr = 0.5, .weight_decay = 0.5});
-  sgd.group([&](const Parameter& p) { return p.is_same(parameters[1]); }, {.lr = 0.25, .weight_decay = 0});
+  sgd.group([&](const Parameter& p) { return p.is_same(parameters[1]); },
+            {.lr = 0.25, .weight_decay = 0});
   CHECK_ERROR(sgd.add_group({parameters[0]}), ValueError, "twice");
   parameters[2].requires_grad_(false);
   sgd.step();

@@ -9,14 +9,21 @@ using Make = std::function<optim::Optimizer(const Parameters&)>;
 
 // The problems of make_optimizer_fixtures.py.
 Tensor after_twenty_steps(const Make& make, DType dtype, bool sparse) {
-  const auto wave = [&](const Shape& shape, double pace) { return sin(square(arange(shape.numel(), DType::f64)) * pace + 1).view(shape).to(dtype); };
+  const auto wave = [&](const Shape& shape, double pace) {
+    return sin(square(arange(shape.numel(), DType::f64)) * pace + 1).view(shape).to(dtype);
+  };
   Parameters weights{Parameter(wave({9, 5}, 0.7))};
-  if (!sparse) weights.insert(weights.end(), {Parameter(wave({3, 2, 2, 2}, 0.3).contiguous(MemoryFormat::channels_last)), Parameter(wave({19}, 0.2))});
+  if (!sparse)
+    weights.insert(weights.end(),
+                   {Parameter(wave({3, 2, 2, 2}, 0.3).contiguous(MemoryFormat::channels_last)),
+                    Parameter(wave({19}, 0.2))});
   const optim::Optimizer optimizer = make(weights);
   for (int step = 0; step < 20; ++step) {
     const auto backward = [&] {
       for (const Parameter& w : weights) {
-        const Tensor used = sparse ? embedding(tensor({step % 9, step * step % 9, 4}), w, {.sparse = true}) : Tensor(w);
+        const Tensor used =
+            sparse ? embedding(tensor({step % 9, step * step % 9, 4}), w, {.sparse = true})
+                   : Tensor(w);
         sum(square(used * (wave(used.shape(), 0.1) + 1.5) - 1)).backward();
       }
     };
@@ -33,24 +40,37 @@ Tensor after_twenty_steps(const Make& make, DType dtype, bool sparse) {
 std::map<std::string, Make> optimizers() {
   using namespace optim;
   constexpr SgdOptions kSgd{.lr = 0.05, .momentum = 0.9, .weight_decay = 0.1};
-  const AdamOptions adam{.lr = 0.05, .betas = {{0.8, 0.95}}, .eps = 1e-3, .weight_decay = 0.1};
+  const AdamOptions adam{.lr = 0.05, .betas = {0.8, 0.95}, .eps = 1e-3, .weight_decay = 0.1};
   return {
       {"sgd", [](const auto& w) { return SGD(w, {.lr = 0.05}); }},
       {"sgd dampened", [](const auto& w) { return SGD(w, {0.05, 0.9, 0.2, 0.1}); }},
       {"sgd nesterov", [](const auto& w) { return SGD(w, {0.05, 0.8, 0, 0.1, true}); }},
       {"decoupled_sgdw", [=](const auto& w) { return DecoupledSGDW(w, kSgd); }},
       {"adam", [=](const auto& w) { return Adam(w, adam); }},
-      {"adam amsgrad", [](const auto& w) { return Adam(w, {.lr = 0.05, .betas = {{0.8, 0.5}}, .amsgrad = true}); }},
+      {"adam amsgrad",
+       [](const auto& w) { return Adam(w, {.lr = 0.05, .betas = {0.8, 0.5}, .amsgrad = true}); }},
       {"adamw", [=](const auto& w) { return AdamW(w, adam); }},
       {"decoupled_adamw", [](const auto& w) { return DecoupledAdamW(w, {.lr = 0.05}); }},
       {"lamb", [](const auto& w) { return LAMB(w, {.lr = 0.05}).no_decay(); }},
-      {"lamb switched", [](const auto& w) { return LAMB(w, {.lr = 0.05, .max_grad_norm = 0, .bias_correction = false, .grad_averaging = false, .adam_w_mode = false, .use_nvlamb = true}).no_decay(); }},
+      {"lamb switched",
+       [](const auto& w) {
+         return LAMB(w, {.lr = 0.05,
+                         .max_grad_norm = 0,
+                         .bias_correction = false,
+                         .grad_averaging = false,
+                         .adam_w_mode = false,
+                         .use_nvlamb = true})
+             .no_decay();
+       }},
       {"muon", [](const auto& w) { return Muon(w, {.weight_decay = 0.1}); }},
       {"sam", [=](const auto& w) { return SAM(SGD(w, kSgd), {.rho = 0.3, .interval = 2}); }},
       {"lookahead", [=](const auto& w) { return Lookahead(AdamW(w, adam), {.k = 3}); }},
       {"sparse_adam", [](const auto& w) { return SparseAdam(w, {.lr = 0.05}); }},
       {"sparse rowwise", [](const auto& w) { return RowwiseSparseAdam(w, {.lr = 0.05}); }},
-      {"sparse rowwise element", [](const auto& w) { return RowwiseSparseAdam(w, {.lr = 0.05, .first_moment = Moment::element}); }},
+      {"sparse rowwise element",
+       [](const auto& w) {
+         return RowwiseSparseAdam(w, {.lr = 0.05, .first_moment = Moment::element});
+       }},
   };
 }
 
@@ -59,7 +79,10 @@ TEST_CASE("twenty steps of each optimizer match PyTorch, Composer or a plain ref
   for (const auto& entry : optimizers()) {
     const std::string& name = entry.first;
     INFO(name);
-    const auto error = [&](DType dtype) { return relative_error(after_twenty_steps(entry.second, dtype, name.starts_with("sparse")), expected.at(name)); };
+    const auto error = [&](DType dtype) {
+      return relative_error(after_twenty_steps(entry.second, dtype, name.starts_with("sparse")),
+                            expected.at(name));
+    };
     const double bf16_error = name == "muon" ? 0x1p-7 : 0;  // its iteration rounds to bf16
     CHECK(error(DType::f64) < 1e-9 + bf16_error);
     on_every_backend([&] { CHECK(error(DType::f32) < 2e-5 + bf16_error); });
@@ -87,7 +110,8 @@ TEST_CASE("twenty steps of each schedule match Composer's") {
   for (const auto& [name, schedule] : schedules) {
     for (const double ratio : {1.0, 0.5}) {
       std::vector<double> factors(20);
-      for (int64_t batch = 0; batch < 20; ++batch) factors[batch] = schedule({{.epoch = batch / 4, .batch = batch}, 5_ep, 4, ratio});
+      for (int64_t batch = 0; batch < 20; ++batch)
+        factors[batch] = schedule({{.epoch = batch / 4, .batch = batch}, 5_ep, 4, ratio});
       const std::string key = formatted("{} at {:.1f}", name, ratio);
       INFO(key);
       CHECK(relative_error(tensor(factors), expected.at(key)) < 1e-12);

@@ -5,7 +5,10 @@ namespace {
 
 TEST_CASE("a sparse gradient has each row once, from either index type, and equals the dense one") {
   const Parameter table(randn({9, 3}));
-  const auto loss = [&](bool sparse) { return sum(square(embedding(tensor({7, 1, 7, 0}, DType::i32), table, {0, sparse}))) + sum(embedding(tensor({4, 1}), table, {0, sparse})); };
+  const auto loss = [&](bool sparse) {
+    return sum(square(embedding(tensor({7, 1, 7, 0}, DType::i32), table, {0, sparse}))) +
+           sum(embedding(tensor({4, 1}), table, {0, sparse}));
+  };
   const Tensor dense = grad(loss(false), {table})[0];
   for (int pass = 0; pass < 2; ++pass) loss(true).backward();
   const RowGradient sparse = table.sparse_grad();
@@ -14,10 +17,13 @@ TEST_CASE("a sparse gradient has each row once, from either index type, and equa
   CHECK_ERROR(table.grad(), AutogradError, "sparse_grad()");
   sum(table).backward();  // a tied table
   CHECK(relative_error(table.grad(), 2 * dense + 1) < 1e-6);
-  CHECK_ERROR(embedding(tensor({-1}), table), IndexError, "index -1 is not one of the table's 9 rows");
+  CHECK_ERROR(embedding(tensor({-1}), table), IndexError,
+              "index -1 is not one of the table's 9 rows");
 }
 
-TEST_CASE("pitfall: padding moves no row, a repeated row moves once, and absent rows keep their moments") {
+TEST_CASE(
+    "pitfall: padding moves no row, a repeated row moves once, and absent rows keep their "
+    "moments") {
   on_every_backend([] {
     const Parameter table(zeros({9, 2}));
     const optim::RowwiseSparseAdam adam({table}, {.lr = 0.1, .eps = 0});
@@ -31,7 +37,8 @@ TEST_CASE("pitfall: padding moves no row, a repeated row moves once, and absent 
     step_on(tensor({7, 1, 7}));
     const Tensor moments = adam.groups()[0].states[0].buffers.at("row_exp_avg");
     CHECK(relative_error(moments, {0, 0.1, 0, 0, 0, 0, 0, 0.2, 0}) < 1e-6);
-    const double moved = -0.1 * std::sqrt(1 - 0.999 * 0.999) / (1 - 0.81) * 0.1 / std::sqrt(0.001);  // the step count is global
+    const double moved = -0.1 * std::sqrt(1 - 0.999 * 0.999) / (1 - 0.81) * 0.1 /
+                         std::sqrt(0.001);  // the step count is global
     CHECK(relative_error(table.detach().select(1, 0), {0, moved, 0, 0, 0, 0, 0, moved, 0}) < 1e-5);
     const Tensor row = table.detach()[7].clone();
     step_on(tensor({1}));
@@ -45,15 +52,18 @@ TEST_CASE("each kind of optimizer refuses the other's gradient by name, and the 
   const NamedTensors before = model.clone().state_dict();
   const auto backward = [&] { sum(model(tensor({1, 3}))).backward(); };
   backward();
-  CHECK_ERROR(optim::Adam(all).step(), ValueError, "adam takes dense gradients, but parameter '0.weight' has a sparse one");
+  CHECK_ERROR(optim::Adam(all).step(), ValueError,
+              "adam takes dense gradients, but parameter '0.weight' has a sparse one");
   CHECK_ERROR(optim::SparseAdam(all).step(), ValueError, "parameter '1.weight' has a dense one");
   CHECK(same_tensors(model.state_dict(), before));
-  optim::SAM(optim::combine({optim::SparseAdam({all[0]}), optim::Adam({all[1], all[2]})})).step(backward);
+  optim::SAM(optim::combine({optim::SparseAdam({all[0]}), optim::Adam({all[1], all[2]})}))
+      .step(backward);
   CHECK(relative_error(any(all[0] != before.at("0.weight"), 1), {0, 1, 0, 1, 0}) == 0);
   CHECK(!equal(all[1], before.at("1.weight")));
 }
 
-TEST_CASE("row-wise Adam's state is two numbers a row, and a step's memory doesn't grow with the table") {
+TEST_CASE(
+    "row-wise Adam's state is two numbers a row, and a step's memory doesn't grow with the table") {
   const auto measure = [](int64_t rows) {
     const Override own_pool(scope().allocator, Allocator());
     const Parameter table(zeros({rows, 32}));

@@ -75,11 +75,11 @@ TEST_CASE("a bad recipe or argument exits with 2, and names the key") {
       {"backend=fast", "unknown back end 'fast'"},
       {"device=gpu", "CUDA"},
       {"threads=0", "threads must be"},
-{"precision=half", "one of fp32, amp_bf16"},
-{"autoresume=true", "needs a save_folder"},
-{"optimizer=sparse_adam", "has a dense one"},
-{"optimizer.groups=[{match: bias}]", "chooses none"},
-{"load_path=nowhere", "nowhere"},
+      {"precision=half", "one of fp32, amp_bf16"},
+      {"autoresume=true", "needs a save_folder"},
+      {"optimizer=sparse_adam", "has a dense one"},
+      {"optimizer.groups=[{match: bias}]", "chooses none"},
+      {"load_path=nowhere", "nowhere"},
 
       {"memory_limit=lots", "512MiB"},
       {"seed", "Write key=value"},
@@ -87,10 +87,10 @@ TEST_CASE("a bad recipe or argument exits with 2, and names the key") {
   };
   for (const auto& [override, fragment] : overrides)
     work.check_refused("train small.yaml '" + override + "'", fragment);
-  
 
   CHECK(!exists(work / "runs/small"));
-  work.check_refused("train small.yaml scheduler=constant_with_warmup scheduler.t_warmup=9tok", "tokens");
+  work.check_refused("train small.yaml scheduler=constant_with_warmup scheduler.t_warmup=9tok",
+                     "tokens");
   work.check_refused("train fashion-mnst", "Did you mean 'fashion-mnist'?");
   work.check_refused("train absent.yaml", "absent.yaml");
   work.check_refused("train " + work.write("twice.yaml", "seed: 1\nseed: 2\n"),
@@ -120,22 +120,34 @@ TEST_CASE("everything that list names can be trained") {
     for (std::string& line : found) line.resize(std::min(line.size(), line.find(' ')));
     return found;
   };
-  CHECK(join(names("optimizers")) == "sgd, decoupled_sgdw, adam, adamw, decoupled_adamw, lamb, sparse_adam, rowwise_sparse_adam, muon, lookahead");
+  CHECK(join(names("optimizers")) ==
+        "sgd, decoupled_sgdw, adam, adamw, decoupled_adamw, lamb, sparse_adam, "
+        "rowwise_sparse_adam, muon, lookahead");
   CHECK(contains(work.run("list optimizers adamw --json").out,
                  R"({"key":"betas","default":"[0.9, 0.999]")"));
 
   // The optimizers are all trained in resume_test.cpp, and the table recipes in tabular_test.cpp.
-  std::vector<std::string> runs{"small.yaml precision=amp microbatch_size=auto optimizer.no_decay=true 'optimizer.groups=[{match: \"1.*\", lr: 1}]'",
-                                "small.yaml optimizer=lookahead optimizer.base=sgd optimizer.base.lr=1 precision=amp_bf16",
-                                "movielens data.train=ratings.csv optimizer=[adamw,sparse_adam] metrics=[rmse,mae,pearson,spearman]",
-                                "small.yaml metrics=[accuracy,top_k_accuracy,cross_entropy,perplexity,f1,matthews]"};
-  for (const char* name : {"mlp", "resnet9", "resnet20", "resnet56"}) runs.push_back(formatted("small.yaml model.name={}", name));
-  for (const char* name : {"fashion-mnist", "cifar10-resnet20"}) runs.push_back(formatted("{} data.name=mnist data.path=. data.batch_size=8", name));
-  const std::map<std::string, std::string> required = {{"step_size", "1ba"}, {"milestones", "[1ba]"}, {"gamma", "0.5"}, {"t_0", "2ba"}, {"power", "2"}, {"t_warmup", "1ba"}, {"monitor", "eval/loss"}, {"threshold", "0"}};
-  for (const auto& [kind, key] : {std::pair("schedulers", "scheduler"), std::pair("callbacks", "callbacks")}) {
+  std::vector<std::string> runs{
+      "small.yaml precision=amp microbatch_size=auto optimizer.no_decay=true "
+      "'optimizer.groups=[{match: \"1.*\", lr: 1}]'",
+      "small.yaml optimizer=lookahead optimizer.base=sgd optimizer.base.lr=1 precision=amp_bf16",
+      "movielens data.train=ratings.csv optimizer=[adamw,sparse_adam] "
+      "metrics=[rmse,mae,pearson,spearman]",
+      "small.yaml metrics=[accuracy,top_k_accuracy,cross_entropy,perplexity,f1,matthews]"};
+  for (const char* name : {"mlp", "resnet9", "resnet20", "resnet56"})
+    runs.push_back(formatted("small.yaml model.name={}", name));
+  for (const char* name : {"fashion-mnist", "cifar10-resnet20"})
+    runs.push_back(formatted("{} data.name=mnist data.path=. data.batch_size=8", name));
+  const std::map<std::string, std::string> required = {
+      {"step_size", "1ba"}, {"milestones", "[1ba]"}, {"gamma", "0.5"},         {"t_0", "2ba"},
+      {"power", "2"},       {"t_warmup", "1ba"},     {"monitor", "eval/loss"}, {"threshold", "0"}};
+  for (const auto& [kind, key] :
+       {std::pair("schedulers", "scheduler"), std::pair("callbacks", "callbacks")}) {
     for (const std::string& name : names(kind)) {
       runs.push_back(formatted("small.yaml {}={}", key, name));
-      for (const std::string& own : names(kind + (" " + name))) runs.back() += required.contains(own) ? formatted(" '{}.{}={}'", key, own, required.at(own)) : "";
+      for (const std::string& own : names(kind + (" " + name)))
+        runs.back() +=
+            required.contains(own) ? formatted(" '{}.{}={}'", key, own, required.at(own)) : "";
     }
   }
   for (const std::string& arguments : runs) {

@@ -22,7 +22,8 @@ class Workplace : public TemporaryFolder {
   Workplace() {
     write_stripes(*this);
     std::string ratings = "userId,movieId,rating\n";
-    for (int i = 0; i < 220; ++i) ratings += formatted("{},{},{}\n", i % 13, i % 17, i % 13 % 3 + i % 17 % 2 + 0.5);
+    for (int i = 0; i < 220; ++i)
+      ratings += formatted("{},{},{}\n", i % 13, i % 17, i % 13 % 3 + i % 17 % 2 + 0.5);
     write("ratings.csv", ratings);
     write("small.yaml",
           "model: {name: mlp, hidden: [16]}\ndata: {name: mnist, path: ., batch_size: "
@@ -53,6 +54,5 @@ inline double number_in(const std::string& json, const std::string& key) {
   REQUIRE_MESSAGE(at != std::string::npos, key, " in ", json);
   return std::stod(json.substr(at + key.size() + 3));
 }
-
 
 }  // namespace stretto::testing

@@ -5,12 +5,19 @@ namespace stretto::testing {
 namespace {
 
 // Trains with a made-up "eval/score" that takes these values, one for each epoch.
-int64_t epochs_until_stopped(const Handle<Callback>& stopper, const std::vector<double>& scores, const std::string& folder = "", int64_t pause_epoch = -1) {
+int64_t epochs_until_stopped(const Handle<Callback>& stopper, const std::vector<double>& scores,
+                             const std::string& folder = "", int64_t pause_epoch = -1) {
   const auto epoch = std::make_shared<int64_t>();
   TrainerOptions options = small_run();
-  options.model.metrics = {metrics::Mean("score", [=](const Tensor& /*outputs*/, const Batch& /*batch*/) { return full({1}, scores.at(*epoch), DType::f64); })};
-  options.callbacks = {stopper, OnEvent(Event::epoch_start, [=](const State& state) { *epoch = state.timestamp.epoch; }),
-                       OnEvent(Event::epoch_end, [=](State& state) { state.pause_requested = state.timestamp.epoch == pause_epoch; })};
+  options.model.metrics = {
+      metrics::Mean("score", [=](const Tensor& /*outputs*/, const Batch& /*batch*/) {
+        return full({1}, scores.at(*epoch), DType::f64);
+      })};
+  options.callbacks = {
+      stopper,
+      OnEvent(Event::epoch_start, [=](const State& state) { *epoch = state.timestamp.epoch; }),
+      OnEvent(Event::epoch_end,
+              [=](State& state) { state.pause_requested = state.timestamp.epoch == pause_epoch; })};
   options.max_duration = {static_cast<double>(scores.size()), TimeUnit::epoch};
   options.save_folder = folder;
   options.autoresume = !folder.empty();
@@ -21,11 +28,16 @@ TEST_CASE("the early stopper waits out its patience, and remembers its best acro
   using callbacks::EarlyStopper;
   const std::vector<double> scores{1, 3, 3.05, 2, 2, 2, 9, 9};
   CHECK(epochs_until_stopped(EarlyStopper({.monitor = "eval/score"}), scores) == 5);
-  CHECK(epochs_until_stopped(EarlyStopper({.monitor = "eval/score", .min_delta = 0.1}), scores) == 4);
-  CHECK(epochs_until_stopped(EarlyStopper({.monitor = "eval/score", .patience = 9_ba, .lower_is_better = true}), scores) == 4);
-  CHECK_ERROR(epochs_until_stopped(EarlyStopper({.monitor = "eval/scor"}), scores), ValueError, "This run has: train/loss, train/score, eval/loss");
+  CHECK(epochs_until_stopped(EarlyStopper({.monitor = "eval/score", .min_delta = 0.1}), scores) ==
+        4);
+  CHECK(epochs_until_stopped(
+            EarlyStopper({.monitor = "eval/score", .patience = 9_ba, .lower_is_better = true}),
+            scores) == 4);
+  CHECK_ERROR(epochs_until_stopped(EarlyStopper({.monitor = "eval/scor"}), scores), ValueError,
+              "This run has: train/loss, train/score, eval/loss");
   const TemporaryFolder folder;
-  CHECK(epochs_until_stopped(EarlyStopper({.monitor = "eval/score"}), scores, folder.path(), 3) == 3);
+  CHECK(epochs_until_stopped(EarlyStopper({.monitor = "eval/score"}), scores, folder.path(), 3) ==
+        3);
   CHECK(epochs_until_stopped(EarlyStopper({.monitor = "eval/score"}), scores, folder.path()) == 5);
 }
 
@@ -38,7 +50,8 @@ TEST_CASE("the threshold stopper stops strictly past its threshold") {
 
 TEST_CASE("an infinite loss fails the run before it changes anything (T18)") {
   TrainerOptions options = stateful_run();
-  options.algorithms = {OnEvent(Event::after_loss, [](State& state) { state.loss = state.loss + INFINITY; })};
+  options.algorithms = {
+      OnEvent(Event::after_loss, [](State& state) { state.loss = state.loss + INFINITY; })};
   options.callbacks = {callbacks::NaNMonitor()};
   CHECK_ERROR(logged(options), Error, "the loss is inf in batch 1");
   CHECK(same_weights(options, stateful_run()));
@@ -47,14 +60,17 @@ TEST_CASE("an infinite loss fails the run before it changes anything (T18)") {
 TEST_CASE("the monitors log what they name") {
   TrainerOptions options = small_run();
   options.optimizer.group(optim::named("*.bias"), {.lr = 0.5});
-  options.callbacks = {callbacks::SpeedMonitor(2), callbacks::LRMonitor(), callbacks::MemoryMonitor(), callbacks::GradientNormMonitor()};
+  options.callbacks = {callbacks::SpeedMonitor(2), callbacks::LRMonitor(),
+                       callbacks::MemoryMonitor(), callbacks::GradientNormMonitor()};
   const InMemoryLogger log = logged(options);
   CHECK(relative_error(tensor(log.series("lr/group1")), {0.5, 0.5, 0.5, 0.5}) == 0);
   CHECK(log.series("throughput/samples_per_sec").size() == 3);
-  CHECK(log.series("throughput/samples_per_sec")[0] * log.records[1].timestamp.train_seconds == doctest::Approx(16));
+  CHECK(log.series("throughput/samples_per_sec")[0] * log.records[1].timestamp.train_seconds ==
+        doctest::Approx(16));
   CHECK(log.series("memory/reserved_mb")[0] >= log.series("memory/allocated_mb")[0]);
   double squares = 0;
-  for (const Parameter& parameter : options.model.module.parameters()) squares += sum(square(parameter.grad())).item();
+  for (const Parameter& parameter : options.model.module.parameters())
+    squares += sum(square(parameter.grad())).item();
   CHECK(log.series("gradient_norm").back() == doctest::Approx(std::sqrt(squares)));
 }
 
@@ -67,7 +83,9 @@ TEST_CASE("iterations and predictions have their events, and an algorithm can as
     void on(Event event, State& /*state*/) override {
       const std::string text = to_string(event);
       if (event == Event::fit_start) heard->push_back(std::to_string(rank));
-      if (rank == 0 && (text.starts_with("iteration") || text.starts_with("predict") || event == Event::epoch_end)) heard->push_back(text);
+      if (rank == 0 && (text.starts_with("iteration") || text.starts_with("predict") ||
+                        event == Event::epoch_end))
+        heard->push_back(text);
     }
   };
   std::vector<std::string> heard;
@@ -79,21 +97,31 @@ TEST_CASE("iterations and predictions have their events, and an algorithm can as
   trainer.fit();
   CHECK(trainer.predict(data::Loader(points(5))).shape() == Shape{5, 2});
   CHECK(join(heard, " ") ==
-        "-1 0 1 iteration_start epoch_end epoch_end iteration_end iteration_checkpoint iteration_start epoch_end "
-        "predict_start predict_batch_start predict_before_forward predict_after_forward predict_batch_end predict_end");
+        "-1 0 1 iteration_start epoch_end epoch_end iteration_end iteration_checkpoint "
+        "iteration_start epoch_end "
+        "predict_start predict_batch_start predict_before_forward predict_after_forward "
+        "predict_batch_end predict_end");
 }
 
 TEST_CASE("the profiler names ops and events, and writes a trace") {
   const TemporaryFolder folder;
   std::string report;
   TrainerOptions options = stateful_run();
-  options.callbacks = {callbacks::Profiler({.skip = 1, .batches = 2, .trace_path = folder / "trace.json", .write = [&](const std::string& text) { report += text; }})};
+  options.callbacks = {
+      callbacks::Profiler({.skip = 1,
+                           .batches = 2,
+                           .trace_path = folder / "trace.json",
+                           .write = [&](const std::string& text) { report += text; }})};
   logged(options);
-  for (const char* part : {"\nbatch_norm ", "linear backward", "optimizer step", "before_forward to after_forward", "2 batches"}) CHECK_MESSAGE(contains(report, part), report);
-  CHECK(contains(detail::read_file(folder / "trace.json"), R"({"name":"batch_norm backward","cat":"op","ph":"X")"));
+  for (const char* part : {"\nbatch_norm ", "linear backward", "optimizer step",
+                           "before_forward to after_forward", "2 batches"})
+    CHECK_MESSAGE(contains(report, part), report);
+  CHECK(contains(detail::read_file(folder / "trace.json"),
+                 R"({"name":"batch_norm backward","cat":"op","ph":"X")"));
 }
 
-TEST_CASE("a TensorBoard file has the format's framing and fields" * doctest::skip(!TensorBoardLogger::is_available())) {
+TEST_CASE("a TensorBoard file has the format's framing and fields" *
+          doctest::skip(!TensorBoardLogger::is_available())) {
   using namespace std::string_literals;
   const TemporaryFolder folder;
   State state({});
@@ -102,8 +130,12 @@ TEST_CASE("a TensorBoard file has the format's framing and fields" * doctest::sk
   const std::string bytes = detail::read_file(folder / "events.out.tfevents.stretto");
   // A length of 26 and its masked CRC-32C, as TensorBoard's own record writer gives them.
   CHECK(bytes.starts_with("\x1a\x00\x00\x00\x00\x00\x00\x00\x12\x9b\xd8\x2d"s));
-  CHECK(contains(bytes, "\x1a\x0d" "brain.Event:2"));
-  CHECK(contains(bytes, "\x10\x07\x2a\x0c\x0a\x0a\x0a\x03" "a/b\x15\x00\x00\x00\x3f"s));
+  CHECK(contains(bytes,
+                 "\x1a\x0d"
+                 "brain.Event:2"));
+  CHECK(contains(bytes,
+                 "\x10\x07\x2a\x0c\x0a\x0a\x0a\x03"
+                 "a/b\x15\x00\x00\x00\x3f"s));
 }
 
 }  // namespace

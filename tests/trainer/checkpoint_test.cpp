@@ -3,14 +3,15 @@
 #include <csignal>
 
 #include "tensor/files.h"
-#include "trainer/checkpoint.h"
 #include "tests/trainer/small_run.h"
+#include "trainer/checkpoint.h"
 
 namespace stretto::testing {
 namespace {
 
 OnEvent pause_at(int64_t batch) {
-  return {Event::batch_end, [batch](State& state) { state.pause_requested = state.timestamp.batch == batch; }};
+  return {Event::batch_end,
+          [batch](State& state) { state.pause_requested = state.timestamp.batch == batch; }};
 }
 
 TrainerOptions saving_run(const TemporaryFolder& folder) {
@@ -21,11 +22,14 @@ TrainerOptions saving_run(const TemporaryFolder& folder) {
 
 std::string checkpoints_in(const TemporaryFolder& folder) {
   std::vector<std::string> names = detail::list_checkpoints(folder / "run");
-  for (std::string& name : names) name = name.substr(name.rfind('/') + 1, name.rfind('.') - name.rfind('/') - 1);
+  for (std::string& name : names)
+    name = name.substr(name.rfind('/') + 1, name.rfind('.') - name.rfind('/') - 1);
   return join(names, " ");
 }
 
-TEST_CASE("pitfall: a run stopped at batches 3, 8 and 13 of 20 is the unbroken run, and reads no sample twice") {
+TEST_CASE(
+    "pitfall: a run stopped at batches 3, 8 and 13 of 20 is the unbroken run, and reads no sample "
+    "twice") {
   const auto complete = [](TrainerOptions options, int64_t& reads) {
     const data::Dataset samples = points(32);
     const data::Dataset counted(32, [samples, &reads](const std::vector<int64_t>& indices) {
@@ -33,7 +37,8 @@ TEST_CASE("pitfall: a run stopped at batches 3, 8 and 13 of 20 is the unbroken r
       return samples.get(indices);
     });
     options.train = data::Loader(counted, {.batch_size = 4, .shuffle = true, .prefetch = 0});
-    options.optimizer = optim::Lookahead(optim::SAM(optim::AdamW(options.model.module.parameters()).no_decay(), {.interval = 3}));
+    options.optimizer = optim::Lookahead(
+        optim::SAM(optim::AdamW(options.model.module.parameters()).no_decay(), {.interval = 3}));
     options.scheduler = optim::cosine_annealing_with_warmup(5_ba);
     options.precision = Precision::amp_fp16;
     options.max_duration = 20_ba;
@@ -54,7 +59,8 @@ TEST_CASE("pitfall: a run stopped at batches 3, 8 and 13 of 20 is the unbroken r
     if (stop == 99) CHECK(same_weights(options, unbroken));
   }
   CHECK(reads == 20);
-  for (const char* name : {"train/loss", "eval/loss", "lr", "loss_scale"}) CHECK(equal(tensor(joined.series(name)), tensor(expected.series(name))));
+  for (const char* name : {"train/loss", "eval/loss", "lr", "loss_scale"})
+    CHECK(equal(tensor(joined.series(name)), tensor(expected.series(name))));
 }
 
 TEST_CASE("checkpoints come at their interval and at the end, and old ones rotate out") {
@@ -76,9 +82,13 @@ TEST_CASE("callbacks of one class keep their own state") {
     int64_t step;
     int64_t total = 0;
     explicit Counter(int64_t by) : step(by) {}
-    void on(Event event, State& /*state*/) override { total += event == Event::batch_end ? step : 0; }
+    void on(Event event, State& /*state*/) override {
+      total += event == Event::batch_end ? step : 0;
+    }
     NamedTensors state_dict() const override { return {{"total", scalar_tensor(total)}}; }
-    void load_state_dict(const NamedTensors& state) override { total = state.at("total").item<int64_t>(); }
+    void load_state_dict(const NamedTensors& state) override {
+      total = state.at("total").item<int64_t>();
+    }
   };
   const TemporaryFolder folder;
   TrainerOptions options = stateful_run();
@@ -98,7 +108,8 @@ TEST_CASE("load_path resumes or takes weights alone, and says what doesn't fit")
   TrainerOptions trained = saving_run(folder);
   trained.max_duration = 6_ba;
   logged(trained);
-  const auto loading = [&](TrainerOptions options, const std::string& path, bool weights_only = false) {
+  const auto loading = [&](TrainerOptions options, const std::string& path,
+                           bool weights_only = false) {
     options.load_path = folder / path;
     options.load_weights_only = weights_only;
     return Trainer(options).state();
@@ -109,7 +120,8 @@ TEST_CASE("load_path resumes or takes weights alone, and says what doesn't fit")
     CHECK((same_weights(state, trained) && state.timestamp.batch == 0));
   }
   CHECK_ERROR(loading(stateful_run(), "run/model.safetensors"), FileError, "Set load_weights_only");
-  CHECK_ERROR(loading(small_run(), "run"), FileError, "different: 1.weight is [8] but the model's is [8, 4]");
+  CHECK_ERROR(loading(small_run(), "run"), FileError,
+              "different: 1.weight is [8] but the model's is [8, 4]");
   TrainerOptions other = stateful_run();
   other.train = data::Loader(points(30), {.batch_size = 5});
   other.optimizer = optim::Adam(other.model.module.parameters());
@@ -126,7 +138,8 @@ TEST_CASE("pitfall: a full disk leaves the last checkpoint whole, and a cut one 
   options.max_duration = 3_ep;
   options.save_num_checkpoints_to_keep = 1;
   options.autoresume = true;
-  // From the second epoch on, no file may grow past 3000 bytes: a log fits, and a checkpoint doesn't.
+  // From the second epoch on, no file may grow past 3000 bytes: a log fits, and a checkpoint
+  // doesn't.
   rlimit unlimited{};
   getrlimit(RLIMIT_FSIZE, &unlimited);
   const auto previous_handler = std::signal(SIGXFSZ, SIG_IGN);

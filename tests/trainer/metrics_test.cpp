@@ -8,10 +8,13 @@ double score(const Handle<Metric>& metric, const Tensor& outputs, const Tensor& 
   std::vector<double> values;
   for (const int64_t size : {1, 4, 100}) {
     metric->reset();
-    for (int64_t first = 0; first < labels.size(0); first += size) metric->update(outputs.slice(0, first, first + size), {{"labels", labels.slice(0, first, first + size)}});
+    for (int64_t first = 0; first < labels.size(0); first += size)
+      metric->update(outputs.slice(0, first, first + size),
+                     {{"labels", labels.slice(0, first, first + size)}});
     values.push_back(metric->compute());
   }
-  return relative_error(tensor(values), {values[0], values[0], values[0]}) < 1e-14 ? values[0] : NAN;
+  return relative_error(tensor(values), {values[0], values[0], values[0]}) < 1e-14 ? values[0]
+                                                                                   : NAN;
 }
 
 TEST_CASE("class metrics match their definitions at any batch size") {
@@ -32,7 +35,8 @@ TEST_CASE("class metrics match their definitions at any batch size") {
   const Tensor binary = one_hot(tensor({1, 1, 1, 1, 0, 0, 0, 0}), 2).to(DType::f32);
   const Tensor truth = tensor({1, 1, 0, 0, 1, 0, 0, 0});
   CHECK(score(metrics::F1(), binary, truth) == Approx(4.0 / 7));
-  CHECK(score(metrics::Matthews(), binary, truth) == Approx((2 * 3 - 2 * 1) / std::sqrt(4 * 3 * 5 * 4)));
+  CHECK(score(metrics::Matthews(), binary, truth) ==
+        Approx((2 * 3 - 2 * 1) / std::sqrt(4 * 3 * 5 * 4)));
   CHECK_ERROR(score(metrics::RMSE(), binary, truth), ShapeError, "regression");
 }
 
@@ -43,7 +47,8 @@ TEST_CASE("value metrics match their definitions at any batch size") {
   CHECK(score(metrics::RMSE(), outputs, labels) == Approx(std::sqrt(39.0 / 5)));
   CHECK(score(metrics::MAE(), outputs, labels) == Approx(9.0 / 5));
   CHECK(score(metrics::Pearson(), outputs, labels) == Approx(21 / std::sqrt(66 * 10)));
-  CHECK(score(metrics::Spearman(), outputs, labels) == Approx(8 / std::sqrt(9.5 * 10)));  // the tie has rank 2.5
+  CHECK(score(metrics::Spearman(), outputs, labels) ==
+        Approx(8 / std::sqrt(9.5 * 10)));  // the tie has rank 2.5
   CHECK_ERROR(score(metrics::F1(), outputs, labels), ShapeError, "classification");
 }
 

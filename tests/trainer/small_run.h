@@ -19,10 +19,17 @@ inline TrainerOptions run_of(const nn::Module& net) {
           .optimizer = optim::SGD(net.parameters(), {.lr = 0.1, .momentum = 0.9})};
 }
 
-inline TrainerOptions small_run(double dropout = 0) { return run_of(models::mlp({.in_features = 4, .hidden = {8}, .num_classes = 2, .dropout = dropout})); }
+inline TrainerOptions small_run(double dropout = 0) {
+  return run_of(
+      models::mlp({.in_features = 4, .hidden = {8}, .num_classes = 2, .dropout = dropout}));
+}
 
 // With all that a resumed or repeated step could get wrong: running statistics and dropout.
-inline TrainerOptions stateful_run() { return run_of(nn::initialize(nn::Sequential{nn::Linear(4, 8), nn::BatchNorm(8), nn::ReLU(), nn::Dropout(0.2), nn::Linear(8, 2)}, 1)); }
+inline TrainerOptions stateful_run() {
+  return run_of(nn::initialize(nn::Sequential{nn::Linear(4, 8), nn::BatchNorm(8), nn::ReLU(),
+                                              nn::Dropout(0.2), nn::Linear(8, 2)},
+                               1));
+}
 
 // Trains, and returns the log.
 inline InMemoryLogger logged(TrainerOptions options) {
@@ -32,6 +39,8 @@ inline InMemoryLogger logged(TrainerOptions options) {
   return *log;
 }
 
-inline bool same_weights(const TrainerOptions& a, const TrainerOptions& b) { return same_tensors(a.model.module.state_dict(), b.model.module.state_dict()); }
+inline bool same_weights(const TrainerOptions& a, const TrainerOptions& b) {
+  return same_tensors(a.model.module.state_dict(), b.model.module.state_dict());
+}
 
 }  // namespace stretto::testing

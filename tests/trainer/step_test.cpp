@@ -17,8 +17,12 @@ TEST_CASE("pitfall: each token weighs the same, however sequences are split (T5)
     manual_seed(1);
     const Batch batch{{"inputs", randn({2, 2, 100})}, {"labels", randint(0, 3, {2, 100})}};
     batch["labels"][0].slice(0, 10).fill_(kIgnoreIndex);
-    const Tensor expected = grad(cross_entropy(net(batch["inputs"]), batch["labels"], {.reduction = Reduction::sum}) / 110, {net.parameters()[0]})[0];
-    logged({.model = classifier(net), .train = data::Loader(data::from_tensors(batch)), .microbatch_size = microbatch_size});
+    const Tensor expected = grad(
+        cross_entropy(net(batch["inputs"]), batch["labels"], {.reduction = Reduction::sum}) / 110,
+        {net.parameters()[0]})[0];
+    logged({.model = classifier(net),
+            .train = data::Loader(data::from_tensors(batch)),
+            .microbatch_size = microbatch_size});
     return relative_error(net.parameters()[0].grad(), expected);
   };
   CHECK(gradient_with(1) < 1e-5);
@@ -31,7 +35,8 @@ TEST_CASE("auto microbatching rolls a failed try back, and remembers the size (T
   fixed.microbatch_size = 2;
   TrainerOptions automatic = stateful_run();
   automatic.microbatch_size = kAutoMicrobatch;
-  automatic.callbacks = {memory_for(3), memory_for(7, Event::eval_after_forward), memory_for(2, Event::predict_after_forward)};
+  automatic.callbacks = {memory_for(3), memory_for(7, Event::eval_after_forward),
+                         memory_for(2, Event::predict_after_forward)};
   automatic.save_folder = folder.path();
   const InMemoryLogger expected = logged(fixed);
   const InMemoryLogger log = logged(automatic);
@@ -42,7 +47,8 @@ TEST_CASE("auto microbatching rolls a failed try back, and remembers the size (T
   automatic.autoresume = true;
   Trainer resumed(automatic);
   CHECK(resumed.state().auto_train_microbatch == 2);
-  CHECK(relative_error(resumed.predict(automatic.eval[0].loader), Trainer(fixed).predict(fixed.eval[0].loader)) < 1e-6);
+  CHECK(relative_error(resumed.predict(automatic.eval[0].loader),
+                       Trainer(fixed).predict(fixed.eval[0].loader)) < 1e-6);
 
   fixed.callbacks = {memory_for(0)};
   CHECK_ERROR(logged(fixed), OutOfMemoryError, "set microbatch_size");
@@ -52,29 +58,36 @@ TEST_CASE("auto microbatching rolls a failed try back, and remembers the size (T
 
 TEST_CASE("auto microbatching fits a real limit") {
   const Override own_pool(scope().allocator, Allocator());
-  TrainerOptions options = run_of(models::mlp({.in_features = 4, .hidden = {4096}, .num_classes = 2}));
+  TrainerOptions options =
+      run_of(models::mlp({.in_features = 4, .hidden = {4096}, .num_classes = 2}));
   options.train = data::Loader(points(2048), {.batch_size = 1024});  // 16 MiB for each activation
   options.microbatch_size = kAutoMicrobatch;
   scope().allocator.set_limit(12 << 20);
   Trainer trainer(options);
   trainer.fit();
-  CHECK((trainer.state().auto_train_microbatch >= 32 && trainer.state().auto_train_microbatch <= 256));
+  CHECK((trainer.state().auto_train_microbatch >= 32 &&
+         trainer.state().auto_train_microbatch <= 256));
   CHECK(scope().allocator.stats().peak_reserved <= 12 << 20);
 }
 
 TEST_CASE("mixed precision stores activations in 16 bits, keeps f32 weights, and follows fp32") {
   const Tensor exact = tensor(logged(stateful_run()).series("train/loss"));
-  for (const auto& [precision, dtype] : {std::pair(Precision::amp_bf16, DType::bf16), std::pair(Precision::amp_fp16, DType::f16)}) {
+  for (const auto& [precision, dtype] :
+       {std::pair(Precision::amp_bf16, DType::bf16), std::pair(Precision::amp_fp16, DType::f16)}) {
     TrainerOptions options = stateful_run();
     options.precision = precision;
-    options.callbacks = {OnEvent(Event::fit_start, [](State& state) { state.loss_scale.factor = 1024; }), OnEvent(Event::after_backward, [dtype = dtype](const State& state) {
-                           CHECK(state.outputs.dtype() == dtype);
-                           CHECK(state.model.module.parameters()[0].grad().dtype() == DType::f32);
-                         })};
+    options.callbacks = {
+        OnEvent(Event::fit_start, [](State& state) { state.loss_scale.factor = 1024; }),
+        OnEvent(Event::after_backward, [dtype = dtype](const State& state) {
+          CHECK(state.outputs.dtype() == dtype);
+          CHECK(state.model.module.parameters()[0].grad().dtype() == DType::f32);
+        })};
     CHECK(relative_error(tensor(logged(options).series("train/loss")), exact) < 0.02);
   }
 
-  const nn::Module resnet = nn::Sequential{nn::Residual(nn::Sequential{nn::Conv2d(3, 3, 1), nn::BatchNorm(3)}), models::resnet_cifar({.depth = 8})};
+  const nn::Module resnet =
+      nn::Sequential{nn::Residual(nn::Sequential{nn::Conv2d(3, 3, 1), nn::BatchNorm(3)}),
+                     models::resnet_cifar({.depth = 8})};
   const auto bytes_kept = [&](Precision precision) {
     const Tensor x = randn({16, 3, 16, 16});
     const Override chosen(scope().precision, precision);
@@ -107,7 +120,8 @@ TEST_CASE("SAM's second pass replays the draws and updates nothing twice (T8)") 
   int passes = 0;
   sam.algorithms = {algorithms::SAM({.rho = 0, .interval = 2})};
   sam.callbacks = {OnEvent(Event::after_backward, [&](State& /*state*/) { ++passes; })};
-  CHECK(equal(tensor(logged(plain).series("train/loss")), tensor(logged(sam).series("train/loss"))));
+  CHECK(
+      equal(tensor(logged(plain).series("train/loss")), tensor(logged(sam).series("train/loss"))));
   CHECK(same_weights(plain, sam));
   CHECK(passes == 4 + 2);
 }
@@ -120,16 +134,19 @@ TEST_CASE("batch rules count tokens, and loaded samples apart from trained ones 
     ++slices;
     return batch.slice(begin, end);
   };
-  options.algorithms = {OnEvent(Event::after_dataloader, [](State& state) { state.batch = state.batch.slice(0, 4); })};
+  options.algorithms = {OnEvent(Event::after_dataloader,
+                                [](State& state) { state.batch = state.batch.slice(0, 4); })};
   options.max_duration = 200_tok;
   options.microbatch_size = 2;
   options.eval = {};
   const Timestamp end = logged(options).records.back().timestamp;
-  CHECK(Shape{end.batch, end.sample, end.token, end.trained_sample, end.trained_token} == Shape{3, 24, 240, 12, 120});
+  CHECK(Shape{end.batch, end.sample, end.token, end.trained_sample, end.trained_token} ==
+        Shape{3, 24, 240, 12, 120});
   CHECK(slices == 6);
 }
 
-TEST_CASE("scale_schedule_ratio scales the run, the milestones and, if asked, all the warm-up (T2)") {
+TEST_CASE(
+    "scale_schedule_ratio scales the run, the milestones and, if asked, all the warm-up (T2)") {
   const auto rates = [](bool scale_warmup) {
     TrainerOptions options = small_run();
     options.max_duration = 4_ep;

@@ -25,10 +25,17 @@ struct DecoupledSGDW : Optimizer {
   DecoupledSGDW(const std::vector<Parameter>& parameters, const SgdOptions& options);
 };
 
+/// How slowly Adam's two moments move: `{0.9, 0.999}`, or none.
+struct OptionalBetas : std::optional<std::array<double, 2>> {
+  OptionalBetas() = default;
+  OptionalBetas(double first, double second) : optional(std::array{first, second}) {}
+  OptionalBetas(const std::array<double, 2>& both) : optional(both) {}
+};
+
 /// What is left out takes the optimizer's own default, given below.
 struct AdamOptions {
   double lr = 1e-3;
-  std::optional<std::array<double, 2>> betas;
+  OptionalBetas betas;
   double eps = 1e-8;
   std::optional<double> weight_decay;
   bool amsgrad = false;
@@ -76,7 +83,7 @@ struct MuonOptions {
   /// The parameters that Muon takes; by default all of two or more dimensions.
   Selector matrices;
   /// For the others.
-  AdamOptions adamw = {.lr = 3e-4, .betas = {{0.9, 0.95}}, .eps = 1e-10, .weight_decay = 0};
+  AdamOptions adamw = {.lr = 3e-4, .betas = {0.9, 0.95}, .eps = 1e-10, .weight_decay = 0};
 };
 
 /// Momentum whose update is made nearly orthogonal, in bf16, for each matrix or filter bank.
