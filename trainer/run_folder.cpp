@@ -107,14 +107,16 @@ class RunFolder final : public Logger {
   }
 
   void log(const Scalars& record, const State& state) override {
-    if (!has_started_ && !record.contains("train/loss"))
-      return early_records_.push_back({state.timestamp, record});
-    if (!has_started_) start(state);
+    if (!has_started_ && record.contains("train/loss")) start(state);
+    if (!has_started_ && !is_going_on_) return early_records_.push_back({state.timestamp, record});
     metrics_.log(record, state);
   }
 
   void on(Event event, State& state) override {
-    if (event == Event::fit_start) checked_ = state.timestamp;
+    if (event == Event::fit_start) {
+      checked_ = state.timestamp;
+      is_going_on_ = is_resumed_;
+    }
     // A last evaluation that fails, perhaps for lack of memory, must not cost the weights.
     if (event == Event::eval_before_all && has_started_ &&
         state.clock().has_reached(state.max_duration))
@@ -180,6 +182,7 @@ class RunFolder final : public Logger {
   std::vector<InMemoryLogger::Record> early_records_;  // from evaluations before any training
   bool has_started_ = false;
   bool is_resumed_ = false;
+  bool is_going_on_ = false;  // a resumed fit may have only an evaluation left
   Timestamp checked_;
   std::tuple<int64_t, int64_t, int64_t, bool> saved_{-1, -1, -1, false};
 };

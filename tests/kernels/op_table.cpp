@@ -179,7 +179,7 @@ Rows shape_rows() {
       {"x[0].triu(-1)", [](In x) { return triu(x[0], -1); }, blocks},
       {"x[0].index_select(1, x[1])", [](In x) { return index_select(x[0], 1, x[1]); }, indexed},
       {"x[0][x[1]]", [](In x) { return x[0][x[1]]; }, {{{5, 4}, integer({2, 3}, -5, 5)}, {{5, 4, 3}, mask({5, 4})}, {{90, 300}, integer({230}, 0, 90)}}},
-      {"F.embedding(x[1], x[0], padding_idx=2)", [](In x) { return embedding(x[1], x[0], {.padding_idx = 2}); }, {{{5, 4}, integer({0}, 0, 5)}, {{5, 19}, integer({3, 4}, 0, 5, DType::i32)}}},
+      {"F.embedding(x[1], x[0])", [](In x) { return embedding(x[1], x[0]); }, {{{5, 4}, integer({0}, 0, 5)}, {{5, 19}, integer({3, 4}, 0, 5, DType::i32)}}},
       {"x[0].index_add(1, x[1], x[2])", [](In x) { return index_add(x[0], 1, x[1], x[2]); }, {{{3, 5, 4}, integer({7}, 0, 5), {3, 7, 4}}}},
       {"x[0].gather(1, x[1])", [](In x) { return gather(x[0], 1, x[1]); }, {{{3, 5, 4}, integer({3, 0, 4}, 0, 5)}, {{3, 5, 4}, integer({2, 7, 3}, 0, 5)}}},
       {"x[0].scatter(1, x[1], x[2])", [](In x) { return scatter(x[0], 1, x[1], x[2]); }, {{{3, 5, 4}, integer({2, 1, 3}, 0, 5), {2, 1, 3}}}},

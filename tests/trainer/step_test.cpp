@@ -50,6 +50,7 @@ TEST_CASE("auto microbatching rolls a failed try back, and remembers the size (T
   CHECK(relative_error(resumed.predict(automatic.eval[0].loader),
                        Trainer(fixed).predict(fixed.eval[0].loader)) < 1e-6);
 
+  fixed = small_run();
   fixed.callbacks = {memory_for(0)};
   CHECK_ERROR(logged(fixed), OutOfMemoryError, "set microbatch_size");
   fixed.microbatch_size = kAutoMicrobatch;
