@@ -31,6 +31,8 @@ cpp.has_header('Random123/philox.h', required: true)
 has_protozero = cpp.has_header('protozero/pbf_writer.hpp', required: get_option('tensorboard'))
 
 openmp = dependency('openmp', required: get_option('openmp'))
+utf8proc = dependency('libutf8proc', required: get_option('tokenizers'), static: get_option('static_examples'))
+curl = dependency('libcurl', required: get_option('downloads').disable_auto_if(get_option('static_examples')))
 zlib = dependency('zlib', required: get_option('zlib'), static: get_option('static_examples'))
 onednn = cpp.find_library(
   'dnnl',
@@ -41,7 +43,10 @@ onednn = cpp.find_library(
 configure_file(
   output: 'build_config.h',
   configuration: {
+    'STRETTO_HAS_AVX512': get_option('avx512').to_int(),
+    'STRETTO_HAS_CURL': curl.found().to_int(),
     'STRETTO_HAS_PROTOZERO': has_protozero.to_int(),
+    'STRETTO_HAS_UTF8PROC': utf8proc.found().to_int(),
     'STRETTO_HAS_ZLIB': zlib.found().to_int(),
     'STRETTO_VERSION': '"@0@"'.format(meson.project_version()),
   },
@@ -54,7 +59,7 @@ foreach layer : ['kernels', 'tensor', 'autograd', 'nn', 'optim', 'data', 'traine
   subdir(layer)
 endforeach
 
-linked_libraries = [dependency('threads'), openmp, onednn, zlib]
+linked_libraries = [dependency('threads'), openmp, onednn, zlib, utf8proc, curl]
 private_includes = include_directories('.')
 # Unoptimised SIMD code is too slow even to debug with.
 kernels = static_library(

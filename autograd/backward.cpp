@@ -154,20 +154,24 @@ class BackwardPass {
       }
       if (gradient.shape() != to.shape) gradient = detail::sum_to_shape(gradient, to.shape);
       if (gradient.dtype() != to.dtype) gradient = gradient.to(to.dtype);
-      accumulate(state.gradient, std::move(gradient));
+      if (to.is_leaf && fills_leaves_) add_to_leaf(to, std::move(gradient));
+      else accumulate(state.gradient, std::move(gradient));
     }
     if (--state.waiting_for == 0 && to.is_leaf && fills_leaves_)
-      finish_leaf(to, std::exchange(state.gradient, {}), std::exchange(state.rows, {}));
+      finish_leaf(to, std::exchange(state.rows, {}));
   }
 
   // A leaf's gradient lies in memory as the leaf does, and shares that memory with nothing.
-  static void finish_leaf(TapeNode& leaf, Tensor gradient, std::vector<RowGradient> rows) {
-    if (gradient.defined() && leaf.grad.defined()) {
+  static void add_to_leaf(TapeNode& leaf, Tensor gradient) {
+    if (leaf.grad.defined()) {
       leaf.grad.add_(gradient);
-    } else if (gradient.defined()) {
-      gradient = detail::conformed(gradient, leaf.order, leaf.dtype);
-      leaf.grad = gradient.is_sole_owner() ? std::move(gradient) : gradient.clone();
+      return;
     }
+    gradient = detail::conformed(gradient, leaf.order, leaf.dtype);
+    leaf.grad = gradient.is_sole_owner() ? std::move(gradient) : gradient.clone();
+  }
+
+  static void finish_leaf(TapeNode& leaf, std::vector<RowGradient> rows) {
     if (leaf.sparse_grad.defined()) rows.insert(rows.begin(), leaf.sparse_grad);
     if (!rows.empty()) add_rows(leaf, rows);
     for (const auto& hook : leaf.hooks)

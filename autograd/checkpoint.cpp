@@ -99,6 +99,7 @@ class Region final : public detail::SaveHook, public std::enable_shared_from_thi
     const Override recording(scope().grad_enabled, true);
     const Override same_draws(scope().random, random_);
     const Override same_types(scope().precision, precision_);
+    const Override same_samples(scope().packing, packing_);
     const detail::DeferredUpdates dropped;
     Refill refill(slots_);
     run(inputs, refill);
@@ -108,6 +109,7 @@ class Region final : public detail::SaveHook, public std::enable_shared_from_thi
   TensorFunction function_;
   RandomState random_;
   Precision precision_ = scope().precision;
+  Packing packing_ = scope().packing;
   std::vector<std::pair<SavedValue, bool>> inputs_;
   std::vector<std::pair<std::weak_ptr<detail::Storage>, std::uint64_t>> read_;
   std::vector<std::shared_ptr<detail::Storage>> parameters_;  // kept, so that set_data shows too

@@ -1,15 +1,11 @@
 #include "stretto/data/batch.h"
 
-#include "kernels/format.h"
+#include "tensor/named.h"
 
 namespace stretto {
 
 const Tensor& Batch::operator[](const std::string& name) const {
-  if (const auto found = tensors_.find(name); found != tensors_.end()) return found->second;
-  std::vector<std::string> names;
-  for (const auto& [known, values] : tensors_) names.push_back("'" + known + "'");
-  fail<ValueError>("the batch has no tensor named '{}'; it has {}.", name,
-                   names.empty() ? "none" : join(names));
+  return detail::tensor_named(tensors_, name);
 }
 
 int64_t Batch::size() const {

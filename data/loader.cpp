@@ -3,9 +3,9 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
-#include <numeric>
 #include <thread>
 
+#include "data/shuffle.h"
 #include "kernels/format.h"
 #include "stretto/tensor/scope.h"
 
@@ -16,8 +16,7 @@ class Epoch::Queue {
   Queue(const Loader& loader, int64_t epoch, int64_t first_batch)
       : loader_(loader), next_(first_batch), settings_(scope()) {
     key_ = mix_key(mix_key(loader.options().seed.value_or(scope().random.seed), "data"), epoch);
-    if (loader.options().shuffle)
-      order_ = RandomStream(mix_key(key_, "order")).permutation(loader.dataset().size());
+    if (loader.options().shuffle) order_.emplace(mix_key(key_, "order"), loader.dataset().size());
     if (loader.options().prefetch > 0)
       worker_ = std::thread([this, first_batch] { load_ahead(first_batch); });
   }
@@ -69,8 +68,8 @@ class Epoch::Queue {
     const int64_t first = number * loader_.options().batch_size;
     std::vector<int64_t> indices(
         std::min(loader_.options().batch_size, loader_.dataset().size() - first));
-    if (order_.empty()) std::iota(indices.begin(), indices.end(), first);
-    else std::copy_n(order_.begin() + first, indices.size(), indices.begin());
+    for (int64_t i = 0; i < std::ssize(indices); ++i)
+      indices[i] = order_ ? (*order_)[first + i] : first + i;
     return loader_.dataset().get(indices, key_);
   }
 
@@ -104,7 +103,7 @@ class Epoch::Queue {
   int64_t next_;
   Scope settings_;
   std::uint64_t key_;
-  std::vector<int64_t> order_;  // empty unless shuffled
+  std::optional<detail::Shuffle> order_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "data/table_text.h"
 #include "kernels/format.h"
 #include "stretto/autograd/ops.h"
 #include "tensor/raw.h"
@@ -23,6 +24,12 @@ std::vector<std::size_t> positions_of(const Table& table, const std::vector<std:
   return positions;
 }
 
+bool has_words(const Table& table, std::size_t column) {
+  return std::any_of(table.rows.begin(), table.rows.end(), [&](const Table::Row& row) {
+    return !Table::is_missing(row.cells[column]) && !table.parse_number(row.cells[column]);
+  });
+}
+
 // The rows that the rule for missing values lets through.
 Rows usable_rows(const TableOptions& o, const Table& table, bool with_label) {
   Rows rows;
@@ -31,9 +38,13 @@ Rows usable_rows(const TableOptions& o, const Table& table, bool with_label) {
   const std::vector<std::size_t> features = positions_of(table, o.features);
   if (o.missing != Missing::mean) needed.insert(needed.end(), features.begin(), features.end());
   if (with_label) needed.push_back(table.column(o.label));
+  // Among classes that are words, "none" is one more.
+  const bool none_is_a_class = with_label && has_words(table, needed.back());
   for (const Table::Row& row : table.rows) {
     const auto gap = std::find_if(needed.begin(), needed.end(), [&](std::size_t column) {
-      return Table::is_missing(row.cells[column]);
+      return Table::is_missing(row.cells[column]) &&
+             !(none_is_a_class && column == needed.back() &&
+               detail::comparable_name(row.cells[column]) == "none");
     });
     if (gap == needed.end()) rows.push_back(&row);
     else if (!with_label)
@@ -70,7 +81,7 @@ std::string canonical(const Table& table, const std::string& cell) {
 
 // What the label column holds.
 struct LabelSurvey {
-  std::set<std::string> names;
+  std::map<std::string, int64_t> names;     // and how many rows have each
   std::optional<double> largest_index = 0;  // if all can be class indices
   bool has_words = false;
   bool has_fractions = false;
@@ -79,7 +90,7 @@ struct LabelSurvey {
     const std::size_t column = rows.empty() ? 0 : table.column(label);
     for (const Table::Row* row : rows) {
       const std::optional<double> number = table.parse_number(row->cells[column]);
-      names.insert(canonical(table, row->cells[column]));
+      ++names[canonical(table, row->cells[column])];
       has_words |= !number;
       has_fractions |= number && *number != std::floor(*number);
       const bool is_index =
@@ -97,7 +108,16 @@ struct LabelSurvey {
   }
 
   std::vector<std::string> class_names() const {
-    if (!largest_index) return {names.begin(), names.end()};
+    if (!largest_index) {
+      std::vector<std::string> words;
+      for (const auto& [name, rows] : names) {
+        words.push_back(name);
+        if (rows == 1)
+          notify(
+              formatted("Only one row has the label '{}'. If it is misspelt, correct it.", name));
+      }
+      return words;
+    }
     std::vector<std::string> numbers(static_cast<std::size_t>(*largest_index) + 1);
     for (std::size_t i = 0; i < numbers.size(); ++i) numbers[i] = std::to_string(i);
     return numbers;
@@ -111,9 +131,13 @@ std::map<std::string, int64_t> numbered(const std::vector<std::string>& names, i
 }
 
 TableOptions settled_columns(TableOptions o, const Table& table) {
-  if (!o.ids.empty() && (!o.features.empty() || o.window > 0))
+  if (int{!o.ids.empty()} + int{!o.text.empty()} + int{!o.features.empty() || o.window > 0} > 1)
     fail<ValueError>(
-        "a table's inputs are ids, or else features with an optional window, but not both.");
+        "a table's inputs are ids, or text, or features with an optional window, but only one of "
+        "these.");
+  if (o.text.size() > 2 || (!o.text.empty() && !o.tokenizer))
+    fail<ValueError>("text is one column or a pair, and needs a tokenizer; got {} column(s).",
+                     o.text.size());
   if (o.window < 0 || o.stride < 1)
     fail<ValueError>("window must not be negative, and stride must be positive; got {} and {}.",
                      o.window, o.stride);
@@ -121,14 +145,14 @@ TableOptions settled_columns(TableOptions o, const Table& table) {
     fail<ValueError>(
         "dropping rows would leave gaps inside windows. Set missing to mean or error.");
   const std::size_t label = table.column(o.label);
-  const bool takes_all = o.features.empty() && o.ids.empty();
+  const bool takes_all = o.input_columns().empty();
   for (std::size_t i = 0; takes_all && i < table.columns.size(); ++i) {
     if (i != label && !table.columns[i].empty()) o.features.push_back(table.columns[i]);
   }
-  if (o.features.empty() && o.ids.empty())
+  if (o.input_columns().empty())
     fail<FileError>("'{}' has no column but its label. If that is wrong, set its delimiter.",
                     table.source);
-  const std::vector<std::size_t> inputs = positions_of(table, o.ids.empty() ? o.features : o.ids);
+  const std::vector<std::size_t> inputs = positions_of(table, o.input_columns());
   if (std::find(inputs.begin(), inputs.end(), label) != inputs.end())
     fail<ValueError>("the label '{}' is among the inputs too, so the model would see its answer.",
                      o.label);
@@ -176,6 +200,13 @@ Tensor encode_rows(const TableEncoder& encoder, const Table& table, const Rows& 
                                   {std::min(o.stride, count) * width, 1, width}});
 }
 
+Tensor gather_windows(const Tensor& all, const std::vector<int64_t>& indices) {
+  Tensor windows =
+      empty({std::ssize(indices), all.size(1), all.size(2)}, {}, MemoryFormat::channels_last);
+  for (int64_t i = 0; i < windows.size(0); ++i) windows[i].copy_(all[indices[i]]);
+  return windows;
+}
+
 Tensor encode_labels(const TableEncoder& encoder, const Table& table, const Rows& rows,
                      int64_t samples) {
   const std::size_t column = table.column(encoder.options.label);
@@ -193,6 +224,36 @@ Tensor encode_labels(const TableEncoder& encoder, const Table& table, const Rows
     labels[i] = is_regression ? table.number(row, column) : static_cast<double>(known->second);
   }
   return tensor(labels, is_regression ? DType::f32 : DType::i64);
+}
+
+std::vector<Encoding> encode_texts(const TableOptions& o, const Table& table, const Rows& rows) {
+  if (!o.tokenizer) fail<ValueError>("a table of text needs its tokenizer.");
+  const std::vector<std::size_t> columns = positions_of(table, o.text);
+  std::vector<Text> texts;
+  for (const Table::Row* row : rows) {
+    texts.push_back({row->cells[columns[0]]});
+    if (columns.size() > 1) texts.back().second = row->cells[columns[1]];
+  }
+  return o.tokenizer->encode_all(texts, {.max_length = o.max_length});
+}
+
+Dataset encode_samples(const TableEncoder& encoder, const Table& table, bool with_labels) {
+  const Rows rows = usable_rows(encoder.options, table, with_labels);
+  const auto labels_of = [&](int64_t samples) {
+    return with_labels ? encode_labels(encoder, table, rows, samples) : Tensor();
+  };
+  if (!encoder.options.text.empty())
+    return from_encodings(encode_texts(encoder.options, table, rows), labels_of(std::ssize(rows)),
+                          encoder.class_names);
+  const Tensor inputs = encode_rows(encoder, table, rows);
+  const auto read = [inputs,
+                     labels = labels_of(inputs.size(0))](const std::vector<int64_t>& indices) {
+    Batch batch{
+        {"inputs", inputs.dim() == 2 ? inputs[tensor(indices)] : gather_windows(inputs, indices)}};
+    if (labels.defined()) batch.set("labels", labels[tensor(indices)]);
+    return batch;
+  };
+  return {inputs.size(0), read, encoder.class_names};
 }
 
 }  // namespace
@@ -227,26 +288,15 @@ TableEncoder TableEncoder::fit(const TableOptions& options, const Table& train,
 }
 
 Table TableEncoder::read(const std::string& path) const {
-  return read_table(path, options.format, options.ids.empty() ? options.features : options.ids);
+  return read_table(path, options.format, options.input_columns());
 }
 
 Dataset TableEncoder::encode(const Table& table) const {
-  const Rows rows = usable_rows(options, table, true);
-  const Tensor inputs = encode_rows(*this, table, rows);
-  const Tensor labels = encode_labels(*this, table, rows, inputs.size(0));
-  if (options.window == 0)
-    return from_tensors({{"inputs", inputs}, {"labels", labels}}, class_names);
-  const auto read_windows = [=](const std::vector<int64_t>& indices) {
-    const Tensor windows = empty({std::ssize(indices), inputs.size(1), inputs.size(2)}, {},
-                                 MemoryFormat::channels_last);
-    for (int64_t i = 0; i < windows.size(0); ++i) windows[i].copy_(inputs[indices[i]]);
-    return Batch{{"inputs", windows}, {"labels", labels[tensor(indices)]}};
-  };
-  return {inputs.size(0), read_windows, class_names};
+  return encode_samples(*this, table, true);
 }
 
-Tensor TableEncoder::encode_inputs(const Table& table) const {
-  return encode_rows(*this, table, usable_rows(options, table, false));
+Dataset TableEncoder::encode_inputs(const Table& table) const {
+  return encode_samples(*this, table, false);
 }
 
 }  // namespace stretto::data

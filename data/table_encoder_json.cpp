@@ -1,8 +1,8 @@
 // A TableEncoder as it is kept in a run's folder.
-#include <nlohmann/json.hpp>
 
 #include "kernels/format.h"
 #include "stretto/data/table_encoder.h"
+#include "tensor/json.h"
 
 namespace stretto::data {
 
@@ -15,7 +15,9 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Missing, {{Missing::error, "error"},
 
 namespace {
 
-using Json = nlohmann::ordered_json;
+using detail::dump_json;
+using detail::Json;
+using detail::parse_json;
 
 // The delimiter and the decimal mark aren't kept: they belong to a file, and new files may differ.
 template <class Encoder, class Visit>
@@ -34,6 +36,8 @@ void for_each_field(Encoder& e, Visit visit) {
   visit("label_stddev", e.label_stddev);
   visit("ids", e.options.ids);
   visit("id_values", e.id_values);
+  visit("text", e.options.text);
+  visit("max_length", e.options.max_length);
 }
 
 }  // namespace
@@ -41,15 +45,15 @@ void for_each_field(Encoder& e, Visit visit) {
 std::string TableEncoder::to_json() const {
   Json json;
   for_each_field(*this, [&](const char* name, const auto& field) { json[name] = field; });
-  return json.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return dump_json(json, 1) + "\n";
 }
 
 TableEncoder TableEncoder::from_json(const std::string& text) {
   TableEncoder encoder;
   try {
-    const Json json = Json::parse(text);
+    const Json json = parse_json(text);
     for_each_field(encoder, [&](const char* name, auto& field) { json.at(name).get_to(field); });
-  } catch (const Json::exception& error) {
+  } catch (const std::exception& error) {
     fail<FileError>("the saved preprocessing is damaged: {}", error.what());
   }
   const TableOptions& o = encoder.options;

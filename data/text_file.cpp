@@ -1,19 +1,14 @@
 // Decodes text as editors and spreadsheets save it.
+#include <algorithm>
 #include <array>
-#include <bit>
 
 #include "data/byte_stream.h"
 #include "data/table_text.h"
+#include "data/text/utf8.h"
 #include "kernels/format.h"
 
 namespace stretto::detail {
 namespace {
-
-void append_utf8(std::string& text, std::uint32_t code) {
-  const int extra = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>((extra == 0 ? 0 : 0xFF80U >> extra) | code >> (6 * extra));
-  for (int i = extra - 1; i >= 0; --i) text += static_cast<char>(0x80U | (code >> (6 * i) & 0x3FU));
-}
 
 std::string from_utf16(const std::string& path, std::string_view bytes, bool big_endian) {
   const auto unit = [&](std::size_t i) -> std::uint32_t {
@@ -33,16 +28,6 @@ std::string from_utf16(const std::string& path, std::string_view bytes, bool big
   return text;
 }
 
-bool is_utf8(std::string_view bytes) {
-  int expected = 0;
-  for (const char byte : bytes) {
-    const int ones = std::countl_one(static_cast<unsigned char>(byte));
-    if ((ones == 1) != (expected > 0) || ones > 4) return false;
-    expected = ones > 1 ? ones - 1 : std::max(expected - 1, 0);
-  }
-  return expected == 0;
-}
-
 // It is Latin-1 but for these 32 codes.
 std::string from_windows_1252(std::string_view bytes) {
   constexpr std::u16string_view kFrom0x80 =
@@ -59,7 +44,13 @@ std::string decoded(const std::string& path, std::string_view bytes) {
   if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF"))
     return from_utf16(path, bytes.substr(2), bytes[0] == '\xFE');
   if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
-  return is_utf8(bytes) ? std::string(bytes) : from_windows_1252(bytes);
+  const Utf8Survey survey(bytes);
+  if (survey.is_valid()) return std::string(bytes);
+  if (!survey.has_valid_multibyte) return from_windows_1252(bytes);
+  fail<FileError>(
+      "'{}', line {}: this is not valid UTF-8, though other text in the file is. Correct it, or "
+      "save the file as UTF-8 again.",
+      path, std::count(bytes.begin(), bytes.begin() + survey.first_invalid, '\n') + 1);
 }
 
 }  // namespace
@@ -80,6 +71,14 @@ std::string read_text(const std::string& path) {
   }
   text.resize(length);
   return text;
+}
+
+std::vector<std::string> read_lines(const std::string& path) {
+  const std::string text = read_text(path);
+  std::vector<std::string> lines;
+  for (std::size_t start = 0; start < text.size(); start += lines.back().size() + 1)
+    lines.push_back(text.substr(start, text.find('\n', start) - start));
+  return lines;
 }
 
 std::string_view trimmed(std::string_view text) {

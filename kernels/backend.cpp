@@ -7,6 +7,7 @@
 #include <fstream>
 #include <thread>
 
+#include "build_config.h"
 #include "kernels/array.h"
 #include "kernels/format.h"
 #include "kernels/onednn/onednn.h"
@@ -27,7 +28,7 @@ std::vector<Isa> available_isas() {
                     __builtin_cpu_supports("bmi2");
   const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-  if (avx2 && avx512) isas.push_back(Isa::avx512);
+  if (avx2 && avx512 && STRETTO_HAS_AVX512 != 0) isas.push_back(Isa::avx512);
   if (avx2) isas.push_back(Isa::avx2);
   if (__builtin_cpu_supports("sse4.2")) isas.push_back(Isa::sse4);
 #elif defined(__aarch64__)

@@ -64,7 +64,6 @@ enum class MapOp : std::uint8_t {
   silu_backward,
   softplus,
   box_muller,
-  dropout,
 };
 
 constexpr int kMaxMapInputs = 3;

@@ -167,12 +167,10 @@ void with_formula(MapOp op, Apply apply) {
       return apply([&](V dy, V x, V slope) { return select(V(0) < x, dy, dy * slope); });
     case MapOp::softplus: return apply([&](V x) { return relu(x) + log1p(exp(-abs(x))); });
 
-    // In these two, u and v are random draws from [0, 1).
+    // Here u and v are random draws from [0, 1).
     case MapOp::box_muller:
       return apply(
           [&](V u, V v) { return sqrt(V(-2) * log(V(1) - u)) * cos(V(2 * std::numbers::pi) * v); });
-    case MapOp::dropout:
-      return apply([&](V x, V u, V p) { return select(u < p, V(0), x / (V(1) - p)); });
     default: return with_ordering_formula<V>(op, apply);
   }
 }

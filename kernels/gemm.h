@@ -25,6 +25,7 @@ struct Gemm {
   Source bias;  // optional: one value for each column
   Activation activation = Activation::none;
   bool accumulate = false;
+  Target activated;  // optional: it gets the activation, and `out` stays without
 };
 
 void gemm(const Context& context, const Gemm& problem);

@@ -1,12 +1,15 @@
 public_includes += include_directories('include')
 kernel_sources = files(
   'backend.cpp',
+  'cpu/attention.cpp',
+  'cpu/attention_reference.cpp',
   'cpu/average_pool.cpp',
   'cpu/batch_norm.cpp',
   'cpu/conv.cpp',
   'cpu/conv_depthwise.cpp',
   'cpu/conv_patches.cpp',
   'cpu/conv_winograd.cpp',
+  'cpu/dropout.cpp',
   'cpu/elementwise.cpp',
   'cpu/gemm.cpp',
   'cpu/indexing.cpp',

@@ -15,4 +15,23 @@ std::array<std::uint32_t, 4> random_words(std::uint64_t key, std::uint64_t sampl
 void random_uniform(const Context& context, std::uint64_t key, int64_t first_sample,
                     int64_t samples, int64_t size, float* out);
 
+// For CPU kernels that draw as they go: `count` of a sample's values, from its element `start`.
+void fill_uniform(const Context& context, std::uint64_t key, int64_t sample, int64_t start,
+                  int64_t count, float* out);
+
+// Drops the values whose draws are below p.
+struct DropoutMask {
+  double p = 0;
+  std::uint64_t key = 0;
+  int64_t first_sample = 0;
+
+  double gain() const { return p < 1 ? 1 / (1 - p) : 0; }
+  bool drops(float draw) const { return draw < static_cast<float>(p); }
+  // With p = 0 nothing is written, since any draw would do.
+  void draw(const Context& context, int64_t sample, int64_t start, int64_t count,
+            float* out) const {
+    if (p > 0) fill_uniform(context, key, first_sample + sample, start, count, out);
+  }
+};
+
 }  // namespace stretto::kernels

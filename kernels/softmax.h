@@ -21,9 +21,10 @@ struct Labels {
   double smoothing;
 };
 
-// One loss for each row, in the compute type. A label out of range throws.
+// One loss for each row, in the compute type. A label out of range throws. If `dx` is given, it
+// gets the gradient of the losses' sum, and may be the logits themselves.
 void cross_entropy_forward(const Context& context, const Logits& x, const Labels& labels,
-                           Target losses);
+                           Target losses, Target dx = {});
 // Computes the softmax again, so that the forward pass need store nothing.
 void cross_entropy_backward(const Context& context, const Logits& x, const Labels& labels,
                             Source dlosses, Target dx);

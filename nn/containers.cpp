@@ -89,4 +89,16 @@ void Residual::members(Members& list) {
   list.child("activation", activation);
 }
 
+Tensor add_and_norm(const Tensor& residual, const Tensor& branch, const Module& dropout,
+                    const Module& norm) {
+  const auto* mask = dropout.as<Dropout>();
+  const auto* layer_norm = norm.as<LayerNorm>();
+  if (mask == nullptr || layer_norm == nullptr || layer_norm->normalized_shape.size() != 1)
+    return norm(residual + dropout(branch));
+  const auto site = mask->keyed();
+  return residual_layer_norm(
+      residual, branch,
+      {layer_norm->weight, layer_norm->bias, layer_norm->eps, mask->is_training() ? mask->p : 0});
+}
+
 }  // namespace stretto::nn

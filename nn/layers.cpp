@@ -56,11 +56,18 @@ void WeightedLayer::create(const char* layer, const Shape& shape, bool has_bias)
   // Channels-last is how the convolution kernels read a weight, so no step has to copy it.
   weight = Parameter(empty(positive_sizes(layer, shape), {}, MemoryFormat::channels_last));
   if (has_bias) bias = Parameter(empty({shape[0]}));
-  WeightedLayer::reset_parameters();
+  reset_parameters();
 }
 
-Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& options) {
+Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& options)
+    : stddev_(options.stddev) {
   create("Linear", {out_features, in_features}, options.bias);
+}
+
+void Linear::reset_parameters() {
+  if (!stddev_) return WeightedLayer::reset_parameters();
+  init::normal_(weight, 0, *stddev_);
+  if (bias.defined()) init::zeros_(bias);
 }
 
 std::string Linear::describe() const {

@@ -8,6 +8,7 @@
 #include "nn/tree.h"
 #include "stretto/tensor/random.h"
 #include "stretto/tensor/scope.h"
+#include "tensor/named.h"
 
 namespace stretto::nn {
 namespace {
@@ -59,8 +60,21 @@ void Members::buffer(std::string name, Tensor& value) {
 std::string Layer::describe() const { return class_name(typeid(*this)); }
 
 Tensor Layer::operator()(const Tensor& x) {
-  const Override site(scope().random.site, site_);
+  const auto site = keyed();
   return forward(x);
+}
+
+Tensor Layer::operator()(const NamedTensors& inputs) {
+  const auto site = keyed();
+  return forward_inputs(inputs);
+}
+
+Tensor Layer::forward_inputs(const NamedTensors& inputs) {
+  return forward(input_named(inputs, "inputs"));
+}
+
+const Tensor& input_named(const NamedTensors& inputs, const std::string& name) {
+  return stretto::detail::tensor_named(inputs, name);
 }
 
 Layer& Module::layer() const {

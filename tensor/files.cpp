@@ -1,8 +1,10 @@
 #include "tensor/files.h"
 
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <system_error>
@@ -52,6 +54,16 @@ std::string read_file(const std::string& path) {
   return bytes;
 }
 
+bool is_present(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+bool is_plain_name(std::string_view name) {
+  const auto is_plain = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-' ||
+           c == '_' || c == '.';
+  };
+  return !name.empty() && name[0] != '.' && std::all_of(name.begin(), name.end(), is_plain);
+}
+
 OutputFile::OutputFile(std::string path, bool append)
     : path_(std::move(path)), file_(std::fopen(path_.c_str(), append ? "abe" : "wbe")) {
   check_written(file_ != nullptr, path_);
@@ -75,6 +87,12 @@ void AtomicFile::commit() const {
   // The new name is on the disk only once its folder is. Not every file system can be asked.
   const std::string parent = std::filesystem::path(path_).parent_path() / ".";
   if (const FileHandle folder{std::fopen(parent.c_str(), "re")}) fsync(fileno(folder.get()));
+}
+
+FileLock::FileLock(const std::string& path) : file_(std::fopen(path.c_str(), "ae")) {
+  check_written(file_ != nullptr, path);
+  while (flock(fileno(file_.get()), LOCK_EX) != 0 && errno == EINTR) {
+  }
 }
 
 void write_file(const std::string& path, std::string_view bytes) {

@@ -31,6 +31,10 @@ class InputFile {
 };
 
 std::string read_file(const std::string& path);
+// False too if it can't be told.
+bool is_present(const std::string& path);
+// Whether a name from elsewhere is safe as one part of a path.
+bool is_plain_name(std::string_view name);
 
 // Failures throw WriteError.
 class OutputFile {
@@ -66,6 +70,15 @@ class AtomicFile {
   std::string path_;
   std::string temporary_;
   OutputFile file_;
+};
+
+// Waits until no other process holds this file's lock. The system drops it however this one ends.
+class FileLock {
+ public:
+  explicit FileLock(const std::string& path);
+
+ private:
+  FileHandle file_;
 };
 
 void write_file(const std::string& path, std::string_view bytes);

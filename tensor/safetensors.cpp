@@ -2,16 +2,21 @@
 #include "stretto/tensor/safetensors.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
+#include <set>
 
 #include "kernels/format.h"
 #include "tensor/files.h"
+#include "tensor/json.h"
 #include "tensor/raw.h"
+#include "tensor/weight_files.h"
 
 namespace stretto {
 namespace {
 
-using Json = nlohmann::json;
+using detail::dump_json;
+using detail::Json;
+using detail::parse_json;
+using detail::try_parse_json;
 
 static_assert(std::endian::native == std::endian::little);
 constexpr std::array kTypeNames = {"BOOL", "U8",   "I32", "I64",
@@ -19,7 +24,6 @@ constexpr std::array kTypeNames = {"BOOL", "U8",   "I32", "I64",
 constexpr const char* kMetadataKey = "__metadata__";
 constexpr std::uint64_t kLengthBytes = 8;
 constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;  // the format's own limit
-constexpr int kMaxNesting = 8;
 
 struct Entry {
   std::string name;
@@ -31,7 +35,7 @@ struct Entry {
 
 int64_t whole_number(const Json& value) {
   if (!value.is_number_unsigned() || value.get<std::uint64_t>() >> 62U != 0)
-    fail<ValueError>("{} is not a valid size", value.dump());
+    fail<ValueError>("{} is not a valid size", dump_json(value));
   return value.get<int64_t>();
 }
 
@@ -58,11 +62,7 @@ Entry parse_entry(const std::string& name, const Json& fields) {
 
 // In file order, and checked to lie end to end, so that they can't claim more than the file holds.
 std::vector<Entry> parse_header(const std::string& text, Metadata* metadata) {
-  const Json header =
-      Json::parse(text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-        if (depth > kMaxNesting) fail<ValueError>("it is nested more than {} deep", kMaxNesting);
-        return true;
-      });
+  const Json header = parse_json(text);
   std::vector<Entry> entries;
   for (const auto& [name, fields] : header.get_ref<const Json::object_t&>()) {
     if (name != kMetadataKey) entries.push_back(parse_entry(name, fields));
@@ -102,7 +102,7 @@ void save_safetensors(const std::string& path, const NamedTensors& tensors,
                     {"data_offsets", {offset, end}}};
     offset = end;
   }
-  std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);
+  std::string text = dump_json(header);
   text.resize(kernels::round_up(std::ssize(text), kLengthBytes), ' ');
   const auto length = std::bit_cast<std::array<char, kLengthBytes>>(std::uint64_t{text.size()});
 
@@ -146,6 +146,29 @@ NamedTensors load_safetensors(const std::string& path, Metadata* metadata) {
     tensors.emplace(entry.name, detail::conformed(values, entry.dtype));
   }
   return tensors;
+}
+
+std::vector<std::string> detail::shard_names(const std::string& index_path) {
+  const Json index = try_parse_json(read_file(index_path));
+  if (!index.contains("weight_map") || index["weight_map"].empty())
+    fail<FileError>("'{}' is damaged: it has no weight_map.", index_path);
+  std::set<std::string> names;
+  for (const Json& name : index["weight_map"]) {
+    if (!name.is_string() || !is_plain_name(name.get<std::string>()))
+      fail<FileError>("'{}' names the shard {}, which is not a file beside it.", index_path,
+                      dump_json(name));
+    names.insert(name.get<std::string>());
+  }
+  return {names.begin(), names.end()};
+}
+
+std::vector<std::string> detail::weight_files(const std::string& folder) {
+  if (is_present(folder + "/" + kWholeWeights)) return {kWholeWeights};
+  if (is_present(folder + "/" + kShardIndex)) return shard_names(folder + "/" + kShardIndex);
+  const bool has_pickle = is_present(folder + "/pytorch_model.bin") ||
+                          is_present(folder + "/pytorch_model.bin.index.json");
+  fail<FileError>("'{}' has no {}. {}", folder, kWholeWeights,
+                  has_pickle ? kPickleAdvice : "Name a model's folder, or a finished run's.");
 }
 
 }  // namespace stretto

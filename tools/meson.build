@@ -1,5 +1,25 @@
+recipe_names = [
+  'bert-base-c4',
+  'bert-lamb',
+  'cifar10-resnet20',
+  'cola',
+  'fashion-mnist',
+  'glue-sst2',
+  'gpt2-openwebtext',
+  'gpt2-tiny',
+  'mnli',
+  'movielens',
+  'mrpc',
+  'qnli',
+  'qqp',
+  'rte',
+  'sst2',
+  'stsb',
+  'tabular',
+  'wnli',
+]
 recipe_texts = []
-foreach name : ['cifar10-resnet20', 'fashion-mnist', 'movielens', 'tabular']
+foreach name : recipe_names
   text = import('fs').read('recipes' / name + '.yaml')
   recipe_texts += '{"' + name + '", R"yaml(' + text + ')yaml"}'
 endforeach
@@ -17,6 +37,8 @@ recipes = static_library(
     'recipe/recipe.cpp',
     'recipe/run.cpp',
     'recipe/setting.cpp',
+    'recipe/text_data.cpp',
+    'recipe/text_models.cpp',
     'recipe/yaml.cpp',
   ),
   configure_file(
@@ -40,6 +62,7 @@ program = executable(
     'program/list.cpp',
     'program/main.cpp',
     'program/output.cpp',
+    'program/text.cpp',
     'program/train.cpp',
   ),
   link_with: recipes,

@@ -2,17 +2,16 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <nlohmann/json.hpp>
 
 #include "kernels/format.h"
 #include "stretto/tensor/safetensors.h"
+#include "tensor/json.h"
 #include "trainer/run_folder.h"
 
 namespace stretto::detail {
 namespace {
 
 namespace fs = std::filesystem;
-using Json = nlohmann::json;
 
 constexpr const char* kMetadataKey = "stretto_checkpoint";
 constexpr std::string_view kExtension = ".safetensors";
@@ -110,7 +109,7 @@ void check_resumable(const State& state, const Json& saved) {
   if (state.train.size() > 0 && saved.at("batch_in_epoch") != 0 &&
       saved.at("data") != data_order(state)) {
     differences.push_back(formatted("it stopped inside an epoch of {}, and the data is now {}",
-                                    saved.at("data").dump(), data_order(state).dump()));
+                                    dump_json(saved.at("data")), dump_json(data_order(state))));
   }
   if (!differences.empty())
     fail<ValueError>(
@@ -143,7 +142,7 @@ void restore_from(State& state, const std::string& path, Restore restore) {
   const NamedTensors tensors = load_safetensors(path, &metadata);
   try {
     const bool is_checkpoint = metadata.contains(kMetadataKey);
-    const Json saved = is_checkpoint ? Json::parse(metadata[kMetadataKey]) : Json::object();
+    const Json saved = is_checkpoint ? parse_json(metadata[kMetadataKey]) : Json::object();
     if (const int version = saved.value("format_version", 0); version > kCheckpointFormatVersion) {
       fail<ValueError>(
           "it has format version {}, and this Stretto reads up to {}. Use a later release.",
@@ -191,8 +190,7 @@ void save_checkpoint(const State& state, const std::string& path, bool weights_o
       put(tensors, prefix, listener.state_dict());
     });
   }
-  save_safetensors(path, tensors,
-                   {{kMetadataKey, saved.dump(-1, ' ', false, Json::error_handler_t::replace)}});
+  save_safetensors(path, tensors, {{kMetadataKey, dump_json(saved)}});
 }
 
 void load_checkpoint(State& state, const std::string& path, Restore restore) {

@@ -118,8 +118,9 @@ void evaluate(State& state, const Evaluators& evaluators) {
 Tensor predict(State& state, const data::Loader& loader) {
   const InferenceMode mode(state);
   std::vector<Tensor> parts;
+  Tensor part;
   run_pass(state, loader, loader.size(), kPredictEvents,
-           {[] {}, [&] { parts.push_back(state.outputs); }});
+           {[&] { part = scored(state).first; }, [&] { parts.push_back(part); }});
   send(Event::predict_end, state);
   const Tensor outputs = cat(parts);
   return size_of(outputs.dtype()) == 2 ? outputs.to(DType::f32) : outputs;

@@ -67,6 +67,11 @@ inline Tensor summed_loss(const State& state) {
   return loss.dim() == 0 ? loss : loss.reshape({});
 }
 
+inline std::pair<Tensor, Batch> scored(const State& state) {
+  return state.model.scored ? state.model.scored(state.outputs, state.batch)
+                            : std::pair(state.outputs, state.batch);
+}
+
 // Totals the loss and the model's metrics over some microbatches.
 class Scores {
  public:
@@ -77,13 +82,18 @@ class Scores {
   void add(const Tensor& loss, const State& state) {
     const auto guard = no_grad();
     loss_ = loss_ + loss;
-    for (const Handle<Metric>& metric : model_.metrics) metric->update(state.outputs, state.batch);
+    if (model_.metrics.empty()) return;
+    const auto [outputs, batch] = scored(state);
+    for (const Handle<Metric>& metric : model_.metrics) metric->update(outputs, batch);
   }
 
   const Tensor& loss() const { return loss_; }
 
   Scalars named(const std::string& prefix, int64_t loss_divisor = 1) const {
-    Scalars scores{{prefix + "/loss", loss_.item() / static_cast<double>(loss_divisor)}};
+    const double loss = loss_.item() / static_cast<double>(loss_divisor);
+    Scalars scores{{prefix + "/loss", loss}};
+    for (const auto& [name, of_loss] : model_.loss_metrics)
+      scores[prefix + "/" + name] = of_loss(loss);
     for (const Handle<Metric>& metric : model_.metrics)
       scores[prefix + "/" + metric->name()] = metric->compute();
     return scores;

@@ -1,6 +1,10 @@
 #include "stretto/trainer/model.h"
 
+#include <cmath>
+
+#include "kernels/format.h"
 #include "stretto/autograd/ops.h"
+#include "stretto/nn/language_model.h"
 
 namespace stretto {
 
@@ -33,6 +37,38 @@ Model regressor(const nn::Module& module) {
       .loss_count = [](const Batch& batch) { return batch["labels"].numel(); },
       .metrics = {metrics::RMSE(), metrics::MAE()},
   };
+}
+
+Model language_model(const nn::Module& module) {
+  auto* const net = module.as<models::LanguageModel>();  // the Model's own handle keeps it alive
+  if (net == nullptr)
+    fail<ValueError>("language_model: needs a LanguageModel, such as Gpt2; got {}.",
+                     module.layer().describe());
+  const auto has_target = [net](const Batch& batch) {
+    return net->targets(batch.tensors()) != kIgnoreIndex;
+  };
+  Model model{
+      .module = module,
+      .forward =
+          [=](const nn::Module& /*module*/, const Batch& batch) {
+            const auto site = net->keyed();
+            return net->features(batch.tensors(), has_target(batch));
+          },
+      .loss =
+          [=](const Tensor& features, const Targets& targets, const Batch& batch) {
+            return net->loss(features, batch.tensors(), targets.smoothing);
+          },
+      .loss_count = [=](const Batch& batch) { return sum(has_target(batch)).item<int64_t>(); },
+      .scored =
+          [=](const Tensor& features, const Batch& batch) {
+            const Tensor labels = net->targets(batch.tensors())[has_target(batch)];
+            return std::pair(net->logits(features.narrow(0, 0, labels.numel())),
+                             Batch{{"labels", labels}});
+          },
+  };
+  if (net->loss_is_cross_entropy())
+    model.loss_metrics["perplexity"] = [](double loss) { return std::exp(loss); };
+  return model;
 }
 
 }  // namespace stretto

@@ -4,7 +4,6 @@
 
 #include <filesystem>
 #include <fstream>
-#include <nlohmann/json.hpp>
 
 #include "build_config.h"
 #include "kernels/format.h"
@@ -12,25 +11,20 @@
 #include "stretto/trainer/callbacks.h"
 #include "stretto/trainer/loggers.h"
 #include "tensor/files.h"
+#include "tensor/json.h"
 #include "trainer/checkpoint.h"
 
 namespace stretto::detail {
 namespace {
 
 namespace fs = std::filesystem;
-using Json = nlohmann::ordered_json;
 
 constexpr const char* kDescription = "run.json";
 constexpr const char* kMetrics = "metrics.jsonl";
 constexpr const char* kSummary = "summary.json";  // written last, so it marks a finished run
 
-bool is_present(const fs::path& path) {
-  std::error_code unreadable;
-  return fs::exists(path, unreadable);
-}
-
 void write_json(const fs::path& path, const Json& json) {
-  write_file(path, json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+  write_file(path, dump_json(json, 2) + "\n");
 }
 
 Json describe(const State& state) {
@@ -47,8 +41,7 @@ Json summarise(const fs::path& metrics) {
   Json summary = Json::object();
   std::ifstream lines(metrics);
   for (std::string line; std::getline(lines, line);) {
-    if (const Json record = Json::parse(line, nullptr, false); record.is_object())
-      summary.update(record);
+    if (const Json record = try_parse_json(line); record.is_object()) summary.update(record);
   }
   summary["peak_rss_mb"] = peak_rss_mb();
   return summary;
@@ -198,7 +191,7 @@ SavedRun read_run_folder(const std::string& path) {
                     kDescription);
   SavedRun run;
   try {
-    const Json json = Json::parse(read_file(description));
+    const Json json = try_parse_json(read_file(description));
     if (const int version = json.at("format_version").get<int>(); version > kRunFormatVersion) {
       fail<FileError>(
           "'{}' has format version {}, and this Stretto reads up to {}. Use a later release.", path,

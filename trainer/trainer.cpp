@@ -148,7 +148,7 @@ void check_and_complete(State& state) {
   state.max_duration = state.max_duration.scaled(state.scale_schedule_ratio);
   if (!model.forward)
     model.forward = [](const nn::Module& module, const Batch& batch) {
-      return module(batch["inputs"]);
+      return module(batch.tensors());
     };
   if (!model.loss_count) model.loss_count = state.batch_rules.count_samples;
   if (!state.optimizer.defined() && state.train.size() > 0)
@@ -167,7 +167,8 @@ Trainer::Trainer(TrainerOptions options)
              .isa = scope().isa,
              .threads = scope().threads,
              .allocator = scope().allocator,
-             .random = {.seed = state_.seed}} {
+             .random = {.seed = state_.seed},
+             .log = scope().log} {
   check_and_complete(state_);
   const Override settings(scope(), scope_);
   if (!state_.save_folder.empty()) state_.loggers.push_back(detail::run_folder_logger(state_));

@@ -1,20 +1,30 @@
-#include "autograd/ops/common.h"
-#include "tensor/draws.h"
+#include "kernels/dropout.h"
+
+#include "autograd/ops/sequences.h"
 
 namespace stretto {
 
+Tensor detail::dropped(const kernels::DropoutMask& mask, const Packing& samples, const Tensor& x) {
+  if (mask.p == 0 || x.numel() == 0) return x;
+  const Tensor values = conformed(x, x.dtype());
+  Tensor y = empty(x.shape(), options_of(x));
+  kernels::dropout(
+      context("dropout", x.device()),
+      {mask, sequences_of(samples), x.numel() / samples.tokens(), memory(values), {}, memory(y)});
+  return y;
+}
+
 Tensor dropout(const Tensor& x, double p, bool training) {
-  if (!(p >= 0 && p <= 1)) fail<ValueError>("dropout: p must be from 0 to 1; got {}.", p);
-  if (!training || p == 0) return x;
+  const kernels::DropoutMask mask = detail::next_mask("dropout", p, training);
+  if (mask.p == 0) return x;
   detail::require_floating("dropout", x);
+  const Packing samples =
+      detail::is_packed(x) ? scope().packing : Packing::uniform(x.dim() > 0 ? x.size(0) : 1, 1);
   // The mask is drawn again for the gradient, so nothing is saved.
-  const auto masked = [p, draws = detail::next_draws(true)](const Tensor& values) {
-    const Tensor uniform = draws.uniform(values.shape(), values.device());
-    return detail::map("dropout", kernels::MapOp::dropout, values.dtype(), {values, uniform, p});
-  };
-  return record(
-      "dropout", masked(x), {x}, {},
-      [masked](const Tensor& dy, Saved /*saved*/, Needs /*needs*/) { return Grads{masked(dy)}; });
+  return record("dropout", detail::dropped(mask, samples, x), {x}, {},
+                [=](const Tensor& dy, Saved /*saved*/, Needs /*needs*/) {
+                  return Grads{detail::dropped(mask, samples, dy)};
+                });
 }
 
 }  // namespace stretto

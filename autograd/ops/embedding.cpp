@@ -1,5 +1,6 @@
 #include "autograd/node.h"
 #include "autograd/ops/common.h"
+#include "kernels/indexing.h"
 
 namespace stretto {
 
@@ -28,17 +29,26 @@ Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOpt
   shape.push_back(weight.size(1));
   const Tensor y = index_select(weight.detach(), 0, list).reshape(shape);
 
-  return record("embedding", y, {weight}, save(list),
-                [options, table = weight.shape()](const Tensor& dy, Saved saved, Needs needs) {
-                  RowGradient gradient{saved[0], dy.reshape({saved[0].numel(), table[1]})};
-                  if (options.padding_idx) {
-                    const Tensor is_real = gradient.indices != *options.padding_idx;
-                    gradient = {gradient.indices[is_real], gradient.rows[is_real]};
-                  }
-                  if (options.sparse && needs.add_rows(0, gradient)) return Grads(1);
-                  return Grads{index_add(zeros({}, options_of(dy)).expand(table), 0,
-                                         gradient.indices, gradient.rows)};
-                });
+  return record(
+      "embedding", y, {weight}, save(list),
+      [options, table = weight.shape()](const Tensor& dy, Saved saved, Needs needs) {
+        RowGradient gradient{saved[0], dy.reshape({saved[0].numel(), table[1]})};
+        if (options.padding_idx) {
+          const Tensor is_real = gradient.indices != *options.padding_idx;
+          gradient = {gradient.indices[is_real], gradient.rows[is_real]};
+        }
+        if (options.sparse && needs.add_rows(0, gradient)) return Grads(1);
+        // A tied table already has a gradient, which takes these rows in place.
+        const Tensor rows = detail::conformed(gradient.rows, kernels::compute_type(dy.dtype()));
+        const detail::GradientTarget sums(needs, 0, table, rows, MemoryFormat::contiguous);
+        if (!sums.accumulate) sums.tensor.zero_();
+        kernels::scatter_add(detail::context("embedding", dy.device()), detail::memory(rows),
+                             {1, table[0], table[1]},
+                             {detail::memory(gradient.indices).as<int64_t>(),
+                              gradient.indices.numel(), false, "embedding"},
+                             detail::memory(sums.tensor));
+        return Grads{sums.tensor};
+      });
 }
 
 }  // namespace stretto

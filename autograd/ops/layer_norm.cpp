@@ -1,51 +1,111 @@
-#include "kernels/layer_norm.h"
-
-#include "autograd/ops/common.h"
+#include "autograd/ops/sequences.h"
+#include "kernels/dropout.h"
 
 namespace stretto {
+namespace {
 
 using detail::conformed;
 using detail::memory;
 
+// A norm over the last dimensions, and what it saves: its input, weight, bias and statistics.
+class Norm {
+ public:
+  Norm(const Tensor& input, const Shape& shape, const Tensor& weight, const Tensor& bias,
+       double eps)
+      : shape_(shape), eps_(eps), wide_(kernels::compute_type(input.dtype()), input.device()) {
+    detail::require_floating("layer_norm", input);
+    const int64_t leading = input.dim() - shape.size();
+    if (shape.empty() || leading < 0 || input.shape().slice(leading, input.dim()) != shape) {
+      fail<ShapeError>(
+          "layer_norm: the input's last sizes must equal normalized_shape; got input {} and {}.",
+          input.shape(), shape);
+    }
+    detail::require_shape("layer_norm", "weight", weight, shape, input);
+    detail::require_shape("layer_norm", "bias", bias, shape, input);
+    if (!(eps >= 0)) fail<ValueError>("layer_norm: eps must not be negative; got {}.", eps);
+    rows_ = input.shape().slice(0, leading).numel();
+  }
+
+  std::vector<Tensor> keep(const Tensor& x, const Tensor& weight, const Tensor& bias) const {
+    return save(x, conformed(weight, *wide_.dtype), conformed(bias, *wide_.dtype),
+                empty({rows_}, wide_), empty({rows_}, wide_));
+  }
+
+  kernels::LayerNorm describe(Saved t) const {
+    return {rows_, shape_.numel(), memory(t[0]), memory(t[1]), memory(t[3]), memory(t[4])};
+  }
+
+  // It costs one pass, so the tape calls it again instead of keeping the output.
+  Tensor operator()(Saved kept) const {
+    Tensor y = empty(kept[0].shape(), options_of(kept[0]));
+    kernels::layer_norm_forward(detail::context("layer_norm", y.device()), describe(kept),
+                                memory(kept[2]), eps_, memory(y));
+    return y;
+  }
+
+  Grads backward(const Tensor& gradient, Saved saved, Needs needs, bool needs_input) const {
+    const Tensor dy = conformed(gradient, gradient.dtype());
+    Grads grads{needs_input ? empty(dy.shape(), options_of(dy)) : Tensor(),
+                needs[1] ? empty(shape_, wide_) : Tensor(),
+                needs[2] ? empty(shape_, wide_) : Tensor()};
+    kernels::layer_norm_backward(detail::context("layer_norm", dy.device()), describe(saved),
+                                 memory(dy), memory(grads[0]), memory(grads[1]), memory(grads[2]));
+    return grads;
+  }
+
+ private:
+  Shape shape_;
+  double eps_;
+  TensorOptions wide_;
+  int64_t rows_;
+};
+
+}  // namespace
+
 Tensor layer_norm(const Tensor& input, const Shape& normalized_shape, const Tensor& weight,
                   const Tensor& bias, double eps) {
-  detail::require_floating("layer_norm", input);
-  const int64_t leading = input.dim() - normalized_shape.size();
-  if (normalized_shape.empty() || leading < 0 ||
-      input.shape().slice(leading, input.dim()) != normalized_shape) {
-    fail<ShapeError>(
-        "layer_norm: the input's last sizes must equal normalized_shape; got input {} and {}.",
-        input.shape(), normalized_shape);
-  }
-  detail::require_shape("layer_norm", "weight", weight, normalized_shape, input);
-  detail::require_shape("layer_norm", "bias", bias, normalized_shape, input);
-  if (!(eps >= 0)) fail<ValueError>("layer_norm: eps must not be negative; got {}.", eps);
+  const Norm norm(input, normalized_shape, weight, bias, eps);
+  const std::vector<Tensor> kept = norm.keep(conformed(input, input.dtype()), weight, bias);
+  return record(
+      "layer_norm", norm(kept), {input, weight, bias}, kept,
+      [norm](const Tensor& dy, Saved saved, Needs needs) {
+        return norm.backward(dy, saved, needs, needs[0]);
+      },
+      norm);
+}
 
-  const TensorOptions wide{kernels::compute_type(input.dtype()), input.device()};
-  const int64_t rows = input.shape().slice(0, leading).numel();
-  const auto describe = [rows, columns = normalized_shape.numel()](Saved t) {
-    return kernels::LayerNorm{rows,         columns,      memory(t[0]),
-                              memory(t[1]), memory(t[2]), memory(t[3])};
-  };
-  const std::vector<Tensor> kept =
-      save(conformed(input, input.dtype()), conformed(weight, *wide.dtype), empty({rows}, wide),
-           empty({rows}, wide));
-  const Tensor offset = conformed(bias, *wide.dtype);
-  const Tensor y = empty(input.shape(), options_of(input));
-  kernels::layer_norm_forward(detail::context("layer_norm", y.device()), describe(kept),
-                              memory(offset), eps, memory(y));
+Tensor residual_layer_norm(const Tensor& residual, const Tensor& branch,
+                           const ResidualNormArguments& arguments) {
+  constexpr const char* kOp = "residual_layer_norm";
+  const auto& [weight, bias, eps, p] = arguments;
+  detail::require_shape(kOp, "branch", branch, residual.shape(), residual);
+  if (residual.dim() < 2)
+    fail<ShapeError>("{}: needs tensors [..., tokens, size]; got {}.", kOp, residual.shape());
+  const DType dtype = result_type({residual, branch});
+  const Tensor total = empty(residual.shape(), {dtype, residual.device()});
+  const Norm norm(total, {total.size(-1)}, weight, bias, eps);
+  const kernels::DropoutMask mask = detail::next_mask(kOp, p);
+  const Packing samples =
+      detail::is_packed(total) && total.dim() == 2
+          ? scope().packing
+          : Packing::uniform(total.size(0), total.shape().slice(1, total.dim() - 1).numel());
 
-  return record("layer_norm", y, {input, weight, bias}, kept,
-                [=](const Tensor& gradient, Saved saved, Needs needs) {
-                  const Tensor dy = conformed(gradient, gradient.dtype());
-                  Grads grads{needs[0] ? empty(dy.shape(), options_of(dy)) : Tensor(),
-                              needs[1] ? empty(normalized_shape, wide) : Tensor(),
-                              needs[2] ? empty(normalized_shape, wide) : Tensor()};
-                  kernels::layer_norm_backward(detail::context("layer_norm", dy.device()),
-                                               describe(saved), memory(dy), memory(grads[0]),
-                                               memory(grads[1]), memory(grads[2]));
-                  return grads;
-                });
+  const Tensor left = conformed(residual, dtype);
+  const Tensor right = conformed(branch, dtype);
+  const std::vector<Tensor> kept = norm.keep(total, weight, bias);
+  const Tensor y = empty_like(total);
+  kernels::residual_layer_norm(detail::context(kOp, y.device()),
+                               {mask, detail::sequences_of(samples), total.size(-1), memory(right),
+                                memory(left), memory(total)},
+                               norm.describe(kept), memory(kept[2]), eps, memory(y));
+  return record(
+      kOp, y, {residual, weight, bias, branch}, kept,
+      [=](const Tensor& dy, Saved saved, Needs needs) {
+        Grads grads = norm.backward(dy, saved, needs, needs[0] || needs[3]);
+        grads.push_back(needs[3] ? detail::dropped(mask, samples, grads[0]) : Tensor());
+        return grads;
+      },
+      norm);
 }
 
 }  // namespace stretto

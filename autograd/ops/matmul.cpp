@@ -1,30 +1,16 @@
-#include "autograd/ops/common.h"
+#include "autograd/ops/products.h"
 #include "kernels/gemm.h"
 
 namespace stretto {
 namespace {
 
 using detail::memory;
+using detail::multiply_into;
 using detail::needed_by;
 
 kernels::Matrices matrices(const Tensor& x) {
   const Shape& strides = x.strides();
   return {memory(x), x.dim() == 3 ? strides[0] : 0, strides[x.dim() - 2], strides.back()};
-}
-
-struct Epilogue {
-  Tensor bias;
-  Activation activation = Activation::none;
-  bool accumulate = false;
-};
-
-// For two matrices, or two batches of them.
-void multiply_into(const Tensor& out, const Tensor& a, const Tensor& b,
-                   const Epilogue& epilogue = {}) {
-  kernels::gemm(
-      detail::context("matmul", a.device()),
-      {a.dim() == 3 ? a.size(0) : 1, a.size(-2), b.size(-1), a.size(-1), matrices(a), matrices(b),
-       memory(out), memory(epilogue.bias), epilogue.activation, epilogue.accumulate});
 }
 
 Tensor product(const Tensor& a, const Tensor& b) {
@@ -48,6 +34,17 @@ Shape appended(Shape shape, int64_t rows, int64_t columns) {
   return shape;
 }
 
+// dy times the activation's slope at z.
+Tensor through_activation(Activation activation, const Tensor& dy, const Tensor& z) {
+  using kernels::MapOp;
+  if (activation == Activation::none) return dy;
+  const MapOp slope = activation == Activation::relu   ? MapOp::relu_backward
+                      : activation == Activation::gelu ? MapOp::gelu_backward
+                      : activation == Activation::silu ? MapOp::silu_backward
+                                                       : MapOp::gelu_tanh_backward;
+  return detail::map("linear", slope, dy.dtype(), {dy, z});
+}
+
 void require_rank(const char* op, const Tensor& a, const Tensor& b, int64_t rank) {
   if (a.dim() != rank || b.dim() != rank)
     fail<ShapeError>("{}: needs two tensors of rank {}; got {} and {}. Use matmul for other ranks.",
@@ -55,6 +52,14 @@ void require_rank(const char* op, const Tensor& a, const Tensor& b, int64_t rank
 }
 
 }  // namespace
+
+void detail::multiply_into(const Tensor& out, const Tensor& a, const Tensor& b,
+                           const Epilogue& epilogue) {
+  kernels::gemm(context("matmul", a.device()),
+                {a.dim() == 3 ? a.size(0) : 1, a.size(-2), b.size(-1), a.size(-1), matrices(a),
+                 matrices(b), memory(out), memory(epilogue.bias), epilogue.activation,
+                 epilogue.accumulate, memory(epilogue.activated)});
+}
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
   if (scope().precision != Precision::fp32) return detail::with_autocast(matmul, a, b);
@@ -125,26 +130,29 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activat
   if (x.dim() != 2)
     return linear(as_rows(x), weight, bias, activation)
         .view(detail::with_size(x.shape(), x.dim() - 1, weight.size(0)));
-  // Only ReLU's slope can be read from its output; the others need their input kept.
-  const bool rectifies = activation == Activation::relu;
-  if (!rectifies && activation != Activation::none && scope().grad_enabled)
-    return activate(linear(x, weight, bias), activation);
-
+  // Only ReLU's slope can be read from its output. The others keep their input, and not their
+  // output.
+  const bool keeps_input = activation != Activation::relu && activation != Activation::none &&
+                           (is_tracked(x) || is_tracked(weight) || is_tracked(bias));
   const Tensor y = empty({x.size(0), weight.size(0)}, options_of(x));
-  multiply_into(y, x, weight.detach().t(), {detail::conformed(bias, x.dtype()), activation});
+  const Tensor z = keeps_input ? empty_like(y) : y;
+  multiply_into(
+      z, x, weight.detach().t(),
+      {detail::conformed(bias, x.dtype()), activation, false, keeps_input ? y : Tensor()});
+  const Rebuild rebuild = [activation](Saved saved) { return activate(saved[2], activation); };
   return record(
       "linear", y, {x, weight, bias},
-      save(needed_by(weight, x), needed_by(x, weight), rectifies ? y : Tensor()),
-      [rectifies, shape = weight.shape()](const Tensor& dy, Saved saved, Needs needs) {
-        const Tensor dz = rectifies ? detail::map("linear", kernels::MapOp::relu_backward,
-                                                  dy.dtype(), {dy, saved[2]})
-                                    : dy;
+      save(needed_by(weight, x), needed_by(x, weight),
+           activation != Activation::none ? z : Tensor()),
+      [activation, shape = weight.shape()](const Tensor& dy, Saved saved, Needs needs) {
+        const Tensor dz = through_activation(activation, dy, saved[2]);
         const detail::GradientTarget dweight(needs, 1, shape, dy, MemoryFormat::contiguous);
         if (needs[1])
           multiply_into(dweight.tensor, dz.t(), saved[0], {.accumulate = dweight.accumulate});
         return Grads{needs[0] ? product(dz, saved[1]) : Tensor(), dweight.tensor,
                      needs[2] ? sum(dz, 0) : Tensor()};
-      });
+      },
+      keeps_input ? rebuild : Rebuild());
 }
 
 Tensor Tensor::matmul(const Tensor& other) const { return stretto::matmul(*this, other); }

@@ -69,8 +69,10 @@ void multiply_region(const Gemm& p, const Region& region, float* packed_left, fl
                                    depth, packed_left);
       const Result result{out + row * p.columns, p.columns, p.accumulate || k > 0};
       multiply(left, right, result, rows, region.columns, depth);
-      if (k + depth == p.depth)
-        finish_rows(result.data, p.columns, rows, region.columns, bias, p.activation);
+      if (k + depth < p.depth) continue;
+      finish_rows(
+          result.data, p.columns, rows, region.columns, bias, p.activation,
+          p.activated ? p.activated.as<float>() + (result.data - p.out.as<float>()) : nullptr);
     }
   }
 }
@@ -127,7 +129,8 @@ void reference_gemm(const Context& context, const Gemm& p) {
         const int64_t i = line * p.columns + column;
         double sum = (p.accumulate ? p.out[i] : 0) + (p.bias ? p.bias[column] : 0);
         for (int64_t k = 0; k < p.depth; ++k) sum += at(p.a, line % p.rows, k) * at(p.b, k, column);
-        p.out.set(i, reference::activate(p.activation, sum));
+        p.out.set(i, sum);
+        (p.activated ? p.activated : p.out).set(i, reference::activate(p.activation, sum));
       }
     }
   });
@@ -151,16 +154,19 @@ void gemm(const Context& context, const Gemm& problem) {
   const Widened b(context, p.b.values, extent(p.b, p.batch, p.depth, p.columns));
   const Widened bias(context, p.bias, p.columns);
   const Widened out(context, p.out, p.batch * p.rows * p.columns, p.accumulate);
+  const Widened activated(context, p.activated, p.batch * p.rows * p.columns, false);
   p.a.values = a.array();
   p.b.values = b.array();
   p.bias = bias.array();
   p.out = out.array();
+  p.activated = activated.array();
   if (!context.uses_simd(DType::f32) || p.depth == 0) {
     reference_gemm<float>(context, p);
   } else if (context.backend != Backend::onednn || !onednn::gemm(context, p)) {
     STRETTO_SIMD(context, gemm)(context, p);
   }
   out.write_back();
+  activated.write_back();
 }
 
 }  // namespace stretto::kernels

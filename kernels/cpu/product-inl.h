@@ -47,9 +47,10 @@ void multiply(const Left& left, const Right& right, const Result& result, int64_
 void pack_panels(const float* from, int64_t depth_stride, int64_t column_stride, int64_t depth,
                  int64_t columns, float* to, int64_t panel_stride);
 
-// Adds a bias (which may be null) to each row, then applies the activation.
+// Adds a bias (which may be null) to each row, then applies the activation: in place, or into
+// `activated`, which has the same stride.
 void finish_rows(float* data, int64_t row_stride, int64_t rows, int64_t columns, const float* bias,
-                 Activation activation);
+                 Activation activation, float* activated = nullptr);
 
 // Sums `parts` arrays that lie `part_stride` apart, in order, onto `to` or in place of it.
 void sum_parts(const float* from, int64_t parts, int64_t part_stride, int64_t count, float* to,

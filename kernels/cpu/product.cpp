@@ -142,12 +142,15 @@ void pack_panels(const float* from, int64_t depth_stride, int64_t column_stride,
 }
 
 void finish_rows(float* data, int64_t row_stride, int64_t rows, int64_t columns, const float* bias,
-                 Activation activation) {
+                 Activation activation, float* activated) {
   if (bias == nullptr && activation == Activation::none) return;
-  for (int64_t row = 0; row < rows; ++row, data += row_stride) {
+  for (int64_t first = 0; first < rows * row_stride; first += row_stride) {
+    float* sums = data + first;
+    float* to = activated != nullptr ? activated + first : sums;
     for_each_vector(columns, [&](int64_t i, auto lanes) {
-      const Vec x = load(data + i, lanes);
-      store(fused_activate(activation, bias ? x + load(bias + i, lanes) : x), data + i, lanes);
+      const Vec x = bias ? load(sums + i, lanes) + load(bias + i, lanes) : load(sums + i, lanes);
+      if (activated != nullptr) store(x, sums + i, lanes);
+      store(fused_activate(activation, x), to + i, lanes);
     });
   }
 }

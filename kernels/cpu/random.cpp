@@ -36,12 +36,12 @@ HWY_INLINE hn::Vec<Floats> to_unit_interval(Word bits) {
   return hn::Mul(hn::ConvertTo(Floats(), top), Vec(0x1p-24).raw);
 }
 
-// One Philox block in each lane. `start` is a multiple of 4 * kLanes.
-void fill_uniform(std::uint64_t key, int64_t sample, int64_t start, int64_t count, float* out) {
-  for (int64_t done = 0; done < count; done += 4 * kLanes) {
+// One Philox block in each lane.
+void philox_uniform(std::uint64_t key, int64_t sample, int64_t start, int64_t count, float* out) {
+  for (int64_t done = -(start % 4); done < count; done += 4 * kLanes) {
     const int64_t block = (start + done) / 4;
     Word c0 = hn::Add(low_half(block), hn::Iota(Words(), 0));
-    Word c1 = high_half(block);
+    Word c1 = hn::Sub(high_half(block), hn::VecFromMask(Words(), hn::Lt(c0, low_half(block))));
     Word c2 = low_half(sample);
     Word c3 = high_half(sample);
     Word k0 = low_half(key);
@@ -59,7 +59,8 @@ void fill_uniform(std::uint64_t key, int64_t sample, int64_t start, int64_t coun
     std::array<float, 4 * kLanes> values;
     hn::StoreInterleaved4(to_unit_interval(c0), to_unit_interval(c1), to_unit_interval(c2),
                           to_unit_interval(c3), Floats(), values.data());
-    copy_row(values.data(), out + done, std::min(4 * kLanes, count - done));
+    const int64_t skipped = std::max<int64_t>(-done, 0);
+    copy_row(&values[skipped], out + done + skipped, std::min(4 * kLanes, count - done) - skipped);
   }
 }
 
@@ -89,18 +90,22 @@ std::array<std::uint32_t, 4> random_words(std::uint64_t key, std::uint64_t sampl
   return {words[0], words[1], words[2], words[3]};
 }
 
+void fill_uniform(const Context& context, std::uint64_t key, int64_t sample, int64_t start,
+                  int64_t count, float* out) {
+  if (!context.uses_simd(DType::f32)) return reference_fill_uniform(key, sample, start, count, out);
+  STRETTO_SIMD(context, philox_uniform)(key, sample, start, count, out);
+}
+
 void random_uniform(const Context& context, std::uint64_t key, int64_t first_sample,
                     int64_t samples, int64_t size, float* out) {
   constexpr int64_t kStretch = 4096;
-  const auto fill =
-      context.uses_simd(DType::f32) ? STRETTO_SIMD(context, fill_uniform) : reference_fill_uniform;
   const int64_t stretches = divide_up(size, kStretch);
   parallel_for(context, samples * stretches, 4 * std::min(size, kStretch), [&](Share tasks) {
     for (int64_t task = tasks.begin; task < tasks.end; ++task) {
       const int64_t sample = task / stretches;
       const int64_t start = task % stretches * kStretch;
-      fill(key, first_sample + sample, start, std::min(kStretch, size - start),
-           out + sample * size + start);
+      fill_uniform(context, key, first_sample + sample, start, std::min(kStretch, size - start),
+                   out + sample * size + start);
     }
   });
 }

@@ -109,6 +109,18 @@ void for_each_row(const Context& context, const Logits& x, Visit visit) {
   });
 }
 
+void write_gradient(const RowKernels& kernels, Source logits, int64_t classes, const Normaliser& n,
+                    int64_t label, double smoothing, double dloss, Target out) {
+  const double uniform = smoothing / static_cast<double>(classes);
+  const double probability = std::exp(logits[label] - n.largest) / n.total;
+  kernels.map_row(logits, classes, {true, n.largest, dloss / n.total, -dloss * uniform}, out);
+  out.set(label, dloss * (probability - uniform - (1 - smoothing)));
+}
+
+void clear_row(Target rows, int64_t row, int64_t classes) {
+  std::memset((rows + row * classes).data, 0, classes * size_of(rows.dtype));
+}
+
 }  // namespace
 
 void softmax(const Context& context, const Logits& x, bool logarithm, Target y) {
@@ -121,10 +133,13 @@ void softmax(const Context& context, const Logits& x, bool logarithm, Target y) 
 }
 
 void cross_entropy_forward(const Context& context, const Logits& x, const Labels& labels,
-                           Target losses) {
+                           Target losses, Target dx) {
   for_each_row(context, x, [&](int64_t row, Source logits, const RowKernels& kernels) {
     const int64_t label = labels.values[row];
-    if (label == labels.ignore_index) return losses.set(row, 0);
+    if (label == labels.ignore_index) {
+      if (dx) clear_row(dx, row, x.classes);
+      return losses.set(row, 0);
+    }
     if (label < 0 || label >= x.classes) {
       fail<IndexError>(
           "cross_entropy: label {} at position {} is not one of the {} classes. Number labels from "
@@ -137,6 +152,9 @@ void cross_entropy_forward(const Context& context, const Logits& x, const Labels
     if (labels.smoothing > 0)
       expected_logit += labels.smoothing * n.sum_of_logits / static_cast<double>(x.classes);
     losses.set(row, std::log(n.total) - expected_logit);
+    if (dx)
+      write_gradient(kernels, logits, x.classes, n, label, labels.smoothing, 1,
+                     dx + row * x.classes);
   });
 }
 
@@ -144,17 +162,9 @@ void cross_entropy_backward(const Context& context, const Logits& x, const Label
                             Source dlosses, Target dx) {
   for_each_row(context, x, [&](int64_t row, Source logits, const RowKernels& kernels) {
     const int64_t label = labels.values[row];
-    const Target out = dx + row * x.classes;
-    if (label == labels.ignore_index) {
-      std::memset(out.data, 0, x.classes * size_of(out.dtype));
-      return;
-    }
-    const Normaliser n = kernels.normaliser(logits, x.classes);
-    const double dloss = dlosses[row];
-    const double uniform = labels.smoothing / static_cast<double>(x.classes);
-    kernels.map_row(logits, x.classes, {true, n.largest, dloss / n.total, -dloss * uniform}, out);
-    const double probability = std::exp(logits[label] - n.largest) / n.total;
-    out.set(label, dloss * (probability - uniform - (1 - labels.smoothing)));
+    if (label == labels.ignore_index) return clear_row(dx, row, x.classes);
+    write_gradient(kernels, logits, x.classes, kernels.normaliser(logits, x.classes), label,
+                   labels.smoothing, dlosses[row], dx + row * x.classes);
   });
 }
 

@@ -5,12 +5,14 @@
 // Debian ships only as a shared library, so STRETTO_SIMD stands in for it.
 #pragma once
 
+#include "build_config.h"
+
 #define HWY_IS_DEBUG_BUILD 0  // its assertions live in libhwy too
 #define HWY_DISABLE_PCLMUL_AES
 
 #ifdef __x86_64__
 #define HWY_BASELINE_TARGETS HWY_SSE4  // older processors run the reference loops
-#define HWY_DISABLED_TARGETS (~(HWY_SSE4 | HWY_AVX2 | HWY_AVX3))
+#define HWY_DISABLED_TARGETS (~(HWY_SSE4 | HWY_AVX2 | (STRETTO_HAS_AVX512 ? HWY_AVX3 : 0)))
 #define STRETTO_SIMD(context, function)                     \
   ((context).isa == Isa::avx512 ? HWY_CHOOSE_AVX3(function) \
    : (context).isa == Isa::avx2 ? HWY_CHOOSE_AVX2(function) \
@@ -27,5 +29,6 @@
 #include <cmath>
 #include <cstring>
 #include <numbers>
+#include <utility>
 
 #include "kernels/parallel.h"

@@ -86,7 +86,8 @@ TEST_CASE(
   const Batch batch = encoder.encode(train).get({0, 1, 2});
   CHECK(relative_error(batch["inputs"], {-1, 0, 0, 0, 1, 0}) == 0);
   CHECK(relative_error(batch["labels"], {1, 0, 1}) == 0);
-  CHECK(relative_error(encoder.encode_inputs(data::make_table({"still", "X"}, {{6, 12}, {5, NAN}})),
+  CHECK(relative_error(encoder.encode_inputs(data::make_table({"still", "X"}, {{6, 12}, {5, NAN}}))
+                           .get({0, 1})["inputs"],
                        {10, 1, 0, 0}) == 0);
   CHECK_ERROR(encoder.encode(read("x,still,kind\n1,5,plum\n")), FileError,
               "'plum' is not one of the 2 classes");
@@ -108,7 +109,8 @@ TEST_CASE("labels are indices, sorted names or values, and unseen ids are 0") {
   CHECK(classes("1,0.5\n2,3\n").empty());
   const TableEncoder ids =
       TableEncoder::fit({.label = "kind", .ids = {"who"}}, read("who,kind\n70,a\nann,b\n"));
-  CHECK(relative_error(ids.encode_inputs(read("who\nann\nbo\n70.0\n")), {2, 0, 1}) == 0);
+  CHECK(relative_error(ids.encode_inputs(read("who\nann\nbo\n70.0\n")).get({0, 1, 2})["inputs"],
+                       {2, 0, 1}) == 0);
 }
 
 TEST_CASE("windows take their last row's label, and never reach into the held-out tail") {

@@ -293,6 +293,37 @@ Rows loss_rows() {
       {"(x[0] * x[1]).tanh().square()", [](In x) { return checkpoint([](In y) { return square(tanh(y[0] * y[1])); }, x); }, {{{5, 19}, positive({19})}}},
   };
 }
+
+// `attend` is the plain formula, in make_fixtures.py. Dropout has no twin there.
+Rows sequence_rows() {
+  const InputSets apart = {{{0, 3, 8}, {0, 3, 8}, {0, 3, 8}}, {{1, 1, 2}, {1, 1, 2}, {1, 1, 2}}, {{2, 5, 38}, {2, 21, 38}, {2, 21, 38}}, {{2, 107, 32}, {2, 107, 32}, {2, 107, 32}}};
+  const auto seeded = [](TensorFunction op) {
+    return [op](In x) {
+      const Override draws(scope().random, {.seed = 7});
+      return op(x);
+    };
+  };
+  const auto packed = [](In x) {
+    const Override packing(scope().packing, Packing({1, 19, 4}));
+    return self_attention(x[0], {.heads = 2, .causal = true});
+  };
+  const InputSets normed = {{{0, 5}, {0, 5}, {5}, {5}}, {{2, 3, 37}, {2, 3, 37}, {37}, {37}}, {{61, 1100}, {61, 1100}, {1100}, {1100}}};
+  const InputSets scored = {{{0, 4}, {5, 4}, {5}, integer({0}, 0, 5)}, {{7, 9}, {37, 9}, {37}, integer({7}, 0, 37)}, {{301, 3}, {19, 3}, {19}, integer({301}, 0, 19)}};
+  return {
+      {"attend(*x, 2)", [](In x) { return attention(x[0], x[1], x[2], {.heads = 2}); }, apart},
+      {"attend(*x, 2, causal=True, scale=0.3)", [](In x) { return attention(x[0], x[1], x[2], {.heads = 2, .causal = true, .scale = 0.3}); }, apart},
+      {"attend(*x, 2, slopes=[0.5, 0.125])", [](In x) { return attention(x[0], x[1], x[2], {.heads = 2, .alibi_slopes = {0.5, 0.125}}); }, apart},
+      {"attend(*x[:3], 1, causal=True, keys=x[3])", [](In x) { return attention(x[0], x[1], x[2], {.causal = true, .key_mask = x[3]}); }, {{{5, 19, 7}, {5, 19, 7}, {5, 19, 7}, mask({5, 19})}}},
+      {"torch.cat([attend(*s[None].chunk(3, -1), 2, causal=True)[0] for s in x[0].split([1, 19, 4])])", packed, {{{24, 30}}}},
+      {"F.scaled_dot_product_attention(*x, is_causal=True)", [](In x) { return scaled_dot_product_attention(x[0], x[1], x[2], {.causal = true}); }, {{{2, 3, 9, 5}, {2, 3, 9, 5}, {2, 3, 9, 5}}}},
+      {"# attention with dropout", seeded([](In x) { return attention(x[0], x[1], x[2], {.heads = 2, .causal = true, .dropout = 0.3}); }), apart},
+      {"F.layer_norm(x[0] + x[1], x[2].shape, x[2], x[3])", [](In x) { return residual_layer_norm(x[0], x[1], {x[2], x[3]}); }, normed},
+      {"# residual norm with dropout", seeded([](In x) { return residual_layer_norm(x[0], x[1], {.weight = x[2], .bias = x[3], .dropout = 0.3}); }), normed},
+      {"F.cross_entropy(F.linear(*x[:3]), x[3], reduction='sum', label_smoothing=0.1)", [](In x) { return linear_cross_entropy(x[0], x[1], x[2], x[3], 0.1); }, scored},
+      {"torch.cat([x[0][0, :2], x[0][1]])", [](In x) { return pack(x[0], Packing({2, 5})); }, {{{2, 5, 19}}}},
+      {"torch.stack([F.pad(x[0][:2], (0, 0, 0, 3)), x[0][2:]])", [](In x) { return unpack(x[0], Packing({2, 5}), 5); }, {{{7, 19}}}},
+  };
+}
 // clang-format on
 
 }  // namespace
@@ -300,7 +331,7 @@ Rows loss_rows() {
 std::vector<OpRow> op_table() {
   Rows table;
   for (const Rows& rows : {unary_rows(), binary_rows(), reduction_rows(), shape_rows(),
-                           product_rows(), image_rows(), norm_rows(), loss_rows()})
+                           product_rows(), image_rows(), norm_rows(), loss_rows(), sequence_rows()})
     table.insert(table.end(), rows.begin(), rows.end());
   return table;
 }

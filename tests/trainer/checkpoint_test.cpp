@@ -138,14 +138,15 @@ TEST_CASE("pitfall: a full disk leaves the last checkpoint whole, and a cut one 
   options.max_duration = 3_ep;
   options.save_num_checkpoints_to_keep = 1;
   options.autoresume = true;
-  // From the second epoch on, no file may grow past 3000 bytes: a log fits, and a checkpoint
-  // doesn't.
+  // From the second epoch on, no file may grow as large as a checkpoint. The log still fits.
   rlimit unlimited{};
   getrlimit(RLIMIT_FSIZE, &unlimited);
   const auto previous_handler = std::signal(SIGXFSZ, SIG_IGN);
   options.callbacks = {OnEvent(Event::batch_end, [&](const State& state) {
-    const rlimit small{3000, unlimited.rlim_max};
-    if (state.timestamp.batch == 5) setrlimit(RLIMIT_FSIZE, &small);
+    if (state.timestamp.batch != 5) return;
+    const std::string first = detail::read_file(folder / "run/checkpoints/ep1-ba4.safetensors");
+    const rlimit small{first.size() * 9 / 10, unlimited.rlim_max};
+    setrlimit(RLIMIT_FSIZE, &small);
   })};
   std::string message;
   try {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "stretto/nn/bert.h"
 #include "stretto/nn/models.h"
 #include "stretto/optim/optimizers.h"
 #include "stretto/trainer/callbacks.h"
@@ -16,27 +17,55 @@ namespace {
 constexpr int64_t kWarmupSteps = 2;
 constexpr int64_t kClasses = 10;
 
+struct Setup {
+  Model model;
+  Batch batch;
+  optim::Optimizer optimizer;
+};
+
 struct Workload {
   std::string name;
-  nn::Module (*model)();
-  Shape input_shape;
+  Setup (*set_up)();
 };
+
+Setup on_images(const nn::Module& net, const Shape& shape) {
+  return {classifier(net),
+          {{"inputs", randn(shape).contiguous(MemoryFormat::channels_last)},
+           {"labels", randint(0, kClasses, {shape[0]})}},
+          optim::SGD(net.parameters(), {.lr = 0.01, .momentum = 0.9, .weight_decay = 5e-4})};
+}
+
+Setup on_text(const Model& model, const Batch& batch) {
+  return {model, batch, optim::AdamW(model.module.parameters(), {.lr = 3e-5})};
+}
+
+Setup bert_base() {
+  const models::BertConfig config;
+  return on_text(
+      classifier(models::BertClassifier(config, 2)),
+      {{"inputs", randint(0, config.vocab_size, {16, 128})}, {"labels", randint(0, 2, {16})}});
+}
+
+Setup gpt2() {
+  const models::Gpt2Config config{.resid_pdrop = 0, .embd_pdrop = 0, .attn_pdrop = 0};
+  return on_text(language_model(models::Gpt2(config)),
+                 {{"inputs", randint(0, config.vocab_size, {4, 256})}});
+}
 
 std::vector<Workload> workloads() {
   return {
-      {"mlp", [] { return models::mlp(); }, {32, 1, 28, 28}},
-      {"resnet9", [] { return models::resnet9(); }, {128, 3, 32, 32}},
-      {"resnet56", [] { return models::resnet_cifar({.depth = 56}); }, {128, 3, 32, 32}},
+      {"mlp", [] { return on_images(models::mlp(), {32, 1, 28, 28}); }},
+      {"resnet9", [] { return on_images(models::resnet9(), {128, 3, 32, 32}); }},
+      {"resnet56", [] { return on_images(models::resnet_cifar({.depth = 56}), {128, 3, 32, 32}); }},
+      {"bert-base", bert_base},
+      {"gpt2", gpt2},
   };
 }
 
-std::vector<double> time_steps(const Workload& workload, int64_t steps) {
-  const int64_t batch_size = workload.input_shape[0];
-  const Batch batch{{"inputs", randn(workload.input_shape).contiguous(MemoryFormat::channels_last)},
-                    {"labels", randint(0, kClasses, {batch_size})}};
+std::vector<double> time_steps(const Setup& setup, int64_t steps) {
+  const int64_t batch_size = setup.batch.size();
   const data::Dataset repeated(
-      batch_size * steps, [&](const std::vector<int64_t>& /*indices*/) { return Batch(batch); });
-  const nn::Module model = workload.model();
+      batch_size * steps, [&](const std::vector<int64_t>& /*indices*/) { return setup.batch; });
   std::vector<double> seconds;
   double previous = 0;
   const auto take_time = [&](const State& state) {
@@ -44,10 +73,9 @@ std::vector<double> time_steps(const Workload& workload, int64_t steps) {
                       std::exchange(previous, state.timestamp.train_seconds));
   };
   Trainer({
-              .model = classifier(model),
+              .model = setup.model,
               .train = data::Loader(repeated, {.batch_size = batch_size, .prefetch = 0}),
-              .optimizer = optim::SGD(model.parameters(),
-                                      {.lr = 0.01, .momentum = 0.9, .weight_decay = 5e-4}),
+              .optimizer = setup.optimizer,
               .callbacks = {OnEvent(Event::batch_end, take_time)},
           })
       .fit();
@@ -72,22 +100,22 @@ void bench(const BenchArguments& arguments) {
   scope().backend = parse_backend(arguments.backend);
   if (arguments.threads > 0) scope().threads = arguments.threads;
 
-  const std::vector<double> seconds = time_steps(workload, kWarmupSteps + arguments.steps);
+  const Setup setup = workload.set_up();
+  const std::vector<double> seconds = time_steps(setup, kWarmupSteps + arguments.steps);
   const double step = median({seconds.begin() + kWarmupSteps, seconds.end()});
-  print_fields(
-      {{"workload", workload.name},
-       {"channels_last", true},
-       {"compile", false},
-       {"steps", arguments.steps},
-       {"threads", int64_t{scope().threads}},
-       {"device", to_string(device)},
-       {"backend", to_string(scope().backend)},
-       {"isa", to_string(scope().isa)},
-       {"step_ms", rounded(1e3 * step, 1000)},
-       {"samples_per_s", rounded(static_cast<double>(workload.input_shape[0]) / step, 100)},
-       {"first_step_s", rounded(seconds[0], 100)},
-       {"peak_rss_mb", static_cast<int64_t>(peak_rss_mb())}},
-      arguments.json);
+  print_fields({{"workload", workload.name},
+                {"channels_last", setup.batch["inputs"].dim() == 4},
+                {"compile", false},
+                {"steps", arguments.steps},
+                {"threads", int64_t{scope().threads}},
+                {"device", to_string(device)},
+                {"backend", to_string(scope().backend)},
+                {"isa", to_string(scope().isa)},
+                {"step_ms", rounded(1e3 * step, 1000)},
+                {"samples_per_s", rounded(static_cast<double>(setup.batch.size()) / step, 100)},
+                {"first_step_s", rounded(seconds[0], 100)},
+                {"peak_rss_mb", static_cast<int64_t>(peak_rss_mb())}},
+               arguments.json);
 }
 
 }  // namespace stretto::program

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "stretto/nn/gpt2.h"
+
 namespace stretto::program {
 
 struct RunArguments {
@@ -18,6 +20,25 @@ struct PredictArguments {
   std::vector<std::string> files;
   char decimal = 0;
   bool json = false;
+};
+
+struct TokenizeArguments {
+  std::string tokenizer;
+  std::string file;  // empty for standard input
+  std::int64_t max_length = 0;
+  bool json = false;
+};
+
+struct GenerateArguments {
+  std::string model;
+  std::string prompt;
+  models::GenerateOptions options;
+  bool json = false;
+};
+
+struct ExportArguments {
+  std::string run;
+  std::string folder;
 };
 
 struct BenchArguments {
@@ -38,6 +59,9 @@ struct ListArguments {
 void train(const RunArguments& arguments);
 void eval(const RunArguments& arguments);
 void predict(const PredictArguments& arguments);
+void tokenize(const TokenizeArguments& arguments);
+void generate(const GenerateArguments& arguments);
+void export_run(const ExportArguments& arguments);
 void bench(const BenchArguments& arguments);
 void list(const ListArguments& arguments);
 

@@ -22,15 +22,53 @@ void add_run_command(CLI::App* command, const char* source, const char* source_h
 
 void add_predict_command(CLI::App* command, PredictArguments& arguments) {
   command->add_option("run", arguments.run, "A run's folder")->required();
-  command->add_option("files", arguments.files, "Tables with the columns that it was trained on")
+  command
+      ->add_option(
+          "files", arguments.files,
+          "Tables with the columns that it was trained on, or files with a text on each line")
       ->required();
   command->add_option("--decimal", arguments.decimal,
                       "The decimal mark, where a file doesn't show it");
   command->add_flag("--json", arguments.json, kJsonHelp);
 }
 
+void add_tokenize_command(CLI::App* command, TokenizeArguments& arguments) {
+  command->add_option("tokenizer", arguments.tokenizer, "A hub name, a folder or a run")
+      ->required();
+  command->add_option("file", arguments.file,
+                      "A text on each line, with a tab inside a pair; standard input by default");
+  command
+      ->add_option("--max-length", arguments.max_length,
+                   "The most ids on a line; the longer text is cut first")
+      ->check(CLI::Range(1, 1'000'000'000));
+  command->add_flag("--json", arguments.json, kJsonHelp);
+}
+
+void add_generate_command(CLI::App* command, GenerateArguments& arguments) {
+  models::GenerateOptions& options = arguments.options;
+  command->option_defaults()->always_capture_default();
+  command->add_option("model", arguments.model, "A GPT-2: a hub name, a folder or a run")
+      ->required();
+  command->add_option("--prompt", arguments.prompt, "The text to go on from");
+  command->add_option("--max-tokens", options.max_tokens, "The most tokens to add")
+      ->check(CLI::Range(0, 1'000'000'000));
+  command->add_option("--temperature", options.temperature, "0 always takes the likeliest token");
+  command
+      ->add_option("--top-k", options.top_k, "Draw only from so many of the likeliest; 0 for all")
+      ->check(CLI::Range(0, 1'000'000'000));
+  command->add_option("--top-p", options.top_p, "Draw only from those that hold this share");
+  command->add_option("--seed", options.seed, "Decides the draws");
+  command->add_flag("--json", arguments.json, kJsonHelp);
+}
+
+void add_export_command(CLI::App* command, ExportArguments& arguments) {
+  command->add_option("run", arguments.run, "A run's folder")->required();
+  command->add_option("folder", arguments.folder, "A new or empty folder")->required();
+}
+
 void add_bench_command(CLI::App* command, BenchArguments& arguments) {
-  command->add_option("workload", arguments.workload, "mlp, resnet9 or resnet56")->required();
+  command->add_option("workload", arguments.workload, "mlp, resnet9, resnet56, bert-base or gpt2")
+      ->required();
   command->add_option("--steps", arguments.steps, "Steps to time, after two to warm up")
       ->check(CLI::Range(1, 10'000'000))
       ->capture_default_str();
@@ -53,35 +91,36 @@ void add_list_command(CLI::App* command, ListArguments& arguments) {
 }
 
 int run(int argc, char** argv) {
+  scope().log = [](const std::string& line) { std::fprintf(stderr, "%s\n", line.c_str()); };
   CLI::App app("Stretto trains neural networks.", "stretto");
   app.set_version_flag("--version", STRETTO_VERSION);
   app.require_subcommand(0, 1);
 
-  RunArguments run_arguments;
-  PredictArguments predict_arguments;
-  BenchArguments bench_arguments;
-  ListArguments list_arguments;
-  add_run_command(app.add_subcommand("train", "Train a model from a recipe")->callback([&] {
-    train(run_arguments);
-  }),
-                  "recipe", "A YAML file, or a name from `stretto list recipes`", run_arguments);
-  add_run_command(app.add_subcommand("eval", "Score a finished run's model")->callback([&] {
-    eval(run_arguments);
-  }),
-                  "run", "A run's folder", run_arguments);
-  add_predict_command(
-      app.add_subcommand("predict", "Apply a finished run to new rows")->callback([&] {
-        predict(predict_arguments);
-      }),
-      predict_arguments);
-  add_bench_command(app.add_subcommand("bench", "Time a training step")->callback([&] {
-    bench(bench_arguments);
-  }),
-                    bench_arguments);
-  add_list_command(app.add_subcommand("list", "Show what a recipe can name")->callback([&] {
-    list(list_arguments);
-  }),
-                   list_arguments);
+  const auto command = [&](const char* name, const char* help, auto action, const auto& arguments) {
+    return app.add_subcommand(name, help)->callback([action, &arguments] { action(arguments); });
+  };
+  RunArguments run;
+  add_run_command(command("train", "Train a model from a recipe", train, run), "recipe",
+                  "A YAML file, or a name from `stretto list recipes`", run);
+  add_run_command(command("eval", "Score a finished run's model", eval, run), "run",
+                  "A run's folder", run);
+  PredictArguments samples;
+  add_predict_command(command("predict", "Apply a finished run to new samples", predict, samples),
+                      samples);
+  GenerateArguments prompt;
+  add_generate_command(command("generate", "Sample text from a language model", generate, prompt),
+                       prompt);
+  TokenizeArguments lines;
+  add_tokenize_command(command("tokenize", "Print the token ids of each line", tokenize, lines),
+                       lines);
+  ExportArguments target;
+  add_export_command(
+      command("export", "Write a run as a folder that transformers loads", export_run, target),
+      target);
+  BenchArguments workload;
+  add_bench_command(command("bench", "Time a training step", bench, workload), workload);
+  ListArguments listing;
+  add_list_command(command("list", "Show what a recipe can name", list, listing), listing);
 
   try {
     app.parse(argc, argv);

@@ -1,20 +1,22 @@
 #include "tools/program/output.h"
 
 #include <cstdio>
-#include <nlohmann/json.hpp>
 
 #include "kernels/format.h"
+#include "tensor/json.h"
 
 namespace stretto::program {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using detail::dump_json;
+using detail::Json;
 
 std::string plain_text(const Field& field) {
   return std::visit(
       []<class Value>(const Value& value) {
         if constexpr (std::is_null_pointer_v<Value>) return std::string("(required)");
-        else if constexpr (std::is_same_v<Value, std::vector<double>>) return Json(value).dump();
+        else if constexpr (requires { value.data(); } && !std::is_same_v<Value, std::string>)
+          return dump_json(Json(value));
         else if constexpr (std::is_floating_point_v<Value>) return formatted("{:.6g}", value);
         else return formatted("{}", value);
       },
@@ -22,16 +24,17 @@ std::string plain_text(const Field& field) {
 }
 
 void print_json(const Row& fields) {
-  Json object = Json::object();
-  for (const Field& field : fields)
-    std::visit([&](const auto& value) { object[field.first] = value; }, field.second);
-  print(object.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
+  std::vector<std::string> members;  // in the fields' own order
+  for (const auto& [name, value] : fields)
+    members.push_back(json_quoted(name) + ":" +
+                      dump_json(std::visit([](const auto& held) { return Json(held); }, value)));
+  print("{" + join(members, ",") + "}\n");
 }
 
 }  // namespace
 
 void print(const std::string& text) {
-  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
     fail<WriteError>("cannot write to standard output.");
 }
 
@@ -43,18 +46,23 @@ void print_fields(const Row& fields, bool json) {
 }
 
 void print_table(const std::vector<Row>& rows, bool json) {
+  if (!json) return print(table_text(rows));
+  for (const Row& row : rows) print_json(row);
+}
+
+std::string table_text(const std::vector<Row>& rows) {
   std::vector<std::size_t> widths(rows.empty() ? 0 : rows[0].size());
   for (const Row& row : rows) {
     for (std::size_t i = 0; i + 1 < row.size(); ++i)
       widths[i] = std::max(widths[i], plain_text(row[i]).size() + 2);
   }
+  std::string text;
   for (const Row& row : rows) {
-    std::string line;
     for (std::size_t i = 0; i < row.size(); ++i)
-      line += formatted("{:<{}}", plain_text(row[i]), widths[i]);
-    if (json) print_json(row);
-    else print(line + "\n");
+      text += formatted("{:<{}}", plain_text(row[i]), widths[i]);
+    text += '\n';
   }
+  return text;
 }
 
 }  // namespace stretto::program

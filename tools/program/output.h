@@ -7,8 +7,9 @@
 
 namespace stretto::program {
 
-using Field = std::pair<std::string, std::variant<std::nullptr_t, bool, std::int64_t, double,
-                                                  std::string, std::vector<double>>>;
+using Field =
+    std::pair<std::string, std::variant<std::nullptr_t, bool, std::int64_t, double, std::string,
+                                        std::vector<double>, std::vector<std::int64_t>>>;
 using Row = std::vector<Field>;
 
 // Writes to standard output, and throws if that fails.
@@ -17,5 +18,6 @@ void print(const std::string& text);
 void print_fields(const Row& fields, bool json);
 // One JSON object for each row, or the values in columns.
 void print_table(const std::vector<Row>& rows, bool json);
+std::string table_text(const std::vector<Row>& rows);
 
 }  // namespace stretto::program

@@ -36,15 +36,39 @@ std::string unused_folder(const std::string& source) {
   return folder;
 }
 
-void announce(const recipe::Setting& recipe, const State& state) {
-  const std::size_t classes = state.train.dataset().class_names().size();
+void announce(const recipe::Setting& recipe, const State& state,
+              const recipe::ModelContext& context) {
+  const std::size_t classes = context.class_names.size();
+  const std::string kind = classes > 0               ? formatted("of {} classes", classes)
+                           : context.is_regression() ? "by regression"
+                                                     : "of text";
   std::string text = formatted(
       "Training {} ({} parameters) on {} samples {}, for {}.\n", recipe["model"]["name"].string(),
-      state.model.module.num_parameters(), state.train.dataset().size(),
-      classes > 0 ? formatted("of {} classes", classes) : "by regression", state.max_duration);
+      state.model.module.num_parameters(), state.train.dataset().size(), kind, state.max_duration);
   if (state.timestamp.batch > 0)
     text += formatted("Resuming after batch {}.\n", state.timestamp.batch);
   std::fputs(text.c_str(), stderr);
+}
+
+// With --json they go to standard error, so that the results stay one object.
+void show_predictions(const recipe::Training& training, bool json) {
+  const data::Table& examples = training.examples;
+  if (examples.rows.empty()) return;
+  const Run run{training.trainer.state().model.module, training.context.class_names,
+                training.context.table};
+  run.module.eval();
+  const data::TableOptions& columns = run.table->options;
+  std::vector<Row> rows{{{"", "label"}, {"", "predicted"}, {"", "text"}}};
+  for (const Prediction& prediction : run.predict(examples)) {
+    const std::vector<std::string>& cells = examples.rows[rows.size() - 1].cells;
+    std::vector<std::string> texts;
+    for (const std::string& name : columns.text) texts.push_back(cells[examples.column(name)]);
+    rows.push_back({{"", cells[examples.column(columns.label)]},
+                    {"", prediction.label},
+                    {"", join(texts, " | ")}});
+  }
+  if (json) std::fputs(table_text(rows).c_str(), stderr);
+  else print("\n" + table_text(rows));
 }
 
 }  // namespace
@@ -59,11 +83,11 @@ void train(const RunArguments& arguments) {
     settings.entry("save_folder").assign(recipe::Setting::scalar(unused_folder(arguments.source)));
   }
 
-  Trainer trainer = recipe::make_trainer(catalogue, settings);
-  State& state = trainer.state();
+  recipe::Training training = recipe::prepare_training(catalogue, settings);
+  State& state = training.trainer.state();
   pause_on_signals(state);
-  announce(settings, state);
-  trainer.fit();
+  announce(settings, state, training.context);
+  training.trainer.fit();
   if (state.pause_requested) {
     const bool can_resume = state.save_num_checkpoints_to_keep != 0 && !state.save_weights_only;
     fail<Error>("interrupted after batch {}.{}", state.timestamp.batch,
@@ -75,6 +99,7 @@ void train(const RunArguments& arguments) {
   fields.insert(fields.end(), state.train_metrics.begin(), state.train_metrics.end());
   fields.emplace_back("save_folder", state.save_folder);
   print_fields(fields, arguments.json);
+  show_predictions(training, arguments.json);
 }
 
 void eval(const RunArguments& arguments) {

@@ -8,15 +8,6 @@ namespace {
 using data::ImageOptions;
 using data::Split;
 
-std::vector<Key> with_loader_keys(std::vector<Key> keys) {
-  keys.insert(keys.end(),
-              {{"batch_size", "128", "samples in each step"},
-               {"eval_batch_size", "null", "the same for evaluation; batch_size by default"},
-               {"shuffle", "true", "whether each epoch has its own order"},
-               {"drop_last", "false", "whether to leave out a short last batch in training"}});
-  return keys;
-}
-
 std::vector<Key> image_keys(const char* path_help, const char* augment_help) {
   return with_loader_keys({{"path", kRequired, path_help},
                            {"eval", "null", "where to read the test split, if not from path"},
@@ -50,7 +41,8 @@ ImageOptions image_options(const Setting& keys, Split split, const ImageOptions&
 using ImageReader = data::Dataset (*)(const std::string&, Split, const ImageOptions&);
 
 auto image_source(ImageReader read, const ImageOptions& usual_augmentation) {
-  return [=](const Setting& keys, const std::optional<data::TableEncoder>& /*saved*/) {
+  return [=](const Setting& keys, const ModelContext& known) {
+    if (known.text) fail<ValueError>("a model of text can't take images. Use a table or a text.");
     return DataSource{[=](Split split) {
       const bool has_own_path = split == Split::test && !keys["eval"].is_null();
       const Setting& path = keys[has_own_path ? "eval" : "path"];
@@ -76,6 +68,9 @@ std::vector<Key> table_keys() {
        "classification, regression, or auto: classes for words and for up to 20 whole numbers"},
       {"features", "[]", "the numeric columns to predict from; by default all the others"},
       {"ids", "[]", "or else columns of ids, for a model with embeddings"},
+      {"text", "[]", "or else a column of text, or a pair of them, for bert_classifier"},
+      {"max_length", "null",
+       "the most tokens to keep of a text; by default all that the model takes"},
       {"missing", "mean",
        "for a missing value: mean fills a feature in, drop leaves the row out, error stops"},
       {"window", "null", "rows in each sample of a series, whose label is its last row's"},
@@ -93,7 +88,13 @@ char character(const Setting& setting) {
   return setting.text[0];
 }
 
-data::TableOptions table_options(const Setting& keys) {
+data::TableOptions table_options(const Setting& keys, const std::optional<TextSetup>& text) {
+  if (text && text->objective != TextSetup::Objective::label)
+    fail<ValueError>(
+        "a language model learns from a corpus, not from a table. Set data.name=text.");
+  if (keys["text"].list().empty() == text.has_value())
+    keys["text"].refuse(text ? "the column that holds the text, or a pair of them"
+                             : "left out, unless the model is bert_classifier");
   using data::Missing;
   using data::Task;
   return {.label = keys["label"].string(),
@@ -102,6 +103,9 @@ data::TableOptions table_options(const Setting& keys) {
                                              {"regression", Task::regression}}),
           .features = keys["features"].strings(),
           .ids = keys["ids"].strings(),
+          .text = keys["text"].strings(),
+          .tokenizer = text ? std::optional(text->tokenizer) : std::nullopt,
+          .max_length = text ? max_length_for(keys["max_length"], *text) : 0,
           .missing = keys["missing"].choice<Missing>(
               {{"mean", Missing::mean}, {"drop", Missing::drop}, {"error", Missing::error}}),
           .window = keys["window"].is_null() ? 0 : keys["window"].integer(1),
@@ -128,8 +132,9 @@ data::TableSplit read_tables(const Setting& keys, const data::TableOptions& opti
       read(keys["train"]), keys["eval_fraction"].real());
 }
 
-DataSource table_source(const Setting& keys, const std::optional<data::TableEncoder>& saved) {
-  const data::TableOptions options = table_options(keys);
+DataSource table_source(const Setting& keys, const ModelContext& known) {
+  const std::optional<data::TableEncoder>& saved = known.table;
+  const data::TableOptions options = table_options(keys, known.text);
   const auto tables = std::make_shared<const data::TableSplit>(read_tables(keys, options, !saved));
   const data::TableEncoder encoder =
       saved ? *saved : data::TableEncoder::fit(options, tables->train, tables->held_out);
@@ -137,10 +142,20 @@ DataSource table_source(const Setting& keys, const std::optional<data::TableEnco
     const data::Table& table = split == Split::train ? tables->train : tables->held_out;
     return table.rows.empty() ? data::Dataset() : encoder.encode(table);
   };
-  return {read, encoder};
+  return {read, encoder, {tables, &tables->held_out}};
 }
 
 }  // namespace
+
+std::vector<Key> with_loader_keys(std::vector<Key> keys) {
+  keys.insert(keys.end(),
+              {{"batch_size", "128", "samples in each step"},
+               {"eval_batch_size", "null", "the same for evaluation; batch_size by default"},
+               {"shuffle", "true", "whether each epoch has its own order"},
+               {"drop_last", "false", "whether to leave out a short last batch in training"},
+               {"source", "null", "where to get the files, for the error if they are missing"}});
+  return keys;
+}
 
 std::vector<DataEntry> builtin_data() {
   return {
@@ -152,8 +167,9 @@ std::vector<DataEntry> builtin_data() {
         image_keys("the folder that holds data_batch_*.bin and test_batch.bin",
                    "true for flips and shifts of 4 pixels, or {flip: true, shift: PIXELS}")},
        image_source(data::cifar10, {.flip = true, .shift = 4})},
-      {{"table", "rows of numbers or ids with a label, or windows of a series", table_keys()},
+      {{"table", "rows of numbers, ids or text with a label, or windows of a series", table_keys()},
        table_source},
+      text_data(),
   };
 }
 

@@ -1,4 +1,5 @@
 // The algorithms, callbacks, loggers and metrics that a recipe can name.
+#include "stretto/algorithms/gradient_clipping.h"
 #include "stretto/algorithms/sam.h"
 #include "stretto/trainer/callbacks.h"
 #include "stretto/trainer/loggers.h"
@@ -26,6 +27,18 @@ std::optional<bool> direction(const Setting& k) {
 
 std::vector<AlgorithmEntry> builtin_algorithms() {
   return {
+      {{"gradient_clipping",
+        "limits the gradients",
+        {{"clipping_type", "norm",
+          "norm (all together), value, or adaptive (against each unit's weights)"},
+         {"clipping_threshold", kRequired, "the limit"}}},
+       [](const Setting& k) {
+         return algorithms::GradientClipping(
+             {k["clipping_type"].choice<Clipping>({{"norm", Clipping::norm},
+                                                   {"value", Clipping::value},
+                                                   {"adaptive", Clipping::adaptive}}),
+              k["clipping_threshold"].real()});
+       }},
       {{"sam",
         "sharpness-aware steps, around any optimizer",
         {{"rho", "0.05", "how far uphill the second gradient is taken"},

@@ -92,7 +92,7 @@ ModelEntry cifar_resnet(int64_t depth) {
 }  // namespace
 
 std::vector<ModelEntry> builtin_models() {
-  return {
+  std::vector<ModelEntry> entries = {
       {{"mlp",
         "linear layers with ReLU between them",
         {{"hidden", "[128, 64]", "the size of each hidden layer"}, kDropout}},
@@ -113,6 +113,8 @@ std::vector<ModelEntry> builtin_models() {
          {"l2", "0.1", "the penalty on the squares of what each rating looks up"}}},
        make_matrix_factorization},
   };
+  for (const ModelEntry& entry : text_models()) entries.push_back(entry);
+  return entries;
 }
 
 }  // namespace stretto::recipe

@@ -30,12 +30,24 @@ struct Entry : Description {
   std::function<Signature> make;
 };
 
+// What a model of text needs of its data, and is then built from.
+struct TextSetup {
+  enum class Objective : std::uint8_t { label, masked_tokens, masked_pairs, next_token };
+
+  Objective objective;
+  data::Tokenizer tokenizer;
+  std::string config;  // a config.json's contents
+  int64_t positions;
+  std::string pretrained;  // empty if the weights are new, or come from a run's own folder
+};
+
 // What a model must fit.
 struct ModelContext {
   Shape input_shape;  // of one sample
   std::vector<std::string> class_names;
   std::optional<data::TableEncoder> table;
   std::uint64_t seed = 0;
+  std::optional<TextSetup> text;
 
   bool is_regression() const { return table && table->options.task == data::Task::regression; }
   int64_t num_outputs() const { return is_regression() ? 1 : std::ssize(class_names); }
@@ -44,13 +56,14 @@ struct ModelContext {
 struct DataSource {
   std::function<data::Dataset(data::Split)> read;  // empty if the data has no such split
   std::optional<data::TableEncoder> table;
+  std::shared_ptr<const data::Table> held_out;  // a table's rows for evaluation
 };
 
 struct Catalogue;
 
 using ModelEntry = Entry<Model(const Setting&, const ModelContext&)>;
 // A finished run passes what it learned from its training data, so that none is learned again.
-using DataEntry = Entry<DataSource(const Setting&, const std::optional<data::TableEncoder>& saved)>;
+using DataEntry = Entry<DataSource(const Setting&, const ModelContext& known)>;
 using SchedulerEntry = Entry<optim::Scheduler(const Setting&)>;
 using AlgorithmEntry = Entry<Handle<Algorithm>(const Setting&)>;
 using CallbackEntry = Entry<Handle<Callback>(const Setting&)>;
@@ -104,12 +117,23 @@ Catalogue builtin_catalogue();
 std::vector<BuiltinRecipe> builtin_recipes();
 std::vector<ModelEntry> builtin_models();
 std::vector<DataEntry> builtin_data();
+// These are among the two lists above.
+std::vector<ModelEntry> text_models();
+DataEntry text_data();
 std::vector<OptimizerEntry> builtin_optimizers();
 std::vector<SchedulerEntry> builtin_schedulers();
 std::vector<AlgorithmEntry> builtin_algorithms();
 std::vector<CallbackEntry> builtin_callbacks();
 std::vector<LoggerEntry> builtin_loggers();
 std::vector<MetricEntry> builtin_metrics();
+
+// Adds the keys that every data set takes.
+std::vector<Key> with_loader_keys(std::vector<Key> keys);
+// Reads the tokenizer and the config of a model of text: from a run's folder if one is given, and
+// otherwise from where the recipe says. Other models give nothing.
+std::optional<TextSetup> prepare_text(const Setting& model, const std::string& run_folder);
+// A text's most tokens: as set, or else all that the model has room for.
+int64_t max_length_for(const Setting& max_length, const TextSetup& text);
 
 // Throws "unknown WHAT 'name'", with the nearest of `known` if one is near.
 [[noreturn]] void refuse_unknown(const std::string& what, const std::string& name,

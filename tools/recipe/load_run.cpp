@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "data/table_text.h"
 #include "stretto/autograd/nn_ops.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/run.h"
@@ -7,11 +10,39 @@ namespace stretto {
 namespace {
 
 const data::TableEncoder& encoder_of(const Run& run) {
-  if (!run.table)
+  if (run.table) return *run.table;
+  if (run.tokenizer)
     fail<ValueError>(
-        "this run was trained on images, and predict reads only tables. Use eval with "
-        "data.eval=PATH, or call the run's module.");
-  return *run.table;
+        "this run is a language model, so it has no labels to predict. Use generate or eval, or "
+        "fine-tune it with model.pretrained.");
+  fail<ValueError>(
+      "this run was trained on images, and predict reads only tables. Use eval with "
+      "data.eval=PATH, or call the run's module.");
+}
+
+bool is_named_as_table(std::string path) {
+  std::transform(path.begin(), path.end(), path.begin(),
+                 [](unsigned char letter) { return std::tolower(letter); });
+  if (path.ends_with(".gz")) path.resize(path.size() - 3);
+  return path.ends_with(".csv") || path.ends_with(".tsv") || path.ends_with(".jsonl");
+}
+
+data::Table read_as_lines(const std::string& path, const std::vector<std::string>& columns) {
+  data::Table table{.source = path, .columns = columns};
+  int64_t number = 0;
+  for (const std::string& line : detail::read_lines(path)) {
+    ++number;
+    if (detail::trimmed(line).empty()) continue;
+    const data::Text pair = data::Text::from_line(line);
+    if (columns.size() > 1 && !pair.second)
+      fail<FileError>("'{}', line {}: this run takes a pair of texts. Put a tab between them.",
+                      path, number);
+    table.rows.push_back(
+        {number, line,
+         columns.size() > 1 ? std::vector{pair.first, *pair.second} : std::vector{line}});
+  }
+  if (table.rows.empty()) fail<FileError>("'{}' has no text.", path);
+  return table;
 }
 
 }  // namespace
@@ -19,20 +50,39 @@ const data::TableEncoder& encoder_of(const Run& run) {
 Run load_run(const std::string& folder) {
   const recipe::FinishedRun run = recipe::open_run(recipe::builtin_catalogue(), folder, {});
   run.model.module.eval();
-  return {run.model.module, run.context.class_names, run.context.table};
+  const recipe::ModelContext& context = run.context;
+  return {run.model.module, context.class_names, context.table,
+          context.text ? std::optional(context.text->tokenizer) : std::nullopt};
 }
 
 std::vector<Prediction> Run::predict(const std::string& path) const {
-  return predict(encoder_of(*this).read(path));
+  const data::TableEncoder& encoder = encoder_of(*this);
+  const std::vector<std::string>& texts = encoder.options.text;
+  return predict(texts.empty() || is_named_as_table(path) ? encoder.read(path)
+                                                          : read_as_lines(path, texts));
+}
+
+std::vector<Prediction> Run::predict_texts(const std::vector<data::Text>& texts) const {
+  data::Table rows{.source = "the texts", .columns = encoder_of(*this).options.text};
+  for (const auto& [first, second] : texts) {
+    if (rows.columns.size() != (second ? 2 : 1))
+      fail<ValueError>("predict_texts: this run takes {} text(s) for each sample.",
+                       rows.columns.size());
+    rows.rows.push_back({std::ssize(rows.rows) + 1, second ? first + "\t" + *second : first,
+                         second ? std::vector{first, *second} : std::vector{first}});
+  }
+  return texts.empty() ? std::vector<Prediction>() : predict(rows);
 }
 
 std::vector<Prediction> Run::predict(const data::Table& rows) const {
   const data::TableEncoder& encoder = encoder_of(*this);
   const auto guard = no_grad();
   std::vector<Prediction> predictions;
-  for (const Tensor& inputs : split(encoder.encode_inputs(rows), batch_size)) {
-    const Tensor outputs = class_names.empty() ? module(inputs) : softmax(module(inputs), 1);
-    for (const Tensor& scores : unbind(outputs)) {
+  for (const Batch& batch :
+       data::Loader(encoder.encode_inputs(rows), {.batch_size = batch_size, .prefetch = 0})
+           .epoch(0)) {
+    const Tensor outputs = module(batch.tensors());
+    for (const Tensor& scores : unbind(class_names.empty() ? outputs : softmax(outputs, 1))) {
       const std::string& input = rows.rows[encoder.last_row(std::ssize(predictions))].text;
       if (!all(isfinite(scores)).item<bool>())
         fail<Error>(

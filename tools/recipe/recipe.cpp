@@ -105,6 +105,10 @@ void complete_entry(Setting& section, const std::string& noun, const Entries& en
 // So that the resolved recipe runs again from any folder.
 void make_absolute(Setting& path) {
   if (path.is_null()) return;
+  if (path.kind == Setting::Kind::list) {
+    for (Setting& item : path.items) make_absolute(item);
+    return;
+  }
   std::string text = path.string();
   const char* home = std::getenv("HOME");
   if (home != nullptr && text.starts_with("~/")) text.replace(0, 1, home);
@@ -127,6 +131,8 @@ const std::vector<Key>& top_level_keys() {
        TensorBoardLogger::is_available() ? "[progress_bar, tensorboard]" : "[progress_bar]",
        "a list from `stretto list loggers`; metrics.jsonl is always written"},
       {"metrics", "[]", "a list from `stretto list metrics`, besides the model's own"},
+      {"show_predictions", "0",
+       "how many held-out texts to print at the end, with labels and predictions"},
       {"max_duration", kRequired, "how long to train, such as 3ep, 500ba or 60sec"},
       {"scale_schedule_ratio", "1", "multiplies max_duration and the schedule's times"},
       {"eval_interval", "1ep", "how often to evaluate, besides at the end; 0ep for never"},
@@ -170,7 +176,14 @@ Setting resolve_recipe(const Catalogue& catalogue, const std::string& source,
     for (Setting& item : section.items) complete_entry(item, kind.noun, entries);
   });
   for (Setting& item : recipe.entry("data").items) {
-    if (item.key == "path" || item.key == "train" || item.key == "eval") make_absolute(item);
+    if (item.key == "path" || item.key == "train" || item.key == "eval" || item.key == "cache")
+      make_absolute(item);
+  }
+  for (Setting& item : recipe.entry("model").items) {
+    const bool is_local =
+        item.text.starts_with("~/") || detail::is_present(item.text);  // or a hub's
+    if (is_local && (item.key == "pretrained" || item.key == "tokenizer" || item.key == "config"))
+      make_absolute(item);
   }
   for (const char* key : {"save_folder", "load_path"}) make_absolute(recipe.entry(key));
   return recipe;

@@ -25,7 +25,7 @@ int64_t count_or_all(const Setting& count) {
 }
 
 Scope scope_for(const Setting& recipe) {
-  Scope settings;
+  Scope settings{.log = scope().log};
   parse_device(recipe["device"].string());
   settings.backend =
       recipe["backend"].naming_errors([&] { return parse_backend(recipe["backend"].string()); });
@@ -56,7 +56,7 @@ Evaluators make_evaluators(const Setting& keys, const DataSource& source,
                            const ModelContext& trained) {
   const data::Dataset dataset = source.read(Split::test);
   if (dataset.size() == 0) return {};
-  if (const Shape shape = sample_shape(dataset); shape != trained.input_shape) {
+  if (const Shape shape = sample_shape(dataset); !trained.text && shape != trained.input_shape) {
     fail<ShapeError>(
         "the samples to evaluate are {}, but those trained on are {}. Use data of the same kind.",
         shape, trained.input_shape);
@@ -144,13 +144,28 @@ void add_listeners(const Catalogue& catalogue, const Setting& recipe, TrainerOpt
     options.loggers.push_back(make(catalogue.loggers, item, options.save_folder));
 }
 
+bool is_resuming(const TrainerOptions& options) {
+  return options.autoresume && !detail::list_checkpoints(options.save_folder).empty() &&
+         detail::is_present(options.save_folder + "/" + kRecipeFile);
+}
+
+// Data that isn't there at all gets the recipe's word on where to find it.
+void require_data(const Setting& keys) {
+  const Setting* path = keys.find(keys.find("train") != nullptr ? "train" : "path");
+  if (keys["source"].is_null() || path == nullptr || path->text.empty()) return;
+  const std::size_t wildcard = path->text.find('*');
+  if (!detail::is_present(wildcard == std::string::npos
+                              ? path->text
+                              : path->text.substr(0, path->text.rfind('/', wildcard))))
+    fail<FileError>("{}: there is nothing at '{}'. Get {}, and set {} to it.", path->path,
+                    path->text, keys["source"].text, path->path);
+}
+
 // The checkpoint would silently overrule some changes, and others would spoil the run's record.
 void check_is_same_run(const Catalogue& catalogue, const Setting& recipe,
                        const TrainerOptions& options) {
   const std::filesystem::path folder = options.save_folder;
-  if (!options.autoresume || detail::list_checkpoints(folder).empty() ||
-      !std::filesystem::exists(folder / kRecipeFile))
-    return;
+  if (!is_resuming(options)) return;
   constexpr const char* kRemedy =
       "To start from its weights instead, use another save_folder with load_path and "
       "load_weights_only.";
@@ -170,9 +185,18 @@ void check_is_same_run(const Catalogue& catalogue, const Setting& recipe,
   }
 }
 
+data::Table rows_to_show(const Setting& count, const DataSource& source) {
+  if (count.integer() == 0) return {};
+  if (!source.table || source.table->options.text.empty())
+    count.refuse("0, unless the data is a table of text");
+  data::Table first = *source.held_out;
+  first.rows.resize(std::min(count.integer(), std::ssize(first.rows)));
+  return first;
+}
+
 }  // namespace
 
-Trainer make_trainer(const Catalogue& catalogue, const Setting& recipe) {
+Training prepare_training(const Catalogue& catalogue, const Setting& recipe) {
   const Override settings(scope(), scope_for(recipe));
   TrainerOptions options = common_options(recipe);
   options.max_duration = recipe["max_duration"].time();
@@ -186,19 +210,28 @@ Trainer make_trainer(const Catalogue& catalogue, const Setting& recipe) {
   add_listeners(catalogue, recipe, options);
 
   const Setting& keys = recipe["data"];
-  const ModelContext context = keys.naming_errors([&] {
-    const DataSource source = make(catalogue.data, keys, std::nullopt);
+  require_data(keys);
+  ModelContext context{
+      .seed = options.seed,
+      .text = prepare_text(recipe["model"], is_resuming(options) ? options.save_folder : "")};
+  const DataSource source = make(catalogue.data, keys, context);
+  keys.naming_errors([&] {
     options.train = make_loader(keys, source.read(Split::train), Split::train);
-    ModelContext trained{sample_shape(options.train.dataset()),
-                         options.train.dataset().class_names(), source.table, options.seed};
-    if (options.eval_interval.value > 0) options.eval = make_evaluators(keys, source, trained);
-    return trained;
+    context.input_shape = sample_shape(options.train.dataset());
+    context.class_names = options.train.dataset().class_names();
+    context.table = source.table;
+    if (options.eval_interval.value > 0) options.eval = make_evaluators(keys, source, context);
   });
   if (context.table) options.save_files[kTableFile] = context.table->to_json();
+  if (context.text) {
+    options.save_files["config.json"] = context.text->config;
+    options.save_files["tokenizer.json"] = context.text->tokenizer.to_json();
+  }
   check_is_same_run(catalogue, recipe, options);
   options.model = make_model(catalogue, recipe, context);
   options.optimizer = make_optimizer(catalogue, recipe["optimizer"], options.model.module);
-  return Trainer(std::move(options));
+  data::Table examples = rows_to_show(recipe["show_predictions"], source);
+  return {Trainer(std::move(options)), context, std::move(examples)};
 }
 
 FinishedRun open_run(const Catalogue& catalogue, const std::string& folder,
@@ -208,6 +241,9 @@ FinishedRun open_run(const Catalogue& catalogue, const std::string& folder,
                   {saved.input_shape, saved.class_names}};
   if (run.recipe["data"]["name"].text == "table")
     run.context.table = data::TableEncoder::from_json(detail::read_file(folder + "/" + kTableFile));
+  run.context.text = prepare_text(run.recipe["model"], folder);
+  if (run.context.table && run.context.text)
+    run.context.table->options.tokenizer = run.context.text->tokenizer;
   run.model = make_model(catalogue, run.recipe, run.context);
   run.model.module.load_state_dict(saved.weights);
   return run;
@@ -220,10 +256,9 @@ Scalars evaluate(const Catalogue& catalogue, const std::string& folder,
   TrainerOptions options = common_options(run.recipe);
   const Setting& keys = run.recipe["data"];
   options.model = run.model;
-  options.eval = keys.naming_errors([&] {
-    return make_evaluators(keys, make(catalogue.data, keys, run.context.table), run.context);
-  });
-  if (options.eval.empty()) fail<ValueError>("this run held no rows out. Give data.eval=FILE.");
+  options.eval = keys.naming_errors(
+      [&] { return make_evaluators(keys, make(catalogue.data, keys, run.context), run.context); });
+  if (options.eval.empty()) fail<ValueError>("this run held no data out. Give data.eval=FILE.");
   return Trainer(std::move(options)).eval();
 }
 

@@ -6,8 +6,13 @@
 
 namespace stretto::recipe {
 
-// A Trainer for the recipe, which has claimed its `save_folder` and loaded any checkpoint.
-Trainer make_trainer(const Catalogue& catalogue, const Setting& recipe);
+struct Training {
+  Trainer trainer;  // it has claimed its `save_folder`, and loaded any checkpoint
+  ModelContext context;
+  data::Table examples;  // the rows for `show_predictions`
+};
+
+Training prepare_training(const Catalogue& catalogue, const Setting& recipe);
 
 // Scores a finished run's model, with its own recipe and these overrides.
 Scalars evaluate(const Catalogue& catalogue, const std::string& folder,

@@ -3,6 +3,7 @@ model: resnet20
 data:
   name: cifar10
   path: datasets/cifar-10
+  source: CIFAR-10's binary version from https://www.cs.toronto.edu/~kriz/cifar.html
   batch_size: 128
   drop_last: true
   augment: {flip: true, shift: 2}

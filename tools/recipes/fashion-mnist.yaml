@@ -3,6 +3,7 @@ model: {name: resnet9, width: 16}
 data:
   name: mnist
   path: /usr/share/datasets/fashion-mnist
+  source: the four IDX files from https://github.com/zalandoresearch/fashion-mnist
   batch_size: 64
   normalize: {mean: 0.286, std: 0.353}
 optimizer: {name: sgd, lr: 0.1, momentum: 0.9, weight_decay: 5e-4, nesterov: true}

@@ -3,6 +3,7 @@ model: {name: matrix_factorization, factors: 32, l2: 0.1}
 data:
   name: table
   train: datasets/ml-latest-small/ratings.csv
+  source: ml-latest-small from https://grouplens.org/datasets/movielens
   ids: [userId, movieId]
   label: rating
   task: regression

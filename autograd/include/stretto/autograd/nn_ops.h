@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "stretto/tensor/packing.h"
 #include "stretto/tensor/tensor.h"
 
 namespace stretto {
@@ -24,6 +25,11 @@ Tensor log_softmax(const Tensor& x, int64_t dim);
 /// The cross-entropy of each row of [N, C] logits with its label, in one pass, as f32 or f64.
 Tensor cross_entropy_rows(const Tensor& logits, const Tensor& labels, int64_t ignore_index = -100,
                           double label_smoothing = 0);
+
+/// The sum over the rows of x [N, size] of the cross-entropy of `linear(x, weight, bias)`, without
+/// ever holding all the logits. Labels of -100 add nothing. It is computed in f32, or in f64.
+Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                            const Tensor& labels, double label_smoothing = 0);
 
 /// Zeroes each value with probability `p` and scales up the rest. Draws are made per sample.
 Tensor dropout(const Tensor& x, double p = 0.5, bool training = true);
@@ -87,5 +93,43 @@ Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments = {})
 /// Normalises over the last dimensions, whose sizes must be `normalized_shape`.
 Tensor layer_norm(const Tensor& input, const Shape& normalized_shape, const Tensor& weight = {},
                   const Tensor& bias = {}, double eps = 1e-5);
+
+struct ResidualNormArguments {
+  Tensor weight;
+  Tensor bias;
+  double eps = 1e-5;
+  double dropout = 0;
+};
+
+/// layer_norm(residual + dropout(branch)) over the last dimension, in one pass.
+Tensor residual_layer_norm(const Tensor& residual, const Tensor& branch,
+                           const ResidualNormArguments& arguments = {});
+
+/// The real tokens of [batch, length, ...] as rows [tokens, ...], and back, with zeros as padding.
+Tensor pack(const Tensor& padded, const Packing& packing);
+Tensor unpack(const Tensor& packed, const Packing& packing, int64_t length);
+
+struct AttentionOptions {
+  int64_t heads = 1;
+  /// Hides later keys. Where there are more keys than queries, the last query stands at the last
+  /// key.
+  bool causal = false;
+  double dropout = 0;           ///< Of the weights.
+  std::optional<double> scale;  ///< 1 / sqrt(a head's size) by default.
+  Tensor key_mask;              ///< Optional, [batch, keys]: false for padding.
+  /// Optional, one for each head: what a score loses for each position between query and key.
+  std::vector<double> alibi_slopes;
+};
+
+/// softmax(scale q k^T) v for each head, without storing the scores. The operands are
+/// [batch, length, heads * size], or [tokens, heads * size] under `scope().packing`.
+/// A query that may see no key gives zeros.
+Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                 const AttentionOptions& options = {});
+/// The same, with q, k and v side by side in the last dimension.
+Tensor self_attention(const Tensor& qkv, const AttentionOptions& options = {});
+/// The same for [batch, heads, length, size].
+Tensor scaled_dot_product_attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                                    AttentionOptions options = {});
 
 }  // namespace stretto

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "stretto/data/dataset.h"
 #include "stretto/data/table.h"
+#include "stretto/data/tokenizer.h"
 
 namespace stretto::data {
 
@@ -21,16 +21,25 @@ struct TableOptions {
   Task task = Task::automatic;
   std::vector<std::string> features;  ///< Numeric columns; by default every other named one.
   std::vector<std::string> ids;       ///< Or else columns of ids, for embeddings.
+  std::vector<std::string> text;  ///< Or else a column of text, or a pair. None counts as missing.
+  std::optional<Tokenizer> tokenizer;  ///< For text. `to_json` leaves it out.
+  int64_t max_length = 0;              ///< If positive, longer texts are cut to this many tokens.
   Missing missing = Missing::mean;
   int64_t window = 0;  ///< If positive, a sample is this many rows, with the last one's label.
   int64_t stride = 1;  ///< Rows from one window to the next.
   TableFormat format;
+
+  /// Whichever of `features`, `ids` and `text` is in use.
+  const std::vector<std::string>& input_columns() const {
+    return !text.empty() ? text : !ids.empty() ? ids : features;
+  }
 };
 
 /// Turns tables into data sets, in the way that it learned from the training rows.
 ///
 /// "inputs" are standardised features [N, F], or [N, F, window]. With `ids` they are i64 [N, K]:
 /// each column's values are numbered from 1, and 0 is one that training never saw.
+/// With `text` they are token ids, as `pad_batch` gives them.
 struct TableEncoder {
   TableOptions options;  ///< With the task and the features settled.
   std::vector<double> means;
@@ -48,8 +57,8 @@ struct TableEncoder {
   Table read(const std::string& path) const;
   /// Samples with "inputs" and "labels".
   Dataset encode(const Table& table) const;
-  /// "inputs" alone, for a table that need have no label. Sample i ends at `last_row(i)`.
-  Tensor encode_inputs(const Table& table) const;
+  /// The same for a table that need have no label. Sample i ends at `last_row(i)`.
+  Dataset encode_inputs(const Table& table) const;
   int64_t last_row(int64_t sample) const {
     return options.window > 0 ? sample * options.stride + options.window - 1 : sample;
   }

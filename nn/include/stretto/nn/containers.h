@@ -38,4 +38,8 @@ class Residual final : public Layer {
   void members(Members& list) override;
 };
 
+/// norm(residual + dropout(branch)), as one op if the two are a LayerNorm and a Dropout.
+Tensor add_and_norm(const Tensor& residual, const Tensor& branch, const Module& dropout,
+                    const Module& norm);
+
 }  // namespace stretto::nn

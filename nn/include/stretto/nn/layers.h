@@ -23,6 +23,9 @@ class WeightedLayer : public Layer {
 
 struct LinearOptions {
   bool bias = true;
+  /// If given, the weight starts normal with this deviation and the bias at zero, as in
+  /// transformers.
+  std::optional<double> stddev;
 };
 
 /// x weight^T + bias
@@ -30,7 +33,11 @@ class Linear final : public WeightedLayer {
  public:
   Linear(int64_t in_features, int64_t out_features, const LinearOptions& options = {});
   Tensor forward(const Tensor& x) override { return linear(x, weight, bias); }
+  void reset_parameters() override;
   std::string describe() const override;
+
+ private:
+  std::optional<double> stddev_;
 };
 
 template <class Size>

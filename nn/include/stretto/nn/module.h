@@ -3,6 +3,7 @@
 #include <concepts>
 
 #include "stretto/autograd/parameter.h"
+#include "stretto/tensor/scope.h"
 
 namespace stretto::nn {
 
@@ -30,6 +31,9 @@ class Layer {
   virtual ~Layer() = default;
 
   virtual Tensor forward(const Tensor& x) = 0;
+  /// For a layer with several inputs, such as ids and their lengths. The Trainer passes the whole
+  /// batch. The default is `forward` of "inputs".
+  virtual Tensor forward_inputs(const NamedTensors& inputs);
   /// Lists the children, parameters and buffers under the names that checkpoints use.
   virtual void members(Members& /*list*/) {}
   /// Draws this layer's own parameters again, but not its children's.
@@ -39,6 +43,9 @@ class Layer {
 
   /// Calls `forward`, with random draws keyed by this layer's path.
   Tensor operator()(const Tensor& x);
+  Tensor operator()(const NamedTensors& inputs);
+  /// Keys random draws in the same way while the result lives, for a layer's other methods.
+  Override<std::uint64_t> keyed() const { return {scope().random.site, site_}; }
   bool is_training() const { return training_; }
   /// Sets this layer's mode alone; `Module::train` sets its children's too.
   void set_training(bool training) { training_ = training; }
@@ -71,6 +78,7 @@ class Module {
 
   bool defined() const { return layer_ != nullptr; }
   Tensor operator()(const Tensor& x) const { return layer()(x); }
+  Tensor operator()(const NamedTensors& inputs) const { return layer()(inputs); }
   Layer& layer() const;
   /// The layer, if it is a T; otherwise null.
   template <class T>
@@ -116,6 +124,9 @@ class Module {
   std::shared_ptr<Layer> layer_;
   std::shared_ptr<Layer> (*copy_)(const Layer&) = nullptr;
 };
+
+/// One of a layer's inputs. Throws, listing the names there are, if this isn't one.
+const Tensor& input_named(const NamedTensors& inputs, const std::string& name);
 
 /// Draws every parameter again from the seed and its layer's path alone, and returns the module.
 Module initialize(const Module& module, std::uint64_t seed);

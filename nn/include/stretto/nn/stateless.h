@@ -73,6 +73,25 @@ struct Dropout final : Layer {
   Tensor forward(const Tensor& x) override { return dropout(x, p, is_training()); }
 };
 
+/// Attention without its projections. It takes q, k and v side by side in one tensor, or under the
+/// names "query", "key" and "value". It drops nothing in evaluation.
+struct Attention final : Layer {
+  AttentionOptions options;
+  explicit Attention(AttentionOptions settings) : options(std::move(settings)) {}
+  Tensor forward(const Tensor& x) override { return self_attention(x, for_mode()); }
+  Tensor forward_inputs(const NamedTensors& inputs) override {
+    return attention(input_named(inputs, "query"), input_named(inputs, "key"),
+                     input_named(inputs, "value"), for_mode());
+  }
+
+ private:
+  AttentionOptions for_mode() const {
+    AttentionOptions now = options;
+    if (!is_training()) now.dropout = 0;
+    return now;
+  }
+};
+
 /// Any function of a tensor that has no parameters.
 struct Lambda final : Layer {
   std::function<Tensor(const Tensor&)> function;

@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "stretto/kernels/backend.h"
 #include "stretto/tensor/allocator.h"
+#include "stretto/tensor/packing.h"
 
 namespace stretto {
 
@@ -41,6 +44,9 @@ struct Scope {
   int threads = default_thread_count();
   Allocator allocator;
   RandomState random;
+  Packing packing;  ///< Set by a model for as long as its tokens are packed.
+  /// Gets warnings and notes, such as a download's progress, a line at a time. None by default.
+  std::function<void(const std::string& line)> log;
 
   detail::SaveHook* save_hook = nullptr;
   detail::DeferredUpdates* deferred_updates = nullptr;
@@ -49,6 +55,11 @@ struct Scope {
 
 /// This thread's settings, to read or change.
 Scope& scope();
+
+/// Hands a line to `scope().log`, if there is one.
+inline void notify(const std::string& line) {
+  if (scope().log) scope().log(line);
+}
 
 /// Sets a variable for as long as it lives, then puts the old value back:
 /// `const Override one_thread(scope().threads, 1);`

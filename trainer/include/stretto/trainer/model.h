@@ -10,7 +10,7 @@ namespace stretto {
 /// A network, and how to train and score it. Only `module` and `loss` must be given.
 struct Model {
   nn::Module module;
-  /// By default `module(batch["inputs"])`.
+  /// By default `module(batch.tensors())`, which for most modules is `module(batch["inputs"])`.
   std::function<Tensor(const nn::Module& module, const Batch& batch)> forward;
   /// By default `forward`.
   std::function<Tensor(const nn::Module& module, const Batch& batch)> eval_forward;
@@ -20,11 +20,19 @@ struct Model {
   /// by the whole batch's count, so that splitting a batch doesn't change its gradient.
   std::function<int64_t(const Batch& batch)> loss_count;
   std::vector<Handle<Metric>> metrics;
+  /// Metrics that follow from the mean loss.
+  std::map<std::string, double (*)(double loss)> loss_metrics;
+  /// If `forward` stops short of the logits to save memory: the outputs and the batch that metrics
+  /// and `predict` should see.
+  std::function<std::pair<Tensor, Batch>(const Tensor& outputs, const Batch& batch)> scored;
 };
 
 /// Trains on cross-entropy, and reports accuracy.
 Model classifier(const nn::Module& module);
 /// Trains on the mean squared error, and reports RMSE and MAE.
 Model regressor(const nn::Module& module);
+/// Trains a `models::LanguageModel` on its loss for each token, and reports perplexity. Metrics and
+/// `predict` see logits [targets, vocabulary].
+Model language_model(const nn::Module& module);
 
 }  // namespace stretto

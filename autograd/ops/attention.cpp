@@ -1,0 +1,151 @@
+#include "kernels/attention.h"
+
+#include <cmath>
+
+#include "autograd/ops/sequences.h"
+
+namespace stretto {
+namespace {
+
+using detail::conformed;
+using detail::memory;
+
+constexpr const char* kOp = "attention";
+
+Packing samples_of(const Tensor& x) {
+  if (x.dim() == 3) return Packing::uniform(x.size(0), x.size(1));
+  if (x.dim() != 2 || !detail::is_packed(x)) {
+    fail<ShapeError>(
+        "attention: needs [batch, length, size], or [tokens, size] with scope().packing set to "
+        "those tokens; got {}.",
+        x.shape());
+  }
+  return scope().packing;
+}
+
+// One call. Its operands are q, k and v, or one tensor that holds them side by side.
+class Call {
+ public:
+  Call(Saved operands, const AttentionOptions& options)
+      : is_joined_(operands.size() == 1),
+        queries_(samples_of(operands.front())),
+        keys_(samples_of(operands.back())),
+        width_(operands[0].size(-1) / (is_joined_ ? 3 : 1)),
+        options_(options),
+        mask_(detail::next_mask(kOp, options.dropout)) {
+    options_.key_mask = {};  // the tape keeps it
+    const Tensor& q = operands[0];
+    detail::require_floating(kOp, q);
+    if (options.heads < 1 || width_ == 0 ||
+        q.size(-1) % (options.heads * (is_joined_ ? 3 : 1)) != 0)
+      fail<ShapeError>("attention: the last size of {} doesn't divide into {}{} heads.", q.shape(),
+                       is_joined_ ? "three times " : "", options.heads);
+    if (!options.alibi_slopes.empty() && std::ssize(options.alibi_slopes) != options.heads)
+      fail<ValueError>("attention: {} heads need as many ALiBi slopes; got {}.", options.heads,
+                       options.alibi_slopes.size());
+    const Tensor& v = operands.back();
+    for (const Tensor& other : operands.subspan(1)) {
+      detail::require_same_type(kOp, q, "key or value", other);
+      detail::require_shape(kOp, "key and the value", other,
+                            detail::with_size(q.shape(), q.dim() - 2, v.size(-2)), q);
+    }
+    detail::require_shape(kOp, "key_mask", options.key_mask, v.shape().slice(0, v.dim() - 1), v);
+    if (options.key_mask.defined() && options.key_mask.dtype() != DType::boolean)
+      fail<DTypeError>("attention: key_mask must be bool; got {}.", options.key_mask.dtype());
+  }
+
+  Tensor forward(Saved saved) const {
+    const std::vector<Tensor> operands = widened(saved);
+    const Tensor& q = operands[0];
+    const Tensor y = empty(detail::with_size(q.shape(), q.dim() - 1, width_), options_of(q));
+    kernels::attention_forward(detail::context(kOp, y.device()), describe(operands, saved.back()),
+                               memory(y));
+    return conformed(y, saved[0].dtype());
+  }
+
+  Grads backward(const Tensor& gradient, Saved saved) const {
+    const std::vector<Tensor> operands = widened(saved);
+    const Tensor dy = conformed(gradient, operands[0].dtype());
+    Grads grads;
+    for (const Tensor& operand : operands) grads.push_back(empty(operand.shape(), options_of(dy)));
+    kernels::attention_backward(detail::context(kOp, dy.device()), describe(operands, saved.back()),
+                                {memory(dy), part(grads, 0), part(grads, 1), part(grads, 2)});
+    return grads;
+  }
+
+ private:
+  // All that is saved but the key mask. 16-bit operands stay so on the tape.
+  static std::vector<Tensor> widened(Saved saved) {
+    std::vector<Tensor> operands;
+    for (const Tensor& x : saved.first(saved.size() - 1))
+      operands.push_back(conformed(x, kernels::compute_type(x.dtype())));
+    return operands;
+  }
+
+  kernels::Target part(Saved tensors, int64_t which) const {
+    if (!is_joined_) return memory(tensors[which]);
+    return memory(tensors[0]) + (tensors[0].numel() > 0 ? which * width_ : 0);
+  }
+
+  kernels::Attention describe(Saved operands, const Tensor& key_mask) const {
+    const int64_t head_size = width_ / options_.heads;
+    return {options_.heads,
+            head_size,
+            detail::sequences_of(queries_),
+            detail::sequences_of(keys_),
+            part(operands, 0),
+            part(operands, 1),
+            part(operands, 2),
+            operands[0].size(-1),
+            memory(key_mask).as<bool>(),
+            options_.alibi_slopes.empty() ? nullptr : options_.alibi_slopes.data(),
+            options_.scale.value_or(1 / std::sqrt(head_size)),
+            options_.causal,
+            mask_};
+  }
+
+  bool is_joined_;
+  Packing queries_;
+  Packing keys_;
+  int64_t width_;
+  AttentionOptions options_;
+  kernels::DropoutMask mask_;
+};
+
+Tensor attend(std::vector<Tensor> operands, const AttentionOptions& options) {
+  for (Tensor& operand : operands) operand = detail::autocast(operand);
+  const Call call(operands, options);
+  std::vector<Tensor> kept = operands;
+  kept.push_back(conformed(options.key_mask, DType::boolean));
+  return record(
+      kOp, call.forward(kept), operands, kept,
+      [call](const Tensor& dy, Saved saved, Needs /*needs*/) { return call.backward(dy, saved); });
+}
+
+}  // namespace
+
+Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                 const AttentionOptions& options) {
+  return attend({q, k, v}, options);
+}
+
+Tensor self_attention(const Tensor& qkv, const AttentionOptions& options) {
+  return attend({qkv}, options);
+}
+
+Tensor scaled_dot_product_attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                                    AttentionOptions options) {
+  const auto joined = [](const Tensor& x) {
+    if (x.dim() != 4)
+      fail<ShapeError>("scaled_dot_product_attention: needs [batch, heads, length, size]; got {}.",
+                       x.shape());
+    return x.transpose(1, 2).flatten(2);
+  };
+  const std::vector<Tensor> operands{joined(q), joined(k), joined(v)};
+  options.heads = q.size(1);
+  return attend(operands, options)
+      .view({q.size(0), q.size(2), q.size(1), q.size(3)})
+      .transpose(1, 2);
+}
+
+}  // namespace stretto

@@ -1,0 +1,32 @@
+// What the ops on samples of several rows share.
+#pragma once
+
+#include "autograd/ops/common.h"
+#include "kernels/random.h"
+#include "kernels/sequences.h"
+#include "tensor/draws.h"
+
+namespace stretto::detail {
+
+inline kernels::Sequences sequences_of(const Packing& packing) {
+  return {packing.size(), packing.starts().data()};
+}
+
+// Whether the rows of `x` are the tokens of the scope's packing.
+inline bool is_packed(const Tensor& x) {
+  return scope().packing.defined() && x.dim() > 0 && x.size(0) == scope().packing.tokens();
+}
+
+// Takes the next random key, unless nothing is dropped.
+inline kernels::DropoutMask next_mask(const char* op, double p, bool training = true) {
+  if (!(p >= 0 && p <= 1))
+    fail<ValueError>("{}: the probability of dropping must be from 0 to 1; got {}.", op, p);
+  if (p == 0 || !training) return {};
+  const Draws draws = next_draws(true);
+  return {p, draws.key, draws.first_sample};
+}
+
+// dropout(x), off the tape. x is cut into as many equal rows as `samples` has.
+Tensor dropped(const kernels::DropoutMask& mask, const Packing& samples, const Tensor& x);
+
+}  // namespace stretto::detail

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+namespace stretto::detail {
+
+struct Response {
+  long status = 0;
+  std::map<std::string, std::string> headers;  // in lower case; across redirects, each one's first
+};
+
+// Fetches a URL into a file, which is whole if the status is 200 or 206, and otherwise removed.
+// It follows redirects and proxy and CA variables, and goes on after a broken connection or a busy
+// server. Throws if that doesn't help. The token is sent only to the URL's own host.
+Response download(const std::string& url, const std::string& path, const std::string& token = "");
+
+}  // namespace stretto::detail

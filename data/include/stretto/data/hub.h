@@ -1,0 +1,18 @@
+// Models from the Hugging Face Hub, through the cache that its own libraries use. These follow
+// HF_HOME, HF_HUB_CACHE, HF_ENDPOINT, HF_TOKEN, HF_HUB_OFFLINE, and the usual proxy and CA
+// variables.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace stretto::hub {
+
+enum class Files : std::uint8_t { config, tokenizer, weights };
+
+/// A folder that holds these files of a model. A name that is a path here is returned as it is.
+/// Any other is "owner/model", with an optional "@revision", and what the cache lacks of it is
+/// downloaded. Progress goes to `scope().log`.
+std::string fetch(const std::string& name, Files files);
+
+}  // namespace stretto::hub

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <string_view>
+
+#include "stretto/data/dataset.h"
+
+namespace stretto::detail {
+struct TokenizerParts;
+}
+
+namespace stretto::data {
+
+/// One text, or a pair.
+struct Text {
+  std::string first;
+  std::optional<std::string> second;
+
+  /// What follows the first tab is the second text.
+  static Text from_line(std::string_view line);
+};
+
+struct Encoding {
+  std::vector<int64_t> ids;
+  std::vector<std::uint8_t> type_ids;  ///< Usually 1 over the second text of a pair, else 0.
+};
+
+struct EncodeOptions {
+  int64_t max_length = 0;  ///< If positive, the most ids. The longer text of a pair is cut first.
+  bool add_special_tokens = true;
+};
+
+/// WordPiece or byte-level BPE, giving the ids that Hugging Face's `tokenizers` gives. Bytes that
+/// aren't UTF-8 are read as U+FFFD. Copies share the tables, and any thread may use one.
+class Tokenizer {
+ public:
+  /// From a tokenizer.json, or a folder with that, or with vocab.txt, or with vocab.json and
+  /// merges.txt. For a hub's model, pass `hub::fetch(name, hub::Files::tokenizer)`.
+  static Tokenizer load(const std::string& path);
+  static Tokenizer from_json(std::string text);
+  /// The contents of a tokenizer.json.
+  const std::string& to_json() const;
+  /// Writes the files that transformers loads.
+  void save(const std::string& folder) const;
+
+  Encoding encode(const Text& text, const EncodeOptions& options = {}) const;
+  /// The same for many, on the scope's threads.
+  std::vector<Encoding> encode_all(const std::vector<Text>& texts,
+                                   const EncodeOptions& options = {}) const;
+  /// Puts the special tokens around ids that have none, after cutting them to fit.
+  Encoding assemble(std::vector<int64_t> first, std::optional<std::vector<int64_t>> second = {},
+                    const EncodeOptions& options = {}) const;
+  /// For BPE, exactly the bytes that were encoded. A single id may be part of a character.
+  std::string decode(const std::vector<int64_t>& ids) const;
+
+  /// One more than the largest id.
+  int64_t vocab_size() const;
+  /// The id whose `decode` is this token, if there is one.
+  std::optional<int64_t> find(std::string_view token) const;
+  bool is_special(int64_t id) const;
+  /// The special tokens that hide another, and that end a text.
+  std::optional<int64_t> mask_id() const;
+  std::optional<int64_t> separator_id() const;
+
+ private:
+  explicit Tokenizer(std::shared_ptr<const detail::TokenizerParts> parts)
+      : parts_(std::move(parts)) {}
+  std::shared_ptr<const detail::TokenizerParts> parts_;
+};
+
+/// "inputs" and "token_type_ids" [batch, longest], padded with zeros, and "lengths" [batch].
+Batch pad_batch(const std::vector<Encoding>& samples);
+/// Samples of that form. `labels` is optional, and has a row for each.
+Dataset from_encodings(std::vector<Encoding> samples, const Tensor& labels = {},
+                       std::vector<std::string> class_names = {});
+
+}  // namespace stretto::data

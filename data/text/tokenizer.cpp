@@ -1,0 +1,137 @@
+#include "stretto/data/tokenizer.h"
+
+#include <algorithm>
+
+#include "data/text/parts.h"
+#include "data/text/utf8.h"
+#include "kernels/format.h"
+#include "kernels/parallel.h"
+#include "tensor/raw.h"
+
+namespace stretto::data {
+namespace {
+
+using detail::Ids;
+using detail::Piece;
+
+constexpr int64_t kWorkPerText = 10'000;
+
+Ids ids_of(const detail::TokenizerParts& parts, std::string_view text) {
+  Ids ids;
+  const detail::WordSink on_word = [&](std::u32string_view word) { parts.encode_word(word, ids); };
+  parts.added_raw.split(detail::from_utf8(text), ids, [&](std::u32string_view stretch) {
+    std::u32string normalized(stretch);
+    for (const detail::Normalizer& normalize : parts.normalizers) normalize(normalized);
+    parts.added_normalized.split(
+        normalized, ids, [&](std::u32string_view rest) { parts.split_words(rest, on_word); });
+  });
+  return ids;
+}
+
+// The shorter text keeps all that it has, up to half of the room.
+void cut_to_fit(Ids& first, Ids& second, std::size_t room) {
+  if (first.size() + second.size() <= room) return;
+  Ids& shorter = first.size() <= second.size() ? first : second;
+  Ids& longer = &shorter == &first ? second : first;
+  shorter.resize(std::min(shorter.size(), room / 2));
+  longer.resize(room - shorter.size());
+}
+
+std::optional<int64_t> first_found(const Tokenizer& tokenizer,
+                                   std::initializer_list<const char*> tokens) {
+  for (const char* token : tokens) {
+    if (const auto id = tokenizer.find(token)) return id;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Text Text::from_line(std::string_view line) {
+  const std::size_t tab = line.find('\t');
+  if (tab == std::string_view::npos) return {std::string(line)};
+  return {std::string(line.substr(0, tab)), std::string(line.substr(tab + 1))};
+}
+
+Tokenizer Tokenizer::from_json(std::string text) {
+  return Tokenizer(
+      std::make_shared<const detail::TokenizerParts>(detail::parse_tokenizer(std::move(text))));
+}
+
+const std::string& Tokenizer::to_json() const { return parts_->json; }
+
+Encoding Tokenizer::encode(const Text& text, const EncodeOptions& options) const {
+  return assemble(ids_of(*parts_, text.first),
+                  text.second ? std::optional(ids_of(*parts_, *text.second)) : std::nullopt,
+                  options);
+}
+
+std::vector<Encoding> Tokenizer::encode_all(const std::vector<Text>& texts,
+                                            const EncodeOptions& options) const {
+  std::vector<Encoding> encodings(texts.size());
+  kernels::parallel_for(detail::context("tokenize", {}), std::ssize(texts), kWorkPerText,
+                        [&](kernels::Share share) {
+                          for (int64_t i = share.begin; i < share.end; ++i)
+                            encodings[i] = encode(texts[i], options);
+                        });
+  return encodings;
+}
+
+Encoding Tokenizer::assemble(Ids first, std::optional<Ids> second,
+                             const EncodeOptions& options) const {
+  std::vector<Piece> pieces = second ? parts_->pair : parts_->single;
+  const auto is_special_piece = [](const Piece& piece) { return piece.text < 0; };
+  if (!options.add_special_tokens) std::erase_if(pieces, is_special_piece);
+  std::array<Ids, 2> texts{std::move(first), second ? std::move(*second) : Ids()};
+  if (options.max_length > 0) {
+    const int64_t specials = std::count_if(pieces.begin(), pieces.end(), is_special_piece);
+    if (options.max_length < specials)
+      fail<ValueError>("max_length must leave room for {} special tokens; got {}.", specials,
+                       options.max_length);
+    cut_to_fit(texts[0], texts[1], options.max_length - specials);
+  }
+  Encoding encoding;
+  for (const Piece& piece : pieces) {
+    if (is_special_piece(piece)) encoding.ids.push_back(piece.id);
+    else
+      encoding.ids.insert(encoding.ids.end(), texts[piece.text].begin(), texts[piece.text].end());
+    encoding.type_ids.resize(encoding.ids.size(), piece.type);
+  }
+  return encoding;
+}
+
+std::string Tokenizer::decode(const Ids& ids) const {
+  std::string text;
+  for (const int64_t id : ids) {
+    if (id < 0) fail<IndexError>("decode: {} is not a token's id.", id);
+    if (id >= vocab_size()) continue;  // a model's table may be padded beyond its tokens
+    std::string_view token = parts_->tokens[id];
+    if (!parts_->is_byte_level && !text.empty()) {
+      if (token.starts_with(parts_->continuation)) token.remove_prefix(parts_->continuation.size());
+      else text += ' ';
+    }
+    text += token;
+  }
+  return text;
+}
+
+int64_t Tokenizer::vocab_size() const { return std::ssize(parts_->tokens); }
+
+std::optional<int64_t> Tokenizer::find(std::string_view token) const {
+  const auto found = parts_->ids.find(token);
+  return found != parts_->ids.end() ? std::optional<int64_t>(found->second) : std::nullopt;
+}
+
+bool Tokenizer::is_special(int64_t id) const {
+  return id >= 0 && id < vocab_size() && parts_->is_special[id];
+}
+
+std::optional<int64_t> Tokenizer::mask_id() const {
+  return first_found(*this, {"[MASK]", "<mask>"});
+}
+
+std::optional<int64_t> Tokenizer::separator_id() const {
+  return first_found(*this, {"[SEP]", "<|endoftext|>", "</s>"});
+}
+
+}  // namespace stretto::data

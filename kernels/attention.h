@@ -1,0 +1,56 @@
+// Multi-head attention over packed sequences. Neither pass stores the score matrix.
+#pragma once
+
+#include "kernels/random.h"
+#include "kernels/sequences.h"
+
+namespace stretto::kernels {
+
+// Each row holds one token's heads side by side. All arrays are f32, or all f64.
+struct Attention {
+  int64_t heads;
+  int64_t head_size;
+  Sequences queries;
+  Sequences keys;
+  Source q;
+  Source k;
+  Source v;
+  int64_t row_stride;    // of those three and of their gradients; the output's rows have no gaps
+  const bool* key_mask;  // optional: for each row of keys, whether it may be seen
+  const double* slopes;  // optional: for each head, what a score loses per step of distance
+  double scale;
+  bool causal;
+  DropoutMask dropout;
+
+  int64_t width() const { return heads * head_size; }
+  // The last query stands at the last key, so new queries can follow cached keys.
+  int64_t position(int64_t sample, int64_t query) const {
+    return query + keys.length(sample) - queries.length(sample);
+  }
+  // How many keys, from the first, a query may see.
+  int64_t reach(int64_t sample, int64_t query) const {
+    return causal ? std::max<int64_t>(position(sample, query) + 1, 0) : keys.length(sample);
+  }
+  // Where a row of weights starts in its sample's draws. No length enters, so padding can't either.
+  static int64_t first_draw(int64_t head, int64_t query) { return ((head << 24) + query) << 24; }
+};
+
+struct AttentionGradients {
+  Source dout;
+  Target dq;
+  Target dk;
+  Target dv;
+};
+
+// A query that may see no key gives zeros.
+void attention_forward(const Context& context, const Attention& attention, Target out);
+// Computes the weights again.
+void attention_backward(const Context& context, const Attention& attention,
+                        const AttentionGradients& gradients);
+
+namespace reference {
+void attention_forward(const Context& context, const Attention& a, Target out);
+void attention_backward(const Context& context, const Attention& a, const AttentionGradients& g);
+}  // namespace reference
+
+}  // namespace stretto::kernels

@@ -1,0 +1,86 @@
+#include "kernels/dropout.h"
+
+#include "kernels/cpu/targets.h"
+
+#define HWY_TARGET_INCLUDE "kernels/cpu/dropout.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stretto::kernels::HWY_NAMESPACE {
+namespace {
+
+void drop_values(const DropoutSum& s, int64_t first, int64_t count, const float* draws) {
+  with_simd_type(s.y.dtype, [&]<class T>(T) {
+    const Vec p(s.mask.p);
+    const Vec gain(s.mask.gain());
+    const T* x = s.x.as<T>() + first;
+    const T* residual = s.residual ? s.residual.as<T>() + first : nullptr;
+    T* y = s.y.as<T>() + first;
+    for_each_vector(count, [&](int64_t i, auto lanes) {
+      const Vec kept = select(load(draws + i) < p, Vec(0), load(x + i, lanes) * gain);
+      store(residual ? kept + load(residual + i, lanes) : kept, y + i, lanes);
+    });
+  });
+}
+
+}  // namespace
+}  // namespace stretto::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stretto::kernels {
+namespace {
+
+constexpr int64_t kStretch = 1024;
+
+void reference_drop_values(const DropoutSum& s, int64_t first, int64_t count, const float* draws) {
+  for (int64_t i = first; i < first + count; ++i) {
+    const double kept = s.mask.drops(draws[i - first]) ? 0 : s.x[i] * s.mask.gain();
+    s.y.set(i, kept + (s.residual ? s.residual[i] : 0));
+  }
+}
+
+// The values from `begin` up to `end`, in stretches that each lie inside one sample.
+void drop_range(const Context& context, const DropoutSum& s, int64_t begin, int64_t end) {
+  const auto apply =
+      context.uses_simd(s.y.dtype) ? STRETTO_SIMD(context, drop_values) : reference_drop_values;
+  std::array<float, kStretch> draws{};
+  while (begin < end) {
+    const int64_t sample = s.samples.sample_of(begin / s.columns);
+    const int64_t sample_end = s.samples.starts[sample + 1] * s.columns;
+    const int64_t count = std::min({kStretch, end - begin, sample_end - begin});
+    s.mask.draw(context, sample, begin - s.samples.starts[sample] * s.columns, count, draws.data());
+    apply(s, begin, count, draws.data());
+    begin += count;
+  }
+}
+
+}  // namespace
+
+void dropout(const Context& context, const DropoutSum& sum) {
+  parallel_for(context, sum.samples.rows() * sum.columns, 4,
+               [&](Share values) { drop_range(context, sum, values.begin, values.end); });
+}
+
+void residual_layer_norm(const Context& context, const DropoutSum& sum, const LayerNorm& norm,
+                         Source bias, double eps, Target y) {
+  Context alone = context;
+  alone.threads = 1;
+  const int64_t strip = divide_up(4 * kStretch, std::max<int64_t>(norm.columns, 1));
+  parallel_for(context, norm.rows, 5 * norm.columns, [&](Share rows) {
+    for (int64_t row = rows.begin; row < rows.end; row += strip) {
+      const int64_t count = std::min(strip, rows.end - row);
+      const int64_t first = row * norm.columns;
+      drop_range(alone, sum, first, first + count * norm.columns);
+      layer_norm_forward(alone,
+                         {count, norm.columns, norm.x + first, norm.weight, norm.mean + row,
+                          norm.inverse_deviation + row},
+                         bias, eps, y + first);
+    }
+  });
+}
+
+}  // namespace stretto::kernels
+#endif

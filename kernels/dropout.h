@@ -1,0 +1,27 @@
+// Dropout that draws its mask as it goes, alone or inside the kernel that follows it.
+#pragma once
+
+#include "kernels/layer_norm.h"
+#include "kernels/random.h"
+#include "kernels/sequences.h"
+
+namespace stretto::kernels {
+
+// y = residual + dropout(x), for matrices of one type. A value's draw is keyed by its sample and by
+// its place in that sample's rows, so packed and padded batches get the same mask.
+struct DropoutSum {
+  DropoutMask mask;
+  Sequences samples;
+  int64_t columns;
+  Source x;
+  Source residual;  // optional
+  Target y;
+};
+
+void dropout(const Context& context, const DropoutSum& sum);
+
+// Computes the sum, which is `norm.x`, and normalises each row while it is still in cache.
+void residual_layer_norm(const Context& context, const DropoutSum& sum, const LayerNorm& norm,
+                         Source bias, double eps, Target y);
+
+}  // namespace stretto::kernels

@@ -1,0 +1,17 @@
+// Weights in the folders that Hugging Face's libraries read and write.
+#pragma once
+
+#include "stretto/nn/module.h"
+
+namespace stretto::models {
+
+/// Loads what fits from a folder's model.safetensors, or its shards, of any floating type. Returns,
+/// and tells `scope().log`, which of the model's weights stay new (`missing`) and which of the
+/// file's are unused (`unexpected`). A "classifier" of another size stays new.
+nn::UnmatchedKeys load_pretrained(const nn::Module& module, const std::string& folder);
+
+/// Writes a BERT's or a GPT-2's config.json and model.safetensors for transformers.
+void save_pretrained(const nn::Module& module, const std::string& folder,
+                     const std::vector<std::string>& class_names = {});
+
+}  // namespace stretto::models

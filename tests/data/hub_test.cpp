@@ -1,0 +1,154 @@
+#include <arpa/inet.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <filesystem>
+#include <thread>
+
+#include "tensor/files.h"
+#include "tests/support/text.h"
+
+namespace stretto::testing {
+namespace {
+
+// Answers each HTTP request on the loopback address with what a function returns.
+class Server {
+ public:
+  using Handler = std::function<std::string(const std::string& request)>;
+
+  explicit Server(Handler handler) : socket_(socket(AF_INET, SOCK_STREAM, 0)) {
+    sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    REQUIRE(bind(socket_, reinterpret_cast<sockaddr*>(&address), size) == 0);
+    listen(socket_, 4);
+    getsockname(socket_, reinterpret_cast<sockaddr*>(&address), &size);
+    url = formatted("http://127.0.0.1:{}", ntohs(address.sin_port));
+    thread_ = std::thread([this, handler = std::move(handler)] { serve(handler); });
+  }
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+  ~Server() {
+    shutdown(socket_, SHUT_RDWR);
+    thread_.join();
+    close(socket_);
+  }
+
+  std::string url;
+  std::atomic<int> requests = 0;
+
+ private:
+  void serve(const Handler& handler) {
+    for (int client = 0; (client = accept(socket_, nullptr, nullptr)) >= 0; close(client)) {
+      std::string request;
+      for (char letter = 0; !request.ends_with("\r\n\r\n") && recv(client, &letter, 1, 0) == 1;)
+        request += letter;
+      ++requests;
+      const std::string reply = handler(request);
+      send(client, reply.data(), reply.size(), MSG_NOSIGNAL);
+    }
+  }
+
+  int socket_;
+  std::thread thread_;
+};
+
+std::string reply(int status, const std::string& body = "", const std::string& headers = "") {
+  return formatted("HTTP/1.1 {} -\r\nConnection: close\r\nContent-Length: {}\r\n{}\r\n{}", status,
+                   body.size(), headers, body);
+}
+
+// A repository at the commit "c0ffee", whose files' tags are their names with an "e" in front.
+std::string from_files(const std::map<std::string, std::string>& files,
+                       const std::string& request) {
+  const std::string commit = "X-Repo-Commit: c0ffee\r\n";
+  for (const auto& [name, contents] : files) {
+    if (contains(request, "/" + name + " "))
+      return reply(200, contents, commit + "ETag: W/\"e" + name + "\"\r\n");
+  }
+  return reply(404, "no such file", commit);
+}
+
+struct Client : TemporaryFolder {
+  explicit Client(const Server& server) : endpoint("HF_ENDPOINT", server.url) {}
+
+  Variable endpoint;
+  Variable home{"HF_HOME", path()};
+  Variable cache{"HF_HUB_CACHE", *this / "hub"};
+  Variable online{"HF_HUB_OFFLINE", "0"};
+  Variable token{"HF_TOKEN", "secret"};
+  Variable direct{"no_proxy", "127.0.0.1"};
+  std::string model = *this / "hub/models--owner--model";
+};
+
+TEST_CASE("a hub model is downloaded once, shards and all, into the standard cache") {
+  const Server server([](const std::string& request) {
+    if (!request.starts_with("GET /owner/model/resolve/") || !contains(request, "Bearer secret"))
+      return reply(401);
+    return from_files({{"config.json", "{}"},
+                       {"vocab.txt", "a"},
+                       {"1.safetensors", "one"},
+                       {"2.safetensors", "two"},
+                       {"model.safetensors.index.json",
+                        R"({"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}})"}},
+                      request);
+  });
+  const Client client(server);
+  const auto fetch_all = [&] {
+    for (const hub::Files files : {hub::Files::config, hub::Files::tokenizer, hub::Files::weights})
+      CHECK(hub::fetch("owner/model", files) == client.model + "/snapshots/c0ffee");
+  };
+  fetch_all();
+  CHECK(detail::read_file(client.model + "/refs/main") == "c0ffee");
+  CHECK(detail::read_file(client.model + "/snapshots/c0ffee/2.safetensors") == "two");
+  CHECK(std::filesystem::read_symlink(client.model + "/snapshots/c0ffee/vocab.txt").string() ==
+        "../../blobs/evocab.txt");
+  const int requests = server.requests;
+  fetch_all();
+  CHECK(server.requests == requests);
+
+  CHECK_ERROR(hub::fetch("owner/other", hub::Files::config), FileError,
+              "answered 401. Check the name, and set HF_TOKEN");
+  CHECK_ERROR(hub::fetch("../a/b", hub::Files::config), FileError, "there is no folder '../a/b'");
+  const Variable offline("HF_HUB_OFFLINE", "1");
+  CHECK_ERROR(hub::fetch("owner/other", hub::Files::config), FileError, "Unset HF_HUB_OFFLINE");
+  CHECK(server.requests == requests + 1);
+}
+
+TEST_CASE("a download goes on after a busy server and a cut, and tells another host no token") {
+  std::atomic<int> attempts = 0;
+  std::atomic<bool> saw_token = false;
+  const Server storage([&](const std::string& request) {
+    saw_token = saw_token || contains(request, "secret");
+    if (++attempts == 1) return reply(503, "busy");
+    if (contains(request, "Range: bytes=4-"))
+      return reply(206, "456789", "Content-Range: bytes 4-9/10\r\n");
+    const std::string whole = reply(200, "0123456789");
+    return whole.substr(0, whole.size() - 6);
+  });
+  const Server server([&](const std::string& /*request*/) {
+    return reply(302, "moved",
+                 "X-Repo-Commit: c0ffee\r\nX-Linked-ETag: \"abc\"\r\nLocation: " + storage.url +
+                     "/blob\r\n");
+  });
+  const Client client(server);
+  hub::fetch("owner/model", hub::Files::weights);
+  CHECK(detail::read_file(client.model + "/blobs/abc") == "0123456789");
+  CHECK(attempts == 3);
+  CHECK(!saw_token);
+}
+
+TEST_CASE("a download that never ends leaves no file, and a pickle gets advice") {
+  const Server server([](const std::string& request) {
+    const std::string answer = from_files({{"config.json", "0123456789"}}, request);
+    return contains(request, "config.json") ? answer.substr(0, answer.size() - 6) : answer;
+  });
+  const Client client(server);
+  CHECK_ERROR(hub::fetch("owner/model", hub::Files::config), Error, "cannot download");
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(client.path()))
+    CHECK((entry.is_directory() || entry.path().extension() == ".lock"));
+  CHECK_ERROR(hub::fetch("owner/model", hub::Files::weights), FileError, "pytorch_model.bin");
+}
+
+}  // namespace
+}  // namespace stretto::testing

@@ -1,0 +1,15 @@
+# BERT-base on GLUE's RTE: whether one text entails another
+model: {name: bert_classifier, pretrained: google-bert/bert-base-uncased}
+data:
+  name: table
+  train: datasets/glue/RTE/train.tsv
+  eval: datasets/glue/RTE/dev.tsv
+  source: GLUE's RTE from https://gluebenchmark.com/tasks
+  text: [sentence1, sentence2]
+  max_length: 128
+  batch_size: 16
+optimizer: {name: adamw, lr: 3e-5, weight_decay: 0.01, no_decay: true}
+scheduler: {name: linear_with_warmup, t_warmup: 0.06dur}
+max_duration: 3ep
+save_num_checkpoints_to_keep: 1
+show_predictions: 5
