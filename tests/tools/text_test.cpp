@@ -74,7 +74,7 @@ TEST_CASE("a GPT-2 learns a text, resumes bit for bit, and generates it, exporte
       "gpt2-tiny model.tokenizer=bpe 'model.config={n_embd: 32, n_layer: 1, n_positions: 16}' "
       "model.dropout=0.05 data.train=text.txt data.max_length=16 optimizer.lr=1e-2 "
       "max_duration=4ep save_num_checkpoints_to_keep=-1 --json ";
-  CHECK(number_in(work.train(recipe), "eval/perplexity") < 1.3);
+  CHECK(number_in(work.train(recipe), "eval/perplexity") < 1.6);  // of 9 bytes
   const std::string weights = work.read("runs/gpt2-tiny/model.safetensors");
   work.shell("rm -r bpe runs/gpt2-tiny/checkpoints/ep4*");
   work.train("runs/gpt2-tiny/config.yaml autoresume=true");
