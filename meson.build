@@ -7,6 +7,8 @@ project(
 )
 
 cpp = meson.get_compiler('cpp')
+fs = import('fs')
+has_cuda = get_option('cuda').enabled()
 
 add_project_arguments(
   cpp.get_supported_arguments(
@@ -59,7 +61,7 @@ foreach layer : ['kernels', 'tensor', 'autograd', 'nn', 'optim', 'data', 'traine
   subdir(layer)
 endforeach
 
-linked_libraries = [dependency('threads'), openmp, onednn, zlib, utf8proc, curl]
+linked_libraries = [dependency('threads'), openmp, onednn, zlib, utf8proc, curl, cuda_libraries]
 private_includes = include_directories('.')
 # Unoptimised SIMD code is too slow even to debug with.
 kernels = static_library(
@@ -69,10 +71,16 @@ kernels = static_library(
   dependencies: [header_libraries, linked_libraries],
   override_options: get_option('optimization') == '0' ? ['optimization=1'] : [],
 )
+cuda = static_library(
+  'stretto-cuda',
+  cuda_sources,
+  include_directories: [public_includes, private_includes],
+  dependencies: [header_libraries, cuda_headers],
+)
 library = static_library(
   'stretto',
   sources,
-  link_whole: kernels,
+  link_whole: [kernels, cuda],
   include_directories: [public_includes, private_includes],
   dependencies: [header_libraries, linked_libraries],
 )

@@ -59,7 +59,8 @@ class BackwardPass {
       fail<ShapeError>("backward: the gradient's shape {} must equal the output's, {}.",
                        gradient.shape(), root_->shape);
     ++states_[root_.get()].waiting_for;
-    send(*root_, gradient.defined() ? gradient.detach() : ones(root_->shape, root_->dtype),
+    send(*root_,
+         gradient.defined() ? gradient.detach() : ones(root_->shape, {root_->dtype, root_->device}),
          "backward");
     for (; !order_.empty(); order_.pop_back()) {
       run_node(*order_.back());
@@ -153,7 +154,7 @@ class BackwardPass {
                             gradient.shape(), to.shape);
       }
       if (gradient.shape() != to.shape) gradient = detail::sum_to_shape(gradient, to.shape);
-      if (gradient.dtype() != to.dtype) gradient = gradient.to(to.dtype);
+      gradient = gradient.to(to.dtype).to(to.device);
       if (to.is_leaf && fills_leaves_) add_to_leaf(to, std::move(gradient));
       else accumulate(state.gradient, std::move(gradient));
     }

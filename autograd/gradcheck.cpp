@@ -43,7 +43,7 @@ GradcheckResult gradcheck(const TensorFunction& function, const std::vector<Tens
   Tensor weights;
   {
     const Override own_draws(scope().random, {});
-    weights = randn(output.shape(), DType::f64);
+    weights = randn(output.shape(), {DType::f64, output.device()});
   }
   const Grads analytic = grad(output, checked, weights);
 

@@ -41,6 +41,7 @@ struct TapeNode {
   Shape shape;
   Shape order;
   DType dtype;
+  Device device;
 
   std::vector<std::shared_ptr<TapeNode>> inputs;  // null where no gradient is required
   std::vector<SavedValue> saved;

@@ -74,6 +74,7 @@ void TapeNode::describe(const Tensor& tensor) {
   shape = tensor.shape();
   order = memory_order(layout_of(tensor));
   dtype = tensor.dtype();
+  device = tensor.device();
 }
 
 std::vector<Tensor> TapeNode::saved_tensors() const {
@@ -161,8 +162,10 @@ void Tensor::set_grad(const Tensor& gradient) const {
     fail<ShapeError>("set_grad: the gradient's shape {} must equal the tensor's, {}.",
                      gradient.shape(), shape());
   leaf.sparse_grad = {};
-  leaf.grad =
-      gradient.defined() ? detail::conformed(gradient.detach(), leaf.order, leaf.dtype) : Tensor();
+  leaf.grad = gradient.defined()
+                  ? detail::conformed(detail::moved_to(gradient.detach(), leaf.device), leaf.order,
+                                      leaf.dtype)
+                  : Tensor();
 }
 
 void Tensor::on_grad_ready(std::function<void(const Tensor&)> hook) const {

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <thread>
 
+#include "data/arriving.h"
 #include "data/shuffle.h"
 #include "kernels/format.h"
 #include "stretto/tensor/scope.h"
@@ -13,8 +14,8 @@ namespace stretto::data {
 
 class Epoch::Queue {
  public:
-  Queue(const Loader& loader, int64_t epoch, int64_t first_batch)
-      : loader_(loader), next_(first_batch), settings_(scope()) {
+  Queue(const Loader& loader, int64_t epoch, int64_t first_batch, Device device)
+      : loader_(loader), device_(device), next_(first_batch), settings_(scope()) {
     key_ = mix_key(mix_key(loader.options().seed.value_or(scope().random.seed), "data"), epoch);
     if (loader.options().shuffle) order_.emplace(mix_key(key_, "order"), loader.dataset().size());
     if (loader.options().prefetch > 0)
@@ -31,14 +32,14 @@ class Epoch::Queue {
 
   std::optional<Batch> next() {
     if (next_ >= loader_.size()) return std::nullopt;
-    if (!worker_.joinable()) return load(next_++);
+    if (!worker_.joinable()) return load(next_++).batch;
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return !ready_.empty() || error_; });
     if (ready_.empty()) {
       lock.unlock();
       return after_error();
     }
-    Batch batch = std::move(ready_.front());
+    Batch batch = ready_.front().batch;
     ready_.pop_front();
     ++next_;
     changed_.notify_all();
@@ -53,12 +54,12 @@ class Epoch::Queue {
       std::rethrow_exception(error_);
     } catch (const OutOfMemoryError&) {
       worker_.join();
-      return load(next_++);
+      return load(next_++).batch;
     }
   }
 
   // Loading has the same settings on either thread, so prefetching never changes a result.
-  Batch load(int64_t number) const {
+  detail::Arriving load(int64_t number) const {
     const Override settings(scope(), {.grad_enabled = false,
                                       .backend = settings_.backend,
                                       .isa = settings_.isa,
@@ -70,13 +71,13 @@ class Epoch::Queue {
         std::min(loader_.options().batch_size, loader_.dataset().size() - first));
     for (int64_t i = 0; i < std::ssize(indices); ++i)
       indices[i] = order_ ? (*order_)[first + i] : first + i;
-    return loader_.dataset().get(indices, key_);
+    return {loader_.dataset().get(indices, key_), device_};
   }
 
   void load_ahead(int64_t first_batch) {
     try {
       for (int64_t number = first_batch; number < loader_.size() && wait_for_room(); ++number) {
-        Batch batch = load(number);
+        detail::Arriving batch = load(number);
         notify_after([&] { ready_.push_back(std::move(batch)); });
       }
     } catch (...) {
@@ -100,6 +101,7 @@ class Epoch::Queue {
   }
 
   Loader loader_;
+  Device device_;
   int64_t next_;
   Scope settings_;
   std::uint64_t key_;
@@ -107,7 +109,7 @@ class Epoch::Queue {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Batch> ready_;
+  std::deque<detail::Arriving> ready_;
   std::exception_ptr error_;
   bool closing_ = false;
   std::thread worker_;
@@ -138,9 +140,9 @@ int64_t Loader::size() const {
   return dataset_.size() / options_.batch_size + (has_short_batch ? 1 : 0);
 }
 
-Epoch Loader::epoch(int64_t number, int64_t first_batch) const {
+Epoch Loader::epoch(int64_t number, int64_t first_batch, Device device) const {
   if (first_batch < 0) fail<IndexError>("an epoch can't start at batch {}.", first_batch);
-  return Epoch(std::make_unique<Epoch::Queue>(*this, number, first_batch));
+  return Epoch(std::make_unique<Epoch::Queue>(*this, number, first_batch, device));
 }
 
 }  // namespace stretto::data

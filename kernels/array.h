@@ -8,6 +8,15 @@
 
 #include "stretto/kernels/dtype.h"
 
+// Marks what CUDA kernels call too.
+#ifdef __CUDACC__
+#define STRETTO_PORTABLE __host__ __device__
+#define STRETTO_FORMULA __device__
+#else
+#define STRETTO_PORTABLE
+#define STRETTO_FORMULA
+#endif
+
 namespace stretto::kernels {
 
 // Calls `body(T{})` with the C++ type that stores `dtype`.
@@ -49,7 +58,7 @@ void with_compute_type(DType dtype, Body body) {
 
 // A cast with a defined result for every value: reals saturate at the range of int64_t.
 template <class To, class From>
-To convert(From value) {
+STRETTO_PORTABLE To convert(From value) {
   if constexpr (std::is_same_v<To, From>) {
     return value;
   } else if constexpr (std::is_class_v<From>) {
@@ -72,12 +81,12 @@ struct Source {
   const void* data = nullptr;
   DType dtype = DType::f32;
 
-  explicit operator bool() const { return data != nullptr; }
+  STRETTO_PORTABLE explicit operator bool() const { return data != nullptr; }
   template <class T>
-  const T* as() const {
+  STRETTO_PORTABLE const T* as() const {
     return static_cast<const T*>(data);
   }
-  Source operator+(int64_t offset) const {
+  STRETTO_PORTABLE Source operator+(int64_t offset) const {
     return {as<std::byte>() + offset * size_of(dtype), dtype};
   }
   // One element of any type, for the reference loops.
@@ -89,13 +98,13 @@ struct Target {
   void* data = nullptr;
   DType dtype = DType::f32;
 
-  explicit operator bool() const { return data != nullptr; }
-  operator Source() const { return {data, dtype}; }
+  STRETTO_PORTABLE explicit operator bool() const { return data != nullptr; }
+  STRETTO_PORTABLE operator Source() const { return {data, dtype}; }
   template <class T>
-  T* as() const {
+  STRETTO_PORTABLE T* as() const {
     return static_cast<T*>(data);
   }
-  Target operator+(int64_t offset) const {
+  STRETTO_PORTABLE Target operator+(int64_t offset) const {
     return {as<std::byte>() + offset * size_of(dtype), dtype};
   }
   double operator[](int64_t index) const { return Source{data, dtype}[index]; }
@@ -112,7 +121,9 @@ struct Axis {
   int64_t inner;
 
   // There are outer * inner lines along the axis; their elements lie `inner` apart.
-  int64_t line_start(int64_t line) const { return line / inner * size * inner + line % inner; }
+  constexpr int64_t line_start(int64_t line) const {
+    return line / inner * size * inner + line % inner;
+  }
 };
 
 }  // namespace stretto::kernels

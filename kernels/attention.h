@@ -6,7 +6,8 @@
 
 namespace stretto::kernels {
 
-// Each row holds one token's heads side by side. All arrays are f32, or all f64.
+// Each row holds one token's heads side by side. All arrays have one type: on a CPU, f32 or f64.
+// The sequences and the slopes are always in host memory.
 struct Attention {
   int64_t heads;
   int64_t head_size;
@@ -32,7 +33,9 @@ struct Attention {
     return causal ? std::max<int64_t>(position(sample, query) + 1, 0) : keys.length(sample);
   }
   // Where a row of weights starts in its sample's draws. No length enters, so padding can't either.
-  static int64_t first_draw(int64_t head, int64_t query) { return ((head << 24) + query) << 24; }
+  static constexpr int64_t first_draw(int64_t head, int64_t query) {
+    return ((head << 24) + query) << 24;
+  }
 };
 
 struct AttentionGradients {

@@ -4,11 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <cstring>
 #include <fstream>
 #include <thread>
 
 #include "build_config.h"
 #include "kernels/array.h"
+#include "kernels/cuda/cuda.h"
 #include "kernels/format.h"
 #include "kernels/onednn/onednn.h"
 
@@ -53,10 +56,21 @@ int default_thread_count() {
 
 Device parse_device(std::string_view name) {
   if (name == "cpu") return Device::cpu();
-  if (name == "gpu" || name == "cuda" || name.starts_with("cuda:")) {
-    fail<ValueError>("device '{}' needs the CUDA back end, which this build lacks. Use cpu.", name);
-  }
-  fail<ValueError>("unknown device '{}'. Use cpu.", name);
+  Device device = Device::cuda();
+  const std::string_view number = name.substr(std::min(name.size(), std::strlen("cuda:")));
+  const bool has_number =
+      name.starts_with("cuda:") && !number.empty() &&
+      std::from_chars(number.begin(), number.end(), device.index).ptr == number.end();
+  if (name != "gpu" && name != "cuda" && !has_number)
+    fail<ValueError>("unknown device '{}'. Use cpu, cuda, or cuda:N.", name);
+  kernels::cuda::activate(device.index);
+  return device;
+}
+
+int cuda_device_count() { return kernels::cuda::device_count(); }
+
+void synchronize(Device device) {
+  if (device.kind == Device::Kind::cuda) kernels::cuda::download(device.index, nullptr, nullptr, 0);
 }
 
 Backend parse_backend(std::string_view name) {

@@ -3,6 +3,7 @@
 
 #include "kernels/array.h"
 #include "stretto/kernels/backend.h"
+#include "stretto/kernels/error.h"
 
 namespace stretto::kernels {
 
@@ -10,7 +11,7 @@ namespace stretto::kernels {
 class Workspace {
  public:
   virtual ~Workspace() = default;
-  virtual void* borrow(int64_t bytes) = 0;  // aligned to 64 bytes
+  virtual void* borrow(int64_t bytes) = 0;  // on the device; aligned to 64 bytes, or on a GPU 256
   virtual void give_back(void* memory) noexcept = 0;
 };
 
@@ -21,9 +22,18 @@ struct Context {
   Backend backend = Backend::native;
   Isa isa = Isa::none;
   Workspace* workspace = nullptr;
+  bool tf32 = false;          // whether a GPU may round the operands of f32 products to 10 bits
+  bool deterministic = true;  // whether a vendor's library must give the same bits each time
+
+  bool is_gpu() const { return device.kind == Device::Kind::cuda; }
+  // So that a kernel with no CUDA form fails, and doesn't read a GPU's memory from the host.
+  void require_host() const {
+    if (is_gpu()) throw DeviceError("this op has no CUDA kernel. Move its inputs to the CPU.");
+  }
 
   // Whether SIMD kernels, rather than the reference loops, handle values of this type.
   bool uses_simd(DType dtype) const {
+    require_host();
     return backend != Backend::reference && isa != Isa::none && compute_type(dtype) == DType::f32;
   }
 };

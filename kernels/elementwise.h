@@ -73,6 +73,11 @@ struct MapInput {
   Source values;
   Shape strides;
   Scalar constant;
+
+  template <class T>
+  T constant_as() const {
+    return std::is_integral_v<T> ? static_cast<T>(constant.integer()) : convert<T>(constant.real());
+  }
 };
 
 // out = op(inputs...) over `shape`, with the inputs converted to `compute_type(dtype)`.

@@ -4,27 +4,27 @@
 // has declared `select`, `fma`, `exp` and the other primitives for its V.
 
 template <class V>
-V sigmoid(V x) {
+STRETTO_FORMULA V sigmoid(V x) {
   return V(1) / (V(1) + exp(-x));
 }
 
 template <class V>
-V relu(V x) {
+STRETTO_FORMULA V relu(V x) {
   return select(x < V(0), V(0), x);
 }  // in this order, NaN stays NaN
 
 template <class V>
-V relu_backward(V dy, V x) {
+STRETTO_FORMULA V relu_backward(V dy, V x) {
   return select(x <= V(0), V(0), dy);
 }
 
 template <class V>
-V normal_cdf(V x) {
+STRETTO_FORMULA V normal_cdf(V x) {
   return fma(erf(x * V(std::numbers::sqrt2 / 2)), V(0.5), V(0.5));
 }
 
 template <class V>
-V gelu_slope(V x) {
+STRETTO_FORMULA V gelu_slope(V x) {
   const V density = exp(x * x * V(-0.5)) * V(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
   return fma(x, density, normal_cdf(x));
 }
@@ -34,18 +34,18 @@ inline constexpr double kGeluScale = 2 * std::numbers::sqrt2 * std::numbers::inv
 inline constexpr double kGeluCubic = 0.044715;
 
 template <class V>
-V gelu_tanh_gate(V x) {
+STRETTO_FORMULA V gelu_tanh_gate(V x) {
   return sigmoid(x * fma(x * x, V(kGeluScale * kGeluCubic), V(kGeluScale)));
 }
 
 // The slope of x * gate, where gate = sigmoid(u(x)).
 template <class V>
-V gated_slope(V x, V gate, V u_slope) {
+STRETTO_FORMULA V gated_slope(V x, V gate, V u_slope) {
   return fma(x * gate * (V(1) - gate), u_slope, gate);
 }
 
 template <class V>
-V activate(Activation activation, V x) {
+STRETTO_FORMULA V activate(Activation activation, V x) {
   switch (activation) {
     case Activation::relu: return relu(x);
     case Activation::gelu: return x * normal_cdf(x);
@@ -57,7 +57,7 @@ V activate(Activation activation, V x) {
 
 // The gradient of `activate` at its input x.
 template <class V>
-V activate_backward(Activation activation, V dy, V x) {
+STRETTO_FORMULA V activate_backward(Activation activation, V dy, V x) {
   switch (activation) {
     case Activation::relu: return relu_backward(dy, x);
     case Activation::gelu: return dy * gelu_slope(x);
@@ -71,29 +71,29 @@ V activate_backward(Activation activation, V dy, V x) {
 
 // Both return NaN if either argument is NaN.
 template <class V>
-V maximum(V a, V b) {
+STRETTO_FORMULA V maximum(V a, V b) {
   return select(is_nan(a), a, select(b < a, a, b));
 }
 template <class V>
-V minimum(V a, V b) {
+STRETTO_FORMULA V minimum(V a, V b) {
   return select(is_nan(a), a, select(a < b, a, b));
 }
 
 template <class V, class Condition>
-V one_if(Condition condition) {
+STRETTO_FORMULA V one_if(Condition condition) {
   return select(condition, V(1), V(0));
 }
 
 // Python's rule: the result has the sign of the divisor.
 template <class V>
-V floored_remainder(V a, V b) {
+STRETTO_FORMULA V floored_remainder(V a, V b) {
   const V rest = fmod(a, b);
   return select(rest * select(b < V(0), V(-1), V(1)) < V(0), rest + b, rest);
 }
 
 // Calls `apply` with the formula of an op that only compares and selects, so suits integers too.
 template <class V, class Apply>
-void with_ordering_formula(MapOp op, Apply apply) {
+STRETTO_FORMULA void with_ordering_formula(MapOp op, Apply apply) {
   const auto truth = [&](V x) { return select(x == V(0), V(0), V(1)); };
   switch (op) {
     case MapOp::copy: return apply([&](V x) { return x; });
@@ -111,13 +111,13 @@ void with_ordering_formula(MapOp op, Apply apply) {
     case MapOp::logical_or: return apply([&](V a, V b) { return truth(truth(a) + truth(b)); });
     case MapOp::logical_xor: return apply([&](V a, V b) { return truth(truth(a) - truth(b)); });
     case MapOp::where: return apply([&](V mask, V a, V b) { return select(mask == V(0), b, a); });
-    default: throw DTypeError("this element-wise op needs a floating type.");
+    default: return;  // `map` gives integers no other op
   }
 }
 
 // Calls `apply` with the formula of `op`, a function of one to three values.
 template <class V, class Apply>
-void with_formula(MapOp op, Apply apply) {
+STRETTO_FORMULA void with_formula(MapOp op, Apply apply) {
   switch (op) {
     case MapOp::neg: return apply([&](V x) { return -x; });
     case MapOp::abs: return apply([&](V x) { return abs(x); });

@@ -6,12 +6,13 @@
 namespace stretto::kernels {
 
 // `count` positions along an axis: one list for every line or, as [outer][count][inner], a list
-// for each. Negative positions count from the end. One out of range throws, naming `op`.
+// for each. One out of range throws, naming `op`: on a GPU, at the next read.
 struct Indices {
   const int64_t* positions;
   int64_t count;
   bool per_line;
   const char* op;
+  bool from_end = true;  // whether negative positions count from there
 };
 
 // out[outer][k][inner] = x[outer][index k][inner]

@@ -27,3 +27,11 @@ kernel_sources = files(
   'shape.cpp',
 )
 kernel_sources += files(onednn.found() ? 'onednn/onednn.cpp' : 'onednn/absent.cpp')
+
+if has_cuda
+  subdir('cuda')
+else
+  cuda_sources = files('cuda/absent.cpp')
+  cuda_headers = []
+  cuda_libraries = []
+endif

@@ -11,12 +11,12 @@ struct WeightState {
 };
 
 template <class V>
-V moving_average(V average, double beta, V value) {
+STRETTO_FORMULA V moving_average(V average, double beta, V value) {
   return fma(V(beta), average, V(1 - beta) * value);
 }
 
 template <class V>
-auto update_rule(const SgdStep& s, const StepSize& size) {
+STRETTO_FORMULA auto update_rule(const SgdStep& s, const StepSize& size) {
   const double intake = size.step == 1 ? 1 : 1 - s.dampening;  // the first buffer is the gradient
   return [=](WeightState<V>& w) {
     V direction = fma(V(size.decay), w.weight, w.gradient);
@@ -29,9 +29,10 @@ auto update_rule(const SgdStep& s, const StepSize& size) {
 }
 
 template <class V>
-auto update_rule(const AdamStep& s, const StepSize& size) {
-  const double step_size = size.lr / (1 - std::pow(s.beta1, size.step));
-  const double unbias = 1 / std::sqrt(1 - std::pow(s.beta2, size.step));
+STRETTO_FORMULA auto update_rule(const AdamStep& s, const StepSize& size) {
+  const auto steps = static_cast<double>(size.step);
+  const double step_size = size.lr / (1 - std::pow(s.beta1, steps));
+  const double unbias = 1 / std::sqrt(1 - std::pow(s.beta2, steps));
   return [=](WeightState<V>& w) {
     const V gradient = fma(V(size.decay), w.weight, w.gradient);
     w.first_moment = moving_average(w.first_moment, s.beta1, gradient);
@@ -44,23 +45,33 @@ auto update_rule(const AdamStep& s, const StepSize& size) {
 }
 
 template <class V>
-auto update_rule(const LambDirection& s, const StepSize& size) {
-  const double unbias1 = s.bias_correction ? 1 / (1 - std::pow(s.beta1, size.step)) : 1;
-  const double unbias2 = s.bias_correction ? 1 / (1 - std::pow(s.beta2, size.step)) : 1;
+STRETTO_FORMULA auto lamb_direction(const LambStep& s, const StepSize& size) {
+  const auto steps = static_cast<double>(size.step);
+  const double unbias1 = s.bias_correction ? 1 / (1 - std::pow(s.beta1, steps)) : 1;
+  const double unbias2 = s.bias_correction ? 1 / (1 - std::pow(s.beta2, steps)) : 1;
+  const double decay = s.decay_in_update ? size.decay : 0;
+  return [=](const WeightState<V>& w) {
+    const V adam = V(unbias1) * w.first_moment / (sqrt(V(unbias2) * w.second_moment) + V(s.eps));
+    return fma(V(decay), w.weight, adam);
+  };
+}
+
+// LAMB's first pass: it moves the moments, and leaves in `extra` the update before its scaling.
+template <class V>
+STRETTO_FORMULA auto update_rule(const LambStep& s, const StepSize& size) {
   const double intake = s.grad_averaging ? 1 - s.beta1 : 1;
   const double early_decay = s.decay_in_update ? 0 : size.decay;
-  return [=](WeightState<V>& w) {
+  return [=, direction = lamb_direction<V>(s, size)](WeightState<V>& w) {
     const V gradient = fma(V(early_decay), w.weight, V(s.gradient_scale) * w.gradient);
     w.first_moment = fma(V(s.beta1), w.first_moment, V(intake) * gradient);
     w.second_moment = moving_average(w.second_moment, s.beta2, gradient * gradient);
-    const V adam = V(unbias1) * w.first_moment / (sqrt(V(unbias2) * w.second_moment) + V(s.eps));
-    w.extra = fma(V(size.decay - early_decay), w.weight, adam);
+    w.extra = direction(w);
   };
 }
 
 // The moments are a row's own where the step says so, and have then been moved already.
 template <class V>
-void update_row_element(const RowAdamStep& s, WeightState<V>& w) {
+STRETTO_FORMULA void update_row_element(const RowAdamStep& s, WeightState<V>& w) {
   if (!s.first_per_row) w.first_moment = moving_average(w.first_moment, s.beta1, w.gradient);
   if (!s.second_per_row)
     w.second_moment = moving_average(w.second_moment, s.beta2, w.gradient * w.gradient);

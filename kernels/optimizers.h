@@ -40,22 +40,33 @@ struct AdamStep {
   bool amsgrad;  // `extra` then holds the largest second moment so far
 };
 
-// LAMB's first pass: it moves the moments, and leaves in `extra` the update before its scaling.
-struct LambDirection {
+struct LambStep {
   double beta1;
   double beta2;
   double eps;
-  double gradient_scale;
+  double max_grad_norm;  // or 0
   bool bias_correction;
   bool grad_averaging;
-  bool decay_in_update;  // or else in the gradient
+  bool decay_in_update;       // or else in the gradient
+  bool always_trusts;         // even where there is no decay
+  double gradient_scale = 1;  // the kernel sets this
+
+  constexpr double scale_for(double gradient_norm) const {
+    return max_grad_norm > 0 && gradient_norm > max_grad_norm ? max_grad_norm / gradient_norm : 1;
+  }
+  // The rate times the trust ratio.
+  constexpr double rate_for(const StepSize& size, double weight_norm, double direction_norm) const {
+    const bool trusts =
+        (size.decay != 0 || always_trusts) && weight_norm != 0 && direction_norm != 0;
+    return trusts ? size.lr * weight_norm / direction_norm : size.lr;
+  }
 };
 
 void optimizer_step(const Context& context, const SgdStep& step,
                     std::span<const ParameterRange> ranges);
 void optimizer_step(const Context& context, const AdamStep& step,
                     std::span<const ParameterRange> ranges);
-void optimizer_step(const Context& context, const LambDirection& step,
+void optimizer_step(const Context& context, const LambStep& step,
                     std::span<const ParameterRange> ranges);
 
 // Adam on some rows of a table. A moment is one value for each element, or one for each row.

@@ -35,6 +35,7 @@ FlushDenormals::FlushDenormals() : previous_mode_(float_mode()) {
 FlushDenormals::~FlushDenormals() { set_float_mode(previous_mode_); }
 
 int64_t worker_count(const Context& context, int64_t count, int64_t work) {
+  context.require_host();
   const int64_t min_items = divide_up(kMinWorkPerThread, std::max<int64_t>(work, 1));
   return std::clamp<int64_t>(count / min_items, 1, context.threads);
 }

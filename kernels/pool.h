@@ -30,12 +30,12 @@ struct AverageWindow {
   Window window;
   int64_t adaptive_outputs = 0;
 
-  int64_t out() const { return adaptive_outputs > 0 ? adaptive_outputs : window.out(); }
-  int64_t begin(int64_t output) const {
+  constexpr int64_t out() const { return adaptive_outputs > 0 ? adaptive_outputs : window.out(); }
+  constexpr int64_t begin(int64_t output) const {
     return adaptive_outputs > 0 ? output * window.in / adaptive_outputs
                                 : window.position(output, 0);
   }
-  int64_t end(int64_t output) const {
+  constexpr int64_t end(int64_t output) const {
     return adaptive_outputs > 0 ? divide_up((output + 1) * window.in, adaptive_outputs)
                                 : begin(output) + window.taps;
   }

@@ -13,13 +13,13 @@ struct Window {
   int64_t padding = 0;
   int64_t dilation = 1;
 
-  int64_t span() const { return (taps - 1) * dilation + 1; }
-  int64_t out() const { return (in + 2 * padding - span()) / stride + 1; }
+  constexpr int64_t span() const { return (taps - 1) * dilation + 1; }
+  constexpr int64_t out() const { return (in + 2 * padding - span()) / stride + 1; }
   // Where a tap of an output falls in the input. It is padding unless `contains` it.
-  int64_t position(int64_t output, int64_t tap) const {
+  constexpr int64_t position(int64_t output, int64_t tap) const {
     return output * stride - padding + tap * dilation;
   }
-  bool contains(int64_t position) const { return position >= 0 && position < in; }
+  constexpr bool contains(int64_t position) const { return position >= 0 && position < in; }
 };
 
 // Counts through the pixels of a batch of images without dividing at each step.

@@ -15,7 +15,7 @@ std::pair<Tensor, Tensor> matched(const char* op, const Tensor& input, const Ten
   detail::require_floating(op, input);
   detail::require_shape(op, "target", target, input.shape(), input);
   const DType dtype = kernels::compute_type(input.dtype());
-  return {input.to(dtype), target.to(dtype)};
+  return {input.to(dtype), detail::operand_on(op, input.device(), target).to(dtype)};
 }
 
 // One term for each position, which has the logits' shape without the classes.
@@ -72,7 +72,8 @@ Tensor cross_entropy(const Tensor& logits, const Targets& targets,
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, Reduction reduction) {
   constexpr const char* kOp = "binary_cross_entropy";
   const auto [p, y] = matched(kOp, input, target);
-  if (!all((p >= 0) & (p <= 1)).item<bool>())
+  // A GPU is not made to wait for this check: there, such an input gives NaN.
+  if (!detail::is_gpu(p.device()) && !all((p >= 0) & (p <= 1)).item<bool>())
     fail<ValueError>(
         "{}: the input must hold probabilities from 0 to 1. For logits, use {}_with_logits.", kOp,
         kOp);

@@ -157,6 +157,18 @@ Module Module::to(DType dtype) const {
   return *this;
 }
 
+Module Module::to(Device device) const {
+  const auto move = [&](const Tensor& values) {
+    if (values.device() != device) values.set_data(values.detach().to(device));
+  };
+  for (const auto& [path, module] : named_modules()) {
+    const Members members = members_of(module);
+    for (const auto& [name, parameter] : members.parameters) move(*parameter);
+    for (const auto& [name, buffer] : members.buffers) move(*buffer);
+  }
+  return *this;
+}
+
 struct Module::Copies {
   std::map<const Layer*, Module> modules;
   std::map<const void*, Parameter> parameters;

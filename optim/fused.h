@@ -44,6 +44,4 @@ Rule fused_rule(const char* name, const Step& step, Decay decay, Names... buffer
           }};
 }
 
-Tensor joint_gradient_norm(const std::vector<ParameterState*>& states);
-
 }  // namespace stretto::optim::detail

@@ -75,7 +75,7 @@ std::size_t split_groups(std::vector<ParameterGroup>& groups, const Selector& se
 const Tensor& ParameterState::buffer(const std::string& name) {
   Tensor& values = buffers[name];
   if (!values.defined() || values.shape() != parameter.shape()) values = zeros_like(parameter);
-  if (values.dtype() != parameter.dtype() ||
+  if (values.dtype() != parameter.dtype() || values.device() != parameter.device() ||
       !stretto::detail::same_strides(values.shape(), values.strides(), parameter.strides())) {
     values =
         empty_like(parameter).copy_(values);  // it came from a file, or the parameter has moved
@@ -86,8 +86,9 @@ const Tensor& ParameterState::buffer(const std::string& name) {
 const Tensor& ParameterState::row_buffer(const std::string& name) {
   Tensor& values = buffers[name];
   const Shape rows{parameter.size(0)};
-  return values = values.defined() && values.shape() == rows ? values.to(parameter.dtype())
-                                                             : zeros(rows, options_of(parameter));
+  return values = values.defined() && values.shape() == rows
+                      ? values.to(parameter.dtype()).to(parameter.device())
+                      : zeros(rows, options_of(parameter));
 }
 
 Selector named(std::string pattern) {
@@ -167,6 +168,9 @@ void Optimizer::step(const Recompute& recompute) const {
     for (ParameterState& state : group.states) {
       if (!is_active(state)) continue;
       check_gradient(*group.rule, state.parameter);
+      if (!entry->second.empty())
+        stretto::detail::require_on("an optimizer's step",
+                                    entry->second[0].state.parameter.device(), state.parameter);
       entry->second.push_back({state, group.lr, group.initial_lr, group.weight_decay});
     }
   }
@@ -210,15 +214,11 @@ Optimizer combine(const std::vector<Optimizer>& optimizers) {
   return result;
 }
 
-Tensor detail::joint_gradient_norm(const std::vector<ParameterState*>& states) {
-  Tensor squares = zeros({}, DType::f64);
-  for (const ParameterState* state : states)
-    squares += square(norm(state->parameter.grad_values()).to(DType::f64));
-  return sqrt(squares);
-}
-
 Tensor gradient_norm(const Optimizer& optimizer) {
-  return detail::joint_gradient_norm(optimizer.active_states());
+  Tensor squares = zeros({}, DType::f64);
+  for (const ParameterState* state : optimizer.active_states())
+    squares = squares + square(norm(state->parameter.grad_values()).to(DType::f64));
+  return sqrt(squares);
 }
 
 }  // namespace stretto::optim

@@ -14,7 +14,7 @@ class Covered {
  public:
   explicit Covered(const Parameter& parameter)
       : weights_(parameter.detach()),
-        rows_(parameter.sparse_grad().indices),
+        rows_(stretto::detail::moved_to(parameter.sparse_grad().indices, parameter.device())),
         original_(rows_.defined() ? weights_[rows_].contiguous() : weights_.clone()) {
     if (rows_.defined() && !weights_.is_contiguous())
       fail<ShapeError>("SAM: the rows of '{}' must be contiguous.", parameter.path());

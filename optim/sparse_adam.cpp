@@ -7,7 +7,8 @@ namespace {
 
 using stretto::detail::memory;
 
-kernels::RowAdamStep describe(kernels::RowAdamStep step, const char* name, const Update& update) {
+kernels::RowAdamStep describe(kernels::RowAdamStep step, const char* name, const Update& update,
+                              const Tensor& indices) {
   ParameterState& state = update.state;
   const Parameter& table = state.parameter;
   if (update.weight_decay != 0)
@@ -22,7 +23,7 @@ kernels::RowAdamStep describe(kernels::RowAdamStep step, const char* name, const
   const RowGradient gradient = table.sparse_grad();
   step.rows = gradient.indices.numel();
   step.width = table.shape().slice(1, table.dim()).numel();
-  step.indices = memory(gradient.indices).as<int64_t>();
+  step.indices = memory(indices).as<int64_t>();
   step.gradients = memory(gradient.rows);
   step.weights = memory(table);
   step.first_moment =
@@ -45,7 +46,12 @@ Rule row_rule(const char* name, std::array<double, 2> betas, double eps, Moment 
   const auto apply = [=](const std::vector<Update>& updates) {
     std::vector<kernels::RowAdamStep> steps;
     steps.reserve(updates.size());
-    for (const Update& update : updates) steps.push_back(describe(settings, name, update));
+    std::vector<Tensor> indices;
+    for (const Update& update : updates) {
+      const Parameter& table = update.state.parameter;
+      indices.push_back(table.sparse_grad().indices.to(table.device()));
+      steps.push_back(describe(settings, name, update, indices.back()));
+    }
     for (std::size_t i = 0; i < steps.size(); ++i) {
       kernels::row_adam_step(stretto::detail::context(name, updates[i].state.parameter.device()),
                              steps[i]);

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "kernels/array.h"
+#include "kernels/cuda/cuda.h"
 #include "kernels/format.h"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -18,6 +19,7 @@ namespace stretto {
 namespace {
 
 constexpr int64_t kAlignment = 64;
+constexpr int64_t kGpuAlignment = 256;
 constexpr int64_t kPage = int64_t{1} << 16;
 constexpr int64_t kHugePage = int64_t{1} << 21;
 // Small blocks have segments of their own, so that a long-lived one never pins a large segment.
@@ -42,13 +44,15 @@ double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20);
 
 class Allocator::Pool {
  public:
-  Pool() = default;
+  explicit Pool(Device device) : device_(device) {}
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool() { release_free_segments(); }
 
   void* allocate(int64_t bytes) {
-    const int64_t size = kernels::round_up(std::max<int64_t>(bytes, 1) + kRedZone, kAlignment);
+    const int64_t padded = std::max<int64_t>(bytes, 1) + (is_gpu() ? 0 : kRedZone);
+    const int64_t size =
+        caches ? kernels::round_up(padded, is_gpu() ? kGpuAlignment : kAlignment) : padded;
     const bool small = size <= kLargestSmallBlock;
     FreeList& list = free_list(small);
     auto best = list.lower_bound({size, nullptr});
@@ -66,7 +70,7 @@ class Allocator::Pool {
     stats.allocated += size;
     stats.peak_allocated = std::max(stats.peak_allocated, stats.allocated);
     ++stats.allocations;
-    mark_usable(start, bytes);
+    if (!is_gpu()) mark_usable(start, bytes);
     return start;
   }
 
@@ -76,7 +80,7 @@ class Allocator::Pool {
     FreeList::node_type entry = std::move(block->second.entry);
     block->second.entry = {};
     stats.allocated -= block->second.size;
-    mark_free(memory, block->second.size);
+    if (!is_gpu()) mark_free(memory, block->second.size);
 
     const auto absorb_next = [&](Blocks::iterator left) {
       left->second.size += std::next(left)->second.size;
@@ -94,6 +98,7 @@ class Allocator::Pool {
     }
     entry.value() = {block->second.size, block->first};
     list.insert(std::move(entry));
+    if (!caches) release_free_segments();
   }
 
   void release_free_segments() noexcept {
@@ -101,16 +106,17 @@ class Allocator::Pool {
       const auto& [start, block] = item;
       if (!block.is_free() || block.size != block.segment_size) return false;
       free_list(block.small).erase({block.size, start});
-      mark_usable(start, block.size);
-      munmap(start, block.size);
+      if (!is_gpu()) mark_usable(start, block.size);
+      if (is_gpu()) kernels::cuda::release(device_.index, start);
+      else munmap(start, block.size);
       stats.reserved -= block.size;
       return true;
     });
   }
 
-  std::mutex mutex;
   MemoryStats stats;
   int64_t limit = 0;
+  bool caches = true;
 
  private:
   using FreeList = std::set<std::pair<int64_t, std::byte*>>;  // by size, then address
@@ -126,6 +132,7 @@ class Allocator::Pool {
   };
   using Blocks = std::map<std::byte*, Block>;
 
+  bool is_gpu() const { return device_.kind == Device::Kind::cuda; }
   FreeList& free_list(bool small) { return small ? free_small_ : free_large_; }
 
   FreeList::iterator add_free_block(std::byte* start, Block block) {
@@ -136,6 +143,7 @@ class Allocator::Pool {
 
   std::byte* map_segment(int64_t size) const {
     if (limit > 0 && size > limit - stats.reserved) return nullptr;
+    if (is_gpu()) return static_cast<std::byte*>(kernels::cuda::allocate(device_.index, size));
     void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) return nullptr;
 #ifdef MADV_HUGEPAGE
@@ -145,7 +153,8 @@ class Allocator::Pool {
   }
 
   FreeList::iterator add_segment(int64_t request, bool small) {
-    int64_t size = small ? kSmallSegment : kernels::round_up(request, kPage);
+    const int64_t least = caches ? kernels::round_up(request, kPage) : request;
+    int64_t size = small && caches ? kSmallSegment : least;
     // Segments never merge, so sizes that keep growing would leave a trail of useless ones.
     if (!small && stats.reserved + size >
                       2 * std::max(stats.peak_allocated, stats.allocated + size) + kCacheSlack)
@@ -153,61 +162,83 @@ class Allocator::Pool {
     std::byte* start = map_segment(size);
     if (start == nullptr) {
       release_free_segments();
-      size = kernels::round_up(request, kPage);
+      size = least;
       start = map_segment(size);
     }
     if (start == nullptr) {
       fail<OutOfMemoryError>(
-          "out of memory: asked for {:.1f} MiB with {:.1f} MiB in use{}. Use a smaller batch or "
+          "out of memory{}: asked for {:.1f} MiB with {:.1f} MiB in use{}. Use a smaller batch or "
           "model{}.",
-          mebibytes(request), mebibytes(stats.allocated),
+          is_gpu() ? formatted(" on {}", device_) : "", mebibytes(request),
+          mebibytes(stats.allocated),
           limit > 0 ? formatted(" and a limit of {:.1f} MiB", mebibytes(limit)) : "",
           limit > 0 ? ", or raise the limit" : "");
     }
-    mark_free(start, size);
+    if (!is_gpu()) mark_free(start, size);
     stats.reserved += size;
     stats.peak_reserved = std::max(stats.peak_reserved, stats.reserved);
     ++stats.system_requests;
     return add_free_block(start, {size, size, true, small});
   }
 
+  Device device_;
   Blocks blocks_;
   FreeList free_small_;
   FreeList free_large_;
 };
 
-Allocator::Allocator() : pool_(std::make_shared<Pool>()) {}
+struct Allocator::Pools {
+  std::mutex mutex;
+  std::map<int, Pool> by_device;
 
-void* Allocator::allocate(int64_t bytes) const {
-  const std::lock_guard lock(pool_->mutex);
-  return pool_->allocate(bytes);
+  // Calls `action` on a device's pool, under the lock.
+  template <class Action>
+  auto with(Device device, Action action) {
+    const std::lock_guard lock(mutex);
+    return action(
+        by_device.try_emplace(device.kind == Device::Kind::cpu ? -1 : device.index, device)
+            .first->second);
+  }
+};
+
+Allocator::Allocator() : pools_(std::make_shared<Pools>()) {}
+
+void* Allocator::allocate(int64_t bytes, Device device) const {
+  return pools_->with(device, [&](Pool& pool) { return pool.allocate(bytes); });
 }
 
-void Allocator::deallocate(void* memory) const noexcept {
-  const std::lock_guard lock(pool_->mutex);
-  pool_->deallocate(memory);
+void Allocator::deallocate(void* memory, Device device) const noexcept {
+  pools_->with(device, [&](Pool& pool) { pool.deallocate(memory); });
 }
 
-void Allocator::set_limit(int64_t bytes) const {
-  const std::lock_guard lock(pool_->mutex);
-  pool_->limit = bytes;
-  if (bytes > 0 && pool_->stats.reserved > bytes) pool_->release_free_segments();
+void Allocator::set_limit(int64_t bytes, Device device) const {
+  pools_->with(device, [&](Pool& pool) {
+    pool.limit = bytes;
+    if (bytes > 0 && pool.stats.reserved > bytes) pool.release_free_segments();
+  });
+}
+
+void Allocator::set_caching(bool enabled, Device device) const {
+  if (device.kind == Device::Kind::cpu)
+    fail<ValueError>("set_caching: needs a GPU. AddressSanitizer sees inside the CPU's cache.");
+  pools_->with(device, [&](Pool& pool) { pool.caches = enabled; });
 }
 
 void Allocator::empty_cache() const {
-  const std::lock_guard lock(pool_->mutex);
-  pool_->release_free_segments();
+  const std::lock_guard lock(pools_->mutex);
+  for (auto& [device, pool] : pools_->by_device) pool.release_free_segments();
 }
 
-MemoryStats Allocator::stats() const {
-  const std::lock_guard lock(pool_->mutex);
-  return pool_->stats;
+MemoryStats Allocator::stats(Device device) const {
+  return pools_->with(device, [](const Pool& pool) { return pool.stats; });
 }
 
 void Allocator::reset_peaks() const {
-  const std::lock_guard lock(pool_->mutex);
-  pool_->stats.peak_allocated = pool_->stats.allocated;
-  pool_->stats.peak_reserved = pool_->stats.reserved;
+  const std::lock_guard lock(pools_->mutex);
+  for (auto& [device, pool] : pools_->by_device) {
+    pool.stats.peak_allocated = pool.stats.allocated;
+    pool.stats.peak_reserved = pool.stats.reserved;
+  }
 }
 
 }  // namespace stretto

@@ -8,12 +8,12 @@ namespace {
 
 // A list of `count` values, each computed on the host as `value(i)`.
 template <class Value>
-Tensor generated(int64_t count, DType dtype, Value value) {
+Tensor generated(int64_t count, const TensorOptions& options, DType usual, Value value) {
   using T = decltype(value(0));
   const Tensor values = empty({count}, dtype_of<T>());
   T* data = values.data<T>();
   for (int64_t i = 0; i < count; ++i) data[i] = value(i);
-  return detail::conformed(values, dtype);
+  return detail::moved_to(detail::conformed(values, options.dtype.value_or(usual)), options.device);
 }
 
 }  // namespace
@@ -40,7 +40,6 @@ Tensor full_like(const Tensor& like, Scalar value, std::optional<DType> dtype) {
 }
 
 Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& options) {
-  detail::check_device(options.device);
   const bool is_real =
       is_floating(start.dtype()) || is_floating(end.dtype()) || is_floating(step.dtype());
   const auto wide = [&](Scalar x) {
@@ -53,16 +52,15 @@ Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& option
                      end.real());
   const auto count = kernels::convert<int64_t>(steps);
   if (is_real)
-    return generated(count, options.dtype.value_or(DType::f32), [&](int64_t i) {
+    return generated(count, options, DType::f32, [&](int64_t i) {
       return start.real() + static_cast<double>(i) * step.real();
     });
-  return generated(count, options.dtype.value_or(DType::i64),
+  return generated(count, options, DType::i64,
                    [&](int64_t i) { return start.integer() + i * step.integer(); });
 }
 
 Tensor linspace(double start, double end, int64_t steps, const TensorOptions& options) {
-  detail::check_device(options.device);
-  return generated(steps, options.dtype.value_or(DType::f32), [&](int64_t i) {
+  return generated(steps, options, DType::f32, [&](int64_t i) {
     return i == 0 ? start
                   : std::lerp(start, end, static_cast<double>(i) / static_cast<double>(steps - 1));
   });
@@ -76,9 +74,9 @@ Tensor eye(int64_t size, const TensorOptions& options) {
 
 Tensor detail::copy_of_values(const void* values, DType dtype, int64_t count,
                               const TensorOptions& options) {
-  Tensor result = empty({count}, {options.dtype.value_or(dtype), options.device});
+  const Tensor result = empty({count}, options.dtype.value_or(dtype));
   if (count > 0) copy_into(result, from_blob(const_cast<void*>(values), {count}, dtype));
-  return result;
+  return moved_to(result, options.device);
 }
 
 Tensor from_blob(void* data, const Shape& shape, DType dtype) {

@@ -21,7 +21,7 @@ struct Storage {
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage() {
-    if (owner && data != nullptr) owner->deallocate(data);
+    if (owner && data != nullptr) owner->deallocate(data, device);
   }
 };
 

@@ -1,6 +1,7 @@
 public_includes += include_directories('include')
 sources += files(
   'allocator.cpp',
+  'devices.cpp',
   'factories.cpp',
   'files.cpp',
   'json.cpp',

@@ -96,7 +96,9 @@ class Printer {
 std::string to_string(const Tensor& tensor) {
   if (!tensor.defined()) return "tensor(undefined)";
   const int64_t count = tensor.numel();
-  std::string text = std::string(kOpening) + (count == 0 ? "[]" : Printer(tensor).block(0, 0));
+  const Tensor on_host = detail::moved_to(tensor, Device::cpu());
+  std::string text = std::string(kOpening) + (count == 0 ? "[]" : Printer(on_host).block(0, 0));
+  if (detail::is_gpu(tensor.device())) text += ", device=" + to_string(tensor.device());
   if (count == 0 || count > kLargestShownWhole) text += ", shape=" + to_string(tensor.shape());
   const DType dtype = tensor.dtype();
   const bool is_evident =

@@ -106,12 +106,12 @@ Tensor randn(const Shape& shape, const TensorOptions& options) {
 Tensor randn_like(const Tensor& like) { return normal(like.shape(), options_of(like), true); }
 
 Tensor randint(int64_t low, int64_t high, const Shape& shape, const TensorOptions& options) {
-  detail::check_device(options.device);
   RandomStream stream(scope().random.next_key());
   const Tensor values = empty(shape, DType::i64);
   std::generate_n(values.data<int64_t>(), values.numel(),
                   [&] { return stream.integer(low, high); });
-  return detail::conformed(values, options.dtype.value_or(DType::i64));
+  return detail::moved_to(detail::conformed(values, options.dtype.value_or(DType::i64)),
+                          options.device);
 }
 
 Tensor randperm(int64_t count, const TensorOptions& options) {

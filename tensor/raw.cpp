@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/cuda/cuda.h"
 #include "kernels/format.h"
 #include "stretto/tensor/scope.h"
 
@@ -13,22 +14,8 @@ Scope& scope() {
 }
 
 namespace detail {
-namespace {
-
-class ScopeWorkspace final : public kernels::Workspace {
- public:
-  void* borrow(int64_t bytes) override { return scope().allocator.allocate(bytes); }
-  void give_back(void* memory) noexcept override { scope().allocator.deallocate(memory); }
-};
-
-}  // namespace
-
-void check_device(Device device) {
-  if (device != Device::cpu()) parse_device(to_string(device));  // throws, with the remedy
-}
 
 KernelCall::KernelCall(const char* op, Device place) : span_(op) {
-  static ScopeWorkspace lender;  // it has no state of its own
   static const std::vector<Isa> isas = available_isas();
   const Scope& settings = scope();
   if (settings.threads < 1)
@@ -37,8 +24,16 @@ KernelCall::KernelCall(const char* op, Device place) : span_(op) {
       std::find(isas.begin(), isas.end(), settings.isa) == isas.end()) {
     fail<ValueError>("this processor lacks {}. Use one of available_isas().", settings.isa);
   }
-  static_cast<Context&>(*this) = {place,        nullptr, settings.threads, settings.backend,
-                                  settings.isa, &lender};
+  // Under mixed precision, a product that stays in f32 may be as rough as its neighbours.
+  static_cast<Context&>(*this) = {
+      place,
+      detail::is_gpu(place) ? kernels::cuda::activate(place.index) : nullptr,
+      settings.threads,
+      settings.backend,
+      settings.isa,
+      this,
+      settings.tf32 || settings.precision != Precision::fp32,
+      settings.deterministic};
 }
 
 kernels::Target memory(const Tensor& tensor) {
@@ -48,12 +43,11 @@ kernels::Target memory(const Tensor& tensor) {
 }
 
 Tensor empty_in_order(const Shape& shape, const Shape& order, const TensorOptions& options) {
-  check_device(options.device);
   const DType dtype = options.dtype.value_or(DType::f32);
   const int64_t bytes = shape.numel() * size_of(dtype);
   auto storage = std::make_shared<Storage>();
   storage->device = options.device;
-  storage->data = storage->owner.emplace(scope().allocator).allocate(bytes);
+  storage->data = storage->owner.emplace(scope().allocator).allocate(bytes, options.device);
   return Tensor(std::make_shared<TensorImpl>(
       TensorImpl{std::move(storage), dtype, {shape, dense_strides(shape, order)}}));
 }
@@ -72,13 +66,17 @@ Tensor permuted_view(const Tensor& base, const Shape& order) {
 void map_into(const char* name, const Tensor& out, kernels::MapOp op, DType dtype,
               std::initializer_list<Operand> inputs) {
   std::array<kernels::MapInput, kernels::kMaxMapInputs> arrays;
+  std::array<Tensor, kernels::kMaxMapInputs> followers;
   std::size_t count = 0;
   for (const Operand& input : inputs) {
     kernels::MapInput& array = arrays.at(count++);
     array.constant = input.number();
     if (!input.is_tensor()) continue;
-    array.values = memory(input.tensor());
-    array.strides = broadcast_strides(layout_of(input.tensor()), out.shape());
+    const Tensor* tensor = &input.tensor();
+    if (tensor->device() != out.device())
+      tensor = &(followers[count - 1] = operand_on(name, out.device(), *tensor));
+    array.values = memory(*tensor);
+    array.strides = broadcast_strides(layout_of(*tensor), out.shape());
   }
   kernels::map(context(name, out.device()), op, dtype, out.shape(), {arrays.data(), count},
                memory(out), out.strides());
@@ -91,7 +89,7 @@ Tensor map(const char* name, kernels::MapOp op, DType dtype, std::initializer_li
   for (const Operand& input : inputs) {
     if (!input.is_tensor()) continue;
     shape = broadcast_shapes(name, shape, input.tensor().shape());
-    device = input.tensor().device();
+    if (!is_gpu(device)) device = input.tensor().device();
   }
   const auto* const model = std::find_if(inputs.begin(), inputs.end(), [&](const Operand& input) {
     return input.is_tensor() && input.tensor().shape() == shape &&
@@ -105,6 +103,8 @@ Tensor map(const char* name, kernels::MapOp op, DType dtype, std::initializer_li
 }
 
 void copy_into(const Tensor& out, const Operand& source) {
+  if (source.is_tensor() && source.tensor().device() != out.device())
+    return copy_into(out, moved_to(source.tensor(), out.device()));
   // Bytes are exact in f32, which has the SIMD conversions. A number is rounded only once.
   DType through = size_of(source.dtype()) == 1 ? DType::f32 : source.dtype();
   if (!source.is_tensor() && is_floating(through))

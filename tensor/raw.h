@@ -8,15 +8,25 @@
 
 namespace stretto::detail {
 
-// Throws if this build can't hold tensors there.
-void check_device(Device device);
+inline bool is_gpu(Device device) { return device.kind == Device::Kind::cuda; }
+// The tensor itself if it is there already, or else a dense copy in the same order.
+// An undefined tensor passes through.
+Tensor moved_to(const Tensor& tensor, Device device);
+// An operand as an op on `device` takes it. Integers, booleans and single numbers follow the op
+// from the host. Anything else that lies elsewhere is refused, naming `op`.
+Tensor operand_on(const char* op, Device device, const Tensor& operand);
+// Refuses an operand, if it is defined, that lies elsewhere.
+void require_on(const char* op, Device device, const Tensor& operand);
 
 // This thread's scope, as a kernel sees it. It lives for one call, which a profiler times as `op`.
-class KernelCall : public kernels::Context {
+class KernelCall final : public kernels::Context, private kernels::Workspace {
  public:
   KernelCall(const char* op, Device place);
 
  private:
+  void* borrow(int64_t bytes) override { return scope().allocator.allocate(bytes, device); }
+  void give_back(void* memory) noexcept override { scope().allocator.deallocate(memory, device); }
+
   OpSpan span_;
 };
 
@@ -37,6 +47,7 @@ void map_into(const char* name, const Tensor& out, kernels::MapOp op, DType dtyp
 // The same into a new tensor, which lies in memory like the first input of its shape.
 Tensor map(const char* name, kernels::MapOp op, DType dtype, std::initializer_list<Operand> inputs,
            std::optional<DType> result = {});
+// This one crosses between devices too.
 void copy_into(const Tensor& out, const Operand& source);
 
 // The tensor itself if it is dense in that order and of that type, or else a copy that is.

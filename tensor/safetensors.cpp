@@ -110,7 +110,8 @@ void save_safetensors(const std::string& path, const NamedTensors& tensors,
   file.write({length.data(), length.size()});
   file.write(text);
   for (const auto& [name, tensor] : ordered) {
-    const Tensor values = detail::conformed(tensor, tensor.dtype());
+    const Tensor values =
+        detail::conformed(detail::moved_to(tensor, Device::cpu()), tensor.dtype());
     file.write({detail::memory(values).as<char>(),
                 static_cast<std::size_t>(values.numel() * size_of(values.dtype()))});
   }

@@ -31,6 +31,10 @@ bool Tensor::is_sole_owner() const {
 }
 
 void* Tensor::checked_data(DType expected) const {
+  if (detail::is_gpu(device()))
+    fail<ValueError>(
+        "data: the tensor is on {}, whose memory the host can't read. Use to(Device::cpu()) first.",
+        device());
   if (dtype() != expected)
     fail<DTypeError>("data: the tensor holds {}, not {}. Convert it with to() first.", dtype(),
                      expected);
@@ -46,7 +50,8 @@ Scalar Tensor::scalar() const {
   if (numel() != 1)
     fail<ShapeError>(
         "item: needs a tensor of one element; got shape {}. Reduce it, or use to_vector.", shape());
-  const kernels::Source value = detail::memory(*this);
+  const Tensor on_host = detail::moved_to(*this, Device::cpu());
+  const kernels::Source value = detail::memory(on_host);
   return dtype() == DType::i64 ? Scalar(*value.as<int64_t>()) : Scalar(value[0]);
 }
 

@@ -5,6 +5,14 @@ op_table = static_library(
   override_options: cold_code,
 )
 
+support = static_library(
+  'test-support',
+  files('kernels/op_checks.cpp', 'support/main.cpp', 'support/testing.cpp', 'support/text.cpp'),
+  cpp_args: '-DSTRETTO_SOURCE_ROOT="@0@"'.format(meson.project_source_root()),
+  dependencies: internal_dep,
+  override_options: cold_code,
+)
+
 suite = executable(
   'stretto-tests',
   files(
@@ -39,15 +47,12 @@ suite = executable(
     'trainer/metrics_test.cpp',
     'trainer/step_test.cpp',
     'trainer/trainer_test.cpp',
-    'support/main.cpp',
-    'support/testing.cpp',
-    'support/text.cpp',
   ),
   cpp_args: [
-    '-DSTRETTO_SOURCE_ROOT="@0@"'.format(meson.project_source_root()),
     '-DSTRETTO_PROGRAM="@0@"'.format(program.full_path()),
     '-DSTRETTO_PREDICT_EXAMPLE="@0@"'.format(predict_example.full_path()),
   ],
+  link_whole: support,
   link_with: op_table,
   dependencies: [internal_dep, zlib],
   override_options: cold_code,
@@ -64,3 +69,7 @@ executable(
   dependencies: internal_dep,
   override_options: cold_code,
 )
+
+if has_cuda
+  subdir('cuda')
+endif

@@ -20,7 +20,7 @@ recipe_names = [
 ]
 recipe_texts = []
 foreach name : recipe_names
-  text = import('fs').read('recipes' / name + '.yaml')
+  text = fs.read('recipes' / name + '.yaml')
   recipe_texts += '{"' + name + '", R"yaml(' + text + ')yaml"}'
 endforeach
 

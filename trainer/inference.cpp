@@ -12,7 +12,7 @@ class InferenceMode {
   explicit InferenceMode(State& state) : train_batch_(state.batch, {}) {
     for (const auto& [path, module] : state.model.module.named_modules())
       modes_.push_back({module, &module.layer(), module.is_training()});
-    state.model.module.eval();
+    state.model.module.to(*state.device).eval();
   }
   InferenceMode(const InferenceMode&) = delete;
   InferenceMode& operator=(const InferenceMode&) = delete;
@@ -73,7 +73,7 @@ void run_batch(State& state, const PassEvents& events, const Consumer& consumer)
 void run_pass(State& state, const data::Loader& loader, int64_t batch_count,
               const PassEvents& events, const Consumer& consumer) {
   send(events.start, state);
-  data::Epoch batches = loader.epoch(0);
+  data::Epoch batches = loader.epoch(0, 0, *state.device);
   for (int64_t number = 0; number < batch_count; ++number) {
     const Override draws(scope().random, {.seed = mix_key(state.seed, "eval"), .step = number});
     state.batch = batches.next().value_or(Batch());

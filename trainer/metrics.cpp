@@ -16,10 +16,10 @@ double MeanMetric::compute() const {
 void MeanMetric::add(const Tensor& terms, const Operand& count) {
   if (!total_.defined()) {
     total_ = zeros({}, {DType::f64, terms.device()});
-    count_ = zeros_like(total_);
+    count_ = zeros({}, DType::f64);
   }
   total_.add_(sum(is_floating(terms.dtype()) ? terms.detach().to(DType::f64) : terms));
-  count_.add_(count);
+  count_ = count_ + count;
 }
 
 namespace metrics {
@@ -42,7 +42,8 @@ std::pair<Tensor, Tensor> paired_values(const std::string& metric, const Tensor&
         "regression.",
         metric, outputs.shape(), labels.shape());
   }
-  return {outputs.detach().flatten().to(DType::f64), labels.flatten().to(DType::f64)};
+  return {outputs.detach().flatten().to(DType::f64),
+          labels.to(outputs.device()).flatten().to(DType::f64)};
 }
 
 void require_classes(const std::string& metric, const Tensor& outputs, const Batch& batch) {
@@ -64,7 +65,7 @@ double correlation(const Tensor& a, const Tensor& b) {
 Tensor ranks(const Tensor& values) {
   const auto [sorted, order] = sort(values);
   const Tensor run = cumsum(sorted != pad(sorted, {1, -1}, PadMode::replicate), 0);
-  const Tensor positions = arange(values.numel(), DType::f64);
+  const Tensor positions = arange(values.numel(), options_of(values));
   const Tensor none = zeros_like(positions);
   const Tensor mean_position =
       index_add(none, 0, run, positions) / index_add(none, 0, run, none + 1);
@@ -121,13 +122,12 @@ void MAE::update(const Tensor& outputs, const Batch& batch) {
 
 void ClassCounts::update(const Tensor& outputs, const Batch& batch) {
   require_classes(name(), outputs, batch);
-  const Tensor all_labels = class_labels(batch);
-  const Tensor is_counted = all_labels != kIgnoreIndex;
-  const Tensor labels = all_labels[is_counted];
-  const Tensor guesses = argmax(outputs, 1)[is_counted];
+  const Tensor is_counted = class_labels(batch).flatten() != kIgnoreIndex;
+  const Tensor labels = where(is_counted, class_labels(batch).flatten(), 0);
+  const Tensor guesses = argmax(outputs, 1).flatten();
   if (!actual.defined())
     actual = predicted = correct = zeros({outputs.size(1)}, {DType::f64, outputs.device()});
-  const Tensor one = ones_like(labels, DType::f64);
+  const Tensor one = is_counted.to(outputs.device()).to(DType::f64);
   actual = index_add(actual, 0, labels, one);
   predicted = index_add(predicted, 0, guesses, one);
   correct = index_add(correct, 0, labels, one * (guesses == labels));

@@ -44,7 +44,7 @@ void LRMonitor::on(Event event, State& state) {
 
 void MemoryMonitor::on(Event event, State& state) {
   if (event != Event::after_train_batch) return;
-  const MemoryStats stats = scope().allocator.stats();
+  const MemoryStats stats = scope().allocator.stats(*state.device);
   const auto log_size = [&](const char* name, int64_t bytes) {
     state.log(name, static_cast<double>(bytes) / (1 << 20));
   };

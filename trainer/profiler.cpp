@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdio>
 
+#include "kernels/cuda/cuda.h"
 #include "kernels/format.h"
 #include "tensor/files.h"
 #include "tensor/profile.h"
@@ -55,6 +56,7 @@ class Profiler::Recorder final : public detail::OpObserver {
 
   void op_started() override { op_start_ = now(); }
   void op_finished(const char* name, bool is_backward) noexcept override {
+    kernels::cuda::wait(device_);
     ops_.push_back(
         {std::string(name) + (is_backward ? " backward" : ""), op_start_, now() - op_start_});
   }
@@ -65,6 +67,7 @@ class Profiler::Recorder final : public detail::OpObserver {
           {to_string(last_event_) + " to " + to_string(event), last_time_, now() - last_time_});
     if (event == Event::before_dataloader && batches_seen_++ == options_.skip) is_recording_ = true;
     if (!is_recording_) return;
+    device_ = *state.device;
     // The scope is the Trainer's own for each fit, so nothing is left pointing here afterwards.
     scope().op_observer = this;
     const int64_t batches = batches_seen_ - options_.skip;
@@ -106,6 +109,7 @@ class Profiler::Recorder final : public detail::OpObserver {
   ProfilerOptions options_;
   Instant::time_point origin_ = Instant::now();
   int64_t batches_seen_ = 0;
+  Device device_;
   bool is_recording_ = false;
   Event last_event_ = Event::init;
   double last_time_ = 0;

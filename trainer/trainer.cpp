@@ -23,6 +23,7 @@ class Fit {
   void run() {
     state_.model.module.train();
     send(Event::fit_start, state_);
+    state_.model.module.to(*state_.device);  // for layers that a callback has added
     while (!is_over()) run_epoch();
     if (state_.pause_requested) return;
     send(Event::fit_end, state_);
@@ -50,7 +51,7 @@ class Fit {
     scope().random = {.seed = state_.seed, .step = now_.batch, .site = mix_key(0, "epoch start")};
     if (now_.batch_in_epoch == 0 && is_between_iterations()) send(Event::iteration_start, state_);
     if (now_.batch_in_epoch == 0) send(Event::epoch_start, state_);
-    data::Epoch batches = state_.train.epoch(now_.epoch, now_.batch_in_epoch);
+    data::Epoch batches = state_.train.epoch(now_.epoch, now_.batch_in_epoch, *state_.device);
     while (has_batches_left() && !is_over()) run_batch(batches);
     if (!is_over()) end_epoch();
   }
@@ -145,6 +146,11 @@ void check_and_complete(State& state) {
     fail<ValueError>("autoresume needs whole checkpoints. Switch off save_weights_only.");
   check_evaluators(state.eval);
 
+  if (!state.device) {
+    const std::vector<Parameter> parameters = model.module.parameters();
+    state.device = parameters.empty() ? Device::cpu() : parameters[0].device();
+  }
+  model.module.to(*state.device);
   state.max_duration = state.max_duration.scaled(state.scale_schedule_ratio);
   if (!model.forward)
     model.forward = [](const nn::Module& module, const Batch& batch) {
@@ -166,6 +172,8 @@ Trainer::Trainer(TrainerOptions options)
       scope_{.backend = scope().backend,
              .isa = scope().isa,
              .threads = scope().threads,
+             .tf32 = scope().tf32,
+             .deterministic = scope().deterministic,
              .allocator = scope().allocator,
              .random = {.seed = state_.seed},
              .log = scope().log} {

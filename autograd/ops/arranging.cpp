@@ -60,6 +60,7 @@ Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
           "cat: shapes may differ only in dimension {}; tensor 0 has {} and tensor {} has {}.", dim,
           first.shape(), starts.size() - 1, part.shape());
     }
+    detail::require_on("cat", first.device(), part);
     dtype = promote_types(dtype, part.dtype());
     if (part.size(dim) > largest->size(dim)) largest = &part;
     starts.push_back(starts.back() + part.size(dim));

@@ -74,11 +74,12 @@ class Call {
   }
 
  private:
-  // All that is saved but the key mask. 16-bit operands stay so on the tape.
+  // All that is saved but the key mask. 16-bit operands stay so on the tape, and on a GPU.
   static std::vector<Tensor> widened(Saved saved) {
     std::vector<Tensor> operands;
     for (const Tensor& x : saved.first(saved.size() - 1))
-      operands.push_back(conformed(x, kernels::compute_type(x.dtype())));
+      operands.push_back(
+          conformed(x, detail::is_gpu(x.device()) ? x.dtype() : kernels::compute_type(x.dtype())));
     return operands;
   }
 
@@ -116,7 +117,8 @@ Tensor attend(std::vector<Tensor> operands, const AttentionOptions& options) {
   for (Tensor& operand : operands) operand = detail::autocast(operand);
   const Call call(operands, options);
   std::vector<Tensor> kept = operands;
-  kept.push_back(conformed(options.key_mask, DType::boolean));
+  kept.push_back(
+      conformed(detail::operand_on(kOp, operands[0].device(), options.key_mask), DType::boolean));
   return record(
       kOp, call.forward(kept), operands, kept,
       [call](const Tensor& dy, Saved saved, Needs /*needs*/) { return call.backward(dy, saved); });

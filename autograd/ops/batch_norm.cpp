@@ -46,6 +46,7 @@ void check_arguments(const Tensor& x, const BatchNormArguments& a) {
     fail<ShapeError>("batch_norm: the input must be [batch, channels, ...]; got shape {}.",
                      x.shape());
   for (const Tensor& values : {a.weight, a.bias, a.running_mean, a.running_var}) {
+    detail::require_on("batch_norm", x.device(), values);
     if (!values.defined() || values.shape() == Shape{x.size(1)}) continue;
     fail<ShapeError>(
         "batch_norm: the input {} has {} channels, but the layer's values have shape {}. Set "

@@ -41,32 +41,34 @@ inline void require_floating(const char* op, const Tensor& x) {
                      x.dtype());
 }
 
-// `other` may be undefined.
+// `other` may be undefined. It must lie on the same device too.
 inline void require_same_type(const char* op, const Tensor& x, const char* role,
                               const Tensor& other) {
+  require_on(op, x.device(), other);
   if (other.defined() && other.dtype() != x.dtype()) {
     fail<DTypeError>("{}: the input is {} but the {} is {}. Convert one with to().", op, x.dtype(),
                      role, other.dtype());
   }
 }
 
-// `tensor` may be undefined.
+// `tensor` may be undefined. A floating one must lie on the same device too.
 inline void require_shape(const char* op, const char* role, const Tensor& tensor,
                           const Shape& shape, const Tensor& x) {
+  if (tensor.defined() && is_floating(tensor.dtype())) require_on(op, x.device(), tensor);
   if (tensor.defined() && tensor.shape() != shape) {
     fail<ShapeError>("{}: for an input of shape {} the {} must have shape {}; got {}.", op,
                      x.shape(), role, shape, tensor.shape());
   }
 }
 
-// Indices as kernels take them: contiguous i64.
-inline Tensor as_indices(const char* op, const Tensor& index) {
+// Indices as kernels take them: contiguous i64, on the op's device.
+inline Tensor as_indices(const char* op, const Tensor& index, Device device) {
   if (is_floating(index.dtype()) || index.dtype() == DType::boolean) {
     fail<DTypeError>(
         "{}: indices and labels must be integers; got {}. Convert them with to(DType::i64).", op,
         index.dtype());
   }
-  return conformed(index, DType::i64);
+  return conformed(operand_on(op, device, index), DType::i64);
 }
 
 inline kernels::Axis axis_of(const Shape& shape, int64_t dim) {

@@ -72,8 +72,8 @@ Tensor Tensor::to(DType dtype) const {
 }
 
 Tensor Tensor::to(Device device) const {
-  detail::check_device(device);
-  return *this;
+  return device == this->device() ? *this
+                                  : record_copy("to", detail::moved_to(*this, device), *this);
 }
 
 Tensor Tensor::contiguous(MemoryFormat format) const {

@@ -14,41 +14,63 @@ RowGradient detail::merge_rows(const Tensor& indices, const Tensor& rows) {
   return {distinct, index_add(sums, 0, cumsum(is_new, 0) - 1, rows[order])};
 }
 
-Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOptions& options) {
-  if (weight.dim() != 2)
-    fail<ShapeError>("embedding: the weight must be [rows, size]; got {}.", weight.shape());
-  const Tensor list = detail::as_indices("embedding", indices).flatten();
-  const int64_t count = weight.size(0);
+namespace {
+
+constexpr const char* kOp = "embedding";
+
+kernels::Indices rows_named(const Tensor& list) {
+  return {detail::memory(list).as<int64_t>(), list.numel(), false, kOp, false};
+}
+
+// Ids that are on a GPU already are checked by its kernel.
+void check_on_host(const Tensor& list, int64_t count) {
+  if (detail::is_gpu(list.device())) return;
   if (const Tensor strays = list[(list < 0) | (list >= count)]; strays.numel() > 0) {
     fail<IndexError>(
         "embedding: index {} is not one of the table's {} rows. Number ids from 0, or use a larger "
         "table.",
         strays[0].item<int64_t>(), count);
   }
+}
+
+Grads backward(const EmbeddingOptions& options, const Shape& table, const Tensor& list,
+               const Tensor& dy, Needs needs) {
+  RowGradient gradient{list, dy.reshape({list.numel(), table[1]})};
+  if (options.padding_idx) {
+    const Tensor is_real = list != *options.padding_idx;
+    gradient = options.sparse ? RowGradient{list[is_real], gradient.rows[is_real]}
+                              : RowGradient{list, where(is_real.unsqueeze(1), gradient.rows, 0)};
+  }
+  if (options.sparse && needs.add_rows(0, gradient)) return Grads(1);
+  // A tied table already has a gradient, which takes these rows in place.
+  const Tensor rows = detail::conformed(gradient.rows, kernels::compute_type(dy.dtype()));
+  const Tensor places = detail::as_indices(kOp, gradient.indices, dy.device());
+  const detail::GradientTarget sums(needs, 0, table, rows, MemoryFormat::contiguous);
+  if (!sums.accumulate) sums.tensor.zero_();
+  kernels::scatter_add(detail::context(kOp, dy.device()), detail::memory(rows),
+                       {1, table[0], table[1]}, rows_named(places), detail::memory(sums.tensor));
+  return Grads{sums.tensor};
+}
+
+}  // namespace
+
+Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOptions& options) {
+  if (weight.dim() != 2)
+    fail<ShapeError>("embedding: the weight must be [rows, size]; got {}.", weight.shape());
+  // Ids on the host stay there, so that a sparse gradient's rows are counted without waiting.
+  const Tensor list = detail::as_indices(kOp, indices, indices.device()).flatten();
+  check_on_host(list, weight.size(0));
+  const Tensor places = detail::as_indices(kOp, list, weight.device());
+  const Tensor table = detail::conformed(weight, weight.dtype());
   Shape shape = indices.shape();
   shape.push_back(weight.size(1));
-  const Tensor y = index_select(weight.detach(), 0, list).reshape(shape);
-
-  return record(
-      "embedding", y, {weight}, save(list),
-      [options, table = weight.shape()](const Tensor& dy, Saved saved, Needs needs) {
-        RowGradient gradient{saved[0], dy.reshape({saved[0].numel(), table[1]})};
-        if (options.padding_idx) {
-          const Tensor is_real = gradient.indices != *options.padding_idx;
-          gradient = {gradient.indices[is_real], gradient.rows[is_real]};
-        }
-        if (options.sparse && needs.add_rows(0, gradient)) return Grads(1);
-        // A tied table already has a gradient, which takes these rows in place.
-        const Tensor rows = detail::conformed(gradient.rows, kernels::compute_type(dy.dtype()));
-        const detail::GradientTarget sums(needs, 0, table, rows, MemoryFormat::contiguous);
-        if (!sums.accumulate) sums.tensor.zero_();
-        kernels::scatter_add(detail::context("embedding", dy.device()), detail::memory(rows),
-                             {1, table[0], table[1]},
-                             {detail::memory(gradient.indices).as<int64_t>(),
-                              gradient.indices.numel(), false, "embedding"},
-                             detail::memory(sums.tensor));
-        return Grads{sums.tensor};
-      });
+  const Tensor y = empty(shape, options_of(weight));
+  kernels::gather(detail::context(kOp, y.device()), detail::memory(table),
+                  {1, table.size(0), table.size(1)}, rows_named(places), detail::memory(y));
+  return record(kOp, y, {weight}, save(list),
+                [options, sizes = weight.shape()](const Tensor& dy, Saved saved, Needs needs) {
+                  return backward(options, sizes, saved[0], dy, needs);
+                });
 }
 
 }  // namespace stretto

@@ -50,12 +50,12 @@ Tensor placed(const char* op, const Tensor& x, int64_t dim, const Tensor& index,
   return result.to(x.dtype());
 }
 
-Tensor index_list(const char* op, const Tensor& index) {
+Tensor index_list(const char* op, const Tensor& index, Device device) {
   if (index.dim() > 1)
     fail<ShapeError>(
         "{}: the index must have one dimension; got shape {}. Flatten it, or use gather.", op,
         index.shape());
-  return as_indices(op, index);
+  return as_indices(op, index, device);
 }
 
 // The row-major positions of the non-zero elements. How many there are must be known on the host.
@@ -72,7 +72,7 @@ Tensor marked_positions(const Tensor& x) {
 
 Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index) {
   dim = wrap_dim("index_select", dim, x.dim());
-  const Tensor list = index_list("index_select", index);
+  const Tensor list = index_list("index_select", index, x.device());
   // Working in x's own memory order moves the longest runs, and keeps images channels-last.
   const Shape order = detail::memory_order(detail::layout_of(x));
   const Tensor values = conformed(x, order, x.dtype());
@@ -90,7 +90,7 @@ Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index) {
 
 Tensor index_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
   dim = wrap_dim("index_add", dim, x.dim());
-  const Tensor list = index_list("index_add", index);
+  const Tensor list = index_list("index_add", index, x.device());
   detail::require_shape("index_add", "source", source,
                         detail::with_size(x.shape(), dim, list.numel()), x);
   return record("index_add", placed("index_add", x, dim, list, false, source, true), {x, source},
@@ -101,7 +101,7 @@ Tensor index_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor
 
 Tensor gather(const Tensor& x, int64_t dim, const Tensor& index) {
   dim = wrap_dim("gather", dim, x.dim());
-  const Tensor lists = as_indices("gather", index);
+  const Tensor lists = as_indices("gather", index, x.device());
   const Tensor values =
       conformed(reached_part("gather", x.detach(), dim, index.shape()), x.dtype());
   const Tensor y = empty(index.shape(), options_of(x));
@@ -116,7 +116,7 @@ Tensor gather(const Tensor& x, int64_t dim, const Tensor& index) {
 
 Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Operand& source) {
   dim = wrap_dim("scatter", dim, x.dim());
-  const Tensor lists = as_indices("scatter", index);
+  const Tensor lists = as_indices("scatter", index, x.device());
   const Tensor values = source.is_tensor()
                             ? reached_part("scatter", source.tensor(), -1, index.shape())
                             : full(index.shape(), source.number(), options_of(x));
@@ -137,7 +137,7 @@ Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Operand&
 
 Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
   dim = wrap_dim("scatter_add", dim, x.dim());
-  const Tensor lists = as_indices("scatter_add", index);
+  const Tensor lists = as_indices("scatter_add", index, x.device());
   const Tensor values = reached_part("scatter_add", source, -1, index.shape());
   return record("scatter_add", placed("scatter_add", x, dim, lists, true, values, true),
                 {x, values}, save(lists), [dim](const Tensor& dy, Saved saved, Needs needs) {
@@ -163,8 +163,8 @@ Tensor nonzero(const Tensor& x) {
 }
 
 Tensor one_hot(const Tensor& labels, int64_t num_classes) {
-  const Tensor matches =
-      as_indices("one_hot", labels).unsqueeze(-1) == arange(num_classes, labels.device());
+  const Tensor matches = as_indices("one_hot", labels, labels.device()).unsqueeze(-1) ==
+                         arange(num_classes, labels.device());
   if (const Tensor strays = labels[~any(matches, -1)]; strays.numel() > 0) {
     fail<IndexError>(
         "one_hot: label {} is not one of the {} classes. Number labels from 0, or raise "

@@ -19,6 +19,7 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
   if (x.dim() != 2 || weight.dim() != 2 || x.size(1) != weight.size(1))
     fail<ShapeError>("{}: needs an input [rows, size] and a weight [classes, size]; got {} and {}.",
                      kOp, x.shape(), weight.shape());
+  detail::require_on(kOp, x.device(), weight);
   detail::require_shape(kOp, "bias", bias, {weight.size(0)}, x);
   detail::require_shape(kOp, "labels", labels, {x.size(0)}, x);
   if (!(label_smoothing >= 0 && label_smoothing <= 1))
@@ -29,7 +30,7 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
   const Tensor rows = conformed(x.detach(), dtype);
   const Tensor table = conformed(weight.detach(), dtype);
   const Tensor offsets = conformed(bias, dtype);
-  const Tensor targets = detail::as_indices(kOp, labels);
+  const Tensor targets = detail::as_indices(kOp, labels, x.device());
   const int64_t count = x.size(0);
   const Tensor dx = is_tracked(x) ? empty(x.shape(), wide) : Tensor();
   const Tensor dweight =
@@ -38,7 +39,9 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
   const Tensor dbias = is_tracked(bias) ? zeros(bias.shape(), wide) : Tensor();
 
   // A chunk takes about half the weight's memory: enough rows to pay for reading the weight.
-  const int64_t chunks = kernels::divide_up(count, std::max<int64_t>(x.size(1) / 2, 128));
+  // A GPU needs more to be kept busy.
+  const int64_t least_rows = detail::is_gpu(x.device()) ? 2048 : 128;
+  const int64_t chunks = kernels::divide_up(count, std::max(x.size(1) / 2, least_rows));
   const int64_t chunk = kernels::divide_up(count, std::max<int64_t>(chunks, 1));
   const Tensor losses = empty({count}, wide);
   for (int64_t first = 0; first < count; first += chunk) {

@@ -59,7 +59,7 @@ Tensor cross_entropy_rows(const Tensor& logits, const Tensor& labels, int64_t ig
     return kernels::Labels{memory(t[1]).as<int64_t>(), ignore_index, label_smoothing};
   };
   const std::vector<Tensor> kept =
-      save(conformed(logits, logits.dtype()), detail::as_indices(kOp, labels));
+      save(conformed(logits, logits.dtype()), detail::as_indices(kOp, labels, logits.device()));
   const Tensor losses =
       empty(labels.shape(), {kernels::compute_type(logits.dtype()), logits.device()});
   kernels::cross_entropy_forward(detail::context(kOp, logits.device()), logits_of(kept),

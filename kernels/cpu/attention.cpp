@@ -3,6 +3,7 @@
 #include "kernels/attention.h"
 
 #include "kernels/cpu/targets.h"
+#include "kernels/cuda/cuda.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/attention.cpp"
 #include <hwy/foreach_target.h>
@@ -230,6 +231,7 @@ HWY_AFTER_NAMESPACE();
 namespace stretto::kernels {
 
 void attention_forward(const Context& context, const Attention& attention, Target out) {
+  if (context.is_gpu()) return cuda::attention_forward(context, attention, out);
   if (!context.uses_simd(out.dtype) || attention.queries.rows() * attention.keys.rows() == 0)
     return reference::attention_forward(context, attention, out);
   STRETTO_SIMD(context, forward)(context, attention, out);
@@ -237,6 +239,7 @@ void attention_forward(const Context& context, const Attention& attention, Targe
 
 void attention_backward(const Context& context, const Attention& attention,
                         const AttentionGradients& gradients) {
+  if (context.is_gpu()) return cuda::attention_backward(context, attention, gradients);
   if (!context.uses_simd(attention.q.dtype) ||
       attention.queries.rows() * attention.keys.rows() == 0)
     return reference::attention_backward(context, attention, gradients);

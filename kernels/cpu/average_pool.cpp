@@ -1,4 +1,5 @@
 #include "kernels/cpu/targets.h"
+#include "kernels/cuda/cuda.h"
 #include "kernels/pool.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/average_pool.cpp"
@@ -87,11 +88,13 @@ void backward(const AveragePool& p, Source dy, Target dx) {
 }  // namespace reference
 
 void average_pool_forward(const Context& context, const AveragePool& pool, Source x, Target y) {
+  if (context.is_gpu()) return cuda::average_pool_forward(context, pool, x, y);
   if (!context.uses_simd(x.dtype)) return reference::forward(pool, x, y);
   STRETTO_SIMD(context, forward)(context, pool, x, y);
 }
 
 void average_pool_backward(const Context& context, const AveragePool& pool, Source dy, Target dx) {
+  if (context.is_gpu()) return cuda::average_pool_backward(context, pool, dy, dx);
   if (!context.uses_simd(dy.dtype)) return reference::backward(pool, dy, dx);
   STRETTO_SIMD(context, backward)(context, pool, dy, dx);
 }

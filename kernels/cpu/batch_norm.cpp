@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/scalar_maths.h"
 #include "kernels/cpu/targets.h"
+#include "kernels/cuda/cuda.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/batch_norm.cpp"
 #include <hwy/foreach_target.h>
@@ -238,18 +239,21 @@ void backward(const BatchNorm& n, const BatchNormGradients& g) {
 
 void channel_moments(const Context& context, Source x, int64_t rows, int64_t channels, Target mean,
                      Target variance) {
+  if (context.is_gpu()) return cuda::channel_moments(context, x, rows, channels, mean, variance);
   if (!context.uses_simd(x.dtype) || rows * channels == 0)
     return reference::moments(x, rows, channels, mean, variance);
   STRETTO_SIMD(context, moments)(context, x, rows, channels, mean, variance);
 }
 
 void batch_norm_forward(const Context& context, const BatchNorm& norm, Target y) {
+  if (context.is_gpu()) return cuda::batch_norm_forward(context, norm, y);
   if (!context.uses_simd(y.dtype) || norm.channels == 0) return reference::forward(norm, y);
   STRETTO_SIMD(context, forward)(context, norm, y);
 }
 
 void batch_norm_backward(const Context& context, const BatchNorm& norm,
                          const BatchNormGradients& gradients) {
+  if (context.is_gpu()) return cuda::batch_norm_backward(context, norm, gradients);
   if (!context.uses_simd(norm.x.dtype) || norm.channels == 0)
     return reference::backward(norm, gradients);
   STRETTO_SIMD(context, backward)(context, norm, gradients);

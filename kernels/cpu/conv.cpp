@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/conv_methods.h"
 #include "kernels/cpu/widened.h"
+#include "kernels/cuda/cuda.h"
 #include "kernels/onednn/onednn.h"
 #include "kernels/parallel.h"
 
@@ -89,6 +90,7 @@ bool uses_onednn(const Context& context, const ConvShape& s) {
 }  // namespace
 
 void conv_forward(const Context& context, const ConvShape& s, const ConvForward& arrays) {
+  if (context.is_gpu()) return cuda::conv_forward(context, s, arrays);
   if (arrays.y.dtype == DType::f64) return reference_forward<double>(context, s, arrays);
   const Widened x(context, arrays.x, s.in_pixels() * s.in_channels);
   const Widened weight(context, arrays.weight, s.out_channels * s.filter_size());
@@ -101,6 +103,7 @@ void conv_forward(const Context& context, const ConvShape& s, const ConvForward&
 }
 
 void conv_backward(const Context& context, const ConvShape& s, const ConvBackward& arrays) {
+  if (context.is_gpu()) return cuda::conv_backward(context, s, arrays);
   if (arrays.dy.dtype == DType::f64) return reference_backward<double>(context, s, arrays);
   const int64_t x_size = s.in_pixels() * s.in_channels;
   const int64_t weight_size = s.out_channels * s.filter_size();

@@ -1,6 +1,7 @@
 #include "kernels/dropout.h"
 
 #include "kernels/cpu/targets.h"
+#include "kernels/cuda/cuda.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/dropout.cpp"
 #include <hwy/foreach_target.h>
@@ -60,12 +61,14 @@ void drop_range(const Context& context, const DropoutSum& s, int64_t begin, int6
 }  // namespace
 
 void dropout(const Context& context, const DropoutSum& sum) {
+  if (context.is_gpu()) return cuda::dropout(context, sum);
   parallel_for(context, sum.samples.rows() * sum.columns, 4,
                [&](Share values) { drop_range(context, sum, values.begin, values.end); });
 }
 
 void residual_layer_norm(const Context& context, const DropoutSum& sum, const LayerNorm& norm,
                          Source bias, double eps, Target y) {
+  if (context.is_gpu()) return cuda::residual_layer_norm(context, sum, norm, bias, eps, y);
   Context alone = context;
   alone.threads = 1;
   const int64_t strip = divide_up(4 * kStretch, std::max<int64_t>(norm.columns, 1));

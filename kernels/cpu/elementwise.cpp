@@ -3,6 +3,7 @@
 #include "kernels/cpu/scalar_maths.h"
 #include "kernels/cpu/targets.h"
 #include "kernels/cpu/walk.h"
+#include "kernels/cuda/cuda.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/elementwise.cpp"
 #include <hwy/foreach_target.h>
@@ -37,42 +38,7 @@ namespace stretto::kernels {
 namespace reference {
 namespace {
 
-int64_t integer_power(std::uint64_t base, int64_t exponent) {
-  if (exponent < 0) throw ValueError("pow: integers take no negative power. Convert to f32 first.");
-  std::uint64_t result = 1;
-  for (; exponent > 0; exponent /= 2, base *= base) {
-    if (exponent % 2 == 1) result *= base;
-  }
-  return static_cast<int64_t>(result);
-}
-
-int64_t integer_remainder(int64_t a, int64_t b) {
-  if (b == 0) throw ValueError("integer division by zero. Convert to f32 to get inf or NaN.");
-  const int64_t rest = b == -1 ? 0 : a % b;
-  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
-}
-
-// Integers wrap on overflow, which C++ promises only for unsigned types.
-template <class Apply>
-void with_integer_formula(MapOp op, Apply apply) {
-  using Wrapping = std::uint64_t;
-  const auto negate = [](Wrapping x) { return static_cast<int64_t>(-x); };
-  switch (op) {
-    case MapOp::neg: return apply(negate);
-    case MapOp::abs: return apply([&](int64_t x) { return x < 0 ? negate(x) : x; });
-    case MapOp::add: return apply([](Wrapping a, Wrapping b) { return a + b; });
-    case MapOp::sub: return apply([](Wrapping a, Wrapping b) { return a - b; });
-    case MapOp::mul: return apply([](Wrapping a, Wrapping b) { return a * b; });
-    case MapOp::pow: return apply(integer_power);
-    case MapOp::remainder: return apply(integer_remainder);
-    case MapOp::floor_divide:
-      return apply([&](int64_t a, int64_t b) {
-        const int64_t rest = integer_remainder(a, b);
-        return b == -1 ? negate(a) : a / b - (rest == a % b ? 0 : 1);
-      });
-    default: return with_ordering_formula<int64_t>(op, apply);
-  }
-}
+#include "kernels/integer_formulas-inl.h"
 
 template <class Value>
 void map_block(MapOp op, const Value* const* in, Value* out, int64_t count) {
@@ -84,8 +50,15 @@ void map_block(MapOp op, const Value* const* in, Value* out, int64_t count) {
       else out[i] = formula(in[0][i], in[1][i], in[2][i]);
     }
   };
-  if constexpr (std::is_integral_v<Value>) with_integer_formula(op, apply);
-  else with_formula<double>(op, apply);
+  if constexpr (std::is_integral_v<Value>) {
+    with_integer_formula(op, apply, [op] {
+      throw ValueError(op == MapOp::pow
+                           ? "pow: integers take no negative power. Convert to f32 first."
+                           : "integer division by zero. Convert to f32 to get inf or NaN.");
+    });
+  } else {
+    with_formula<double>(op, apply);
+  }
 }
 
 }  // namespace
@@ -112,9 +85,7 @@ struct BlockMap {
     std::array<const Value*, kMaxMapInputs> blocks{};
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i].values) continue;
-      const Scalar constant = inputs[i].constant;
-      const auto value = std::is_integral_v<Value> ? static_cast<Value>(constant.integer())
-                                                   : convert<Value>(constant.real());
+      const auto value = inputs[i].constant_as<Value>();
       std::fill_n(buffers[i].data(), std::min(kBlockSize, round_up(end - begin, multiple)), value);
       blocks[i] = buffers[i].data();
     }
@@ -146,6 +117,9 @@ void map(const Context& context, MapOp op, DType dtype, const Shape& shape,
          std::span<const MapInput> inputs, Target out, const Shape& out_strides) {
   const int64_t count = shape.numel();
   if (count == 0) return;
+  if (!is_floating(dtype) && op >= MapOp::div)
+    throw DTypeError("this element-wise op needs a floating type.");
+  if (context.is_gpu()) return cuda::map(context, op, dtype, shape, inputs, out, out_strides);
   const Shape order = out_strides.descending_order();
   const Shape sizes = shape.permuted(order);
   with_compute_type(dtype, [&]<class Value>(Value) {

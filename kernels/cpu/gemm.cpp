@@ -3,6 +3,7 @@
 #include "kernels/cpu/scalar_maths.h"
 #include "kernels/cpu/targets.h"
 #include "kernels/cpu/widened.h"
+#include "kernels/cuda/cuda.h"
 #include "kernels/onednn/onednn.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/gemm.cpp"
@@ -148,6 +149,7 @@ int64_t extent(const Matrices& m, int64_t batch, int64_t rows, int64_t columns) 
 void gemm(const Context& context, const Gemm& problem) {
   Gemm p = problem;
   if (p.batch * p.rows * p.columns == 0) return;
+  if (context.is_gpu()) return cuda::gemm(context, p);
   if (p.out.dtype == DType::f64) return reference_gemm<double>(context, p);
 
   const Widened a(context, p.a.values, extent(p.a, p.batch, p.rows, p.depth));

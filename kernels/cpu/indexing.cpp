@@ -5,6 +5,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "kernels/cuda/cuda.h"
 #include "kernels/format.h"
 #include "kernels/parallel.h"
 
@@ -16,7 +17,7 @@ void check_range(Axis axis, const Indices& indices) {
   const int64_t count = indices.count * (indices.per_line ? axis.outer * axis.inner : 1);
   for (int64_t i = 0; i < count; ++i) {
     const int64_t position = indices.positions[i];
-    if (position < -axis.size || position >= axis.size) {
+    if (position < (indices.from_end ? -axis.size : 0) || position >= axis.size) {
       fail<IndexError>("{}: index {} is out of range for a dimension of size {}.", indices.op,
                        position, axis.size);
     }
@@ -71,6 +72,7 @@ void sort_line(const Value* line, Axis axis, int64_t count, bool descending, int
 }  // namespace
 
 void gather(const Context& context, Source x, Axis axis, const Indices& indices, Target out) {
+  if (context.is_gpu()) return cuda::gather(context, x, axis, indices, out);
   check_range(axis, indices);
   const auto move = [&](int64_t listed, int64_t indexed, int64_t length) {
     copy_run(x + indexed, out + listed, length);
@@ -87,6 +89,7 @@ void gather(const Context& context, Source x, Axis axis, const Indices& indices,
 }
 
 void scatter(const Context& context, Source values, Axis axis, const Indices& indices, Target out) {
+  if (context.is_gpu()) return cuda::scatter(context, values, axis, indices, out);
   for_each_scattered_run(context, axis, indices,
                          [&](int64_t listed, int64_t indexed, int64_t length) {
                            copy_run(values + listed, out + indexed, length);
@@ -95,6 +98,7 @@ void scatter(const Context& context, Source values, Axis axis, const Indices& in
 
 void scatter_add(const Context& context, Source values, Axis axis, const Indices& indices,
                  Target out) {
+  if (context.is_gpu()) return cuda::scatter_add(context, values, axis, indices, out);
   with_compute_type(out.dtype, [&]<class Value>(Value) {
     using Wrapping = std::conditional_t<std::is_integral_v<Value>, std::uint64_t, Value>;
     for_each_scattered_run(context, axis, indices,
@@ -109,6 +113,7 @@ void scatter_add(const Context& context, Source values, Axis axis, const Indices
 
 void arg_sort(const Context& context, Source x, Axis axis, int64_t count, bool descending,
               int64_t* out) {
+  if (context.is_gpu()) return cuda::arg_sort(context, x, axis, count, descending, out);
   if (count == 0) return;
   const int64_t lines = axis.outer * axis.inner;
   const int64_t work = 8 * axis.size;

@@ -1,6 +1,7 @@
 #include "kernels/layer_norm.h"
 
 #include "kernels/cpu/targets.h"
+#include "kernels/cuda/cuda.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/layer_norm.cpp"
 #include <hwy/foreach_target.h>
@@ -153,12 +154,14 @@ void backward(const LayerNorm& n, Source dy, Target dx, Target dweight, Target d
 
 void layer_norm_forward(const Context& context, const LayerNorm& norm, Source bias, double eps,
                         Target y) {
+  if (context.is_gpu()) return cuda::layer_norm_forward(context, norm, bias, eps, y);
   if (!context.uses_simd(y.dtype)) return reference::forward(norm, bias, eps, y);
   STRETTO_SIMD(context, forward)(context, norm, bias, eps, y);
 }
 
 void layer_norm_backward(const Context& context, const LayerNorm& norm, Source dy, Target dx,
                          Target dweight, Target dbias) {
+  if (context.is_gpu()) return cuda::layer_norm_backward(context, norm, dy, dx, dweight, dbias);
   if (!context.uses_simd(dy.dtype) || norm.columns == 0)
     return reference::backward(norm, dy, dx, dweight, dbias);
   STRETTO_SIMD(context, backward)(context, norm, dy, dx, dweight, dbias);

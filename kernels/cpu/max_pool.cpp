@@ -1,4 +1,5 @@
 #include "kernels/cpu/targets.h"
+#include "kernels/cuda/cuda.h"
 #include "kernels/pool.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/max_pool.cpp"
@@ -131,6 +132,7 @@ void backward(const MaxPool& p, Source dy, Source winners, Target dx) {
 
 void max_pool_forward(const Context& context, const MaxPool& pool, Source x, Target y,
                       Target winners) {
+  if (context.is_gpu()) return cuda::max_pool_forward(context, pool, x, y, winners);
   if (!context.uses_simd(x.dtype) || pool.winner_type() != DType::u8)
     return reference::forward(pool, x, y, winners);
   STRETTO_SIMD(context, forward)(context, pool, x, y, winners);
@@ -138,6 +140,7 @@ void max_pool_forward(const Context& context, const MaxPool& pool, Source x, Tar
 
 void max_pool_backward(const Context& context, const MaxPool& pool, Source dy, Source winners,
                        Target dx) {
+  if (context.is_gpu()) return cuda::max_pool_backward(context, pool, dy, winners, dx);
   if (!context.uses_simd(dy.dtype) || pool.winner_type() != DType::u8)
     return reference::backward(pool, dy, winners, dx);
   STRETTO_SIMD(context, backward)(context, pool, dy, winners, dx);

@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/scalar_maths.h"
 #include "kernels/cpu/targets.h"
+#include "kernels/cuda/cuda.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/optimizers.cpp"
 #include <hwy/foreach_target.h>
@@ -120,6 +121,13 @@ void update_row(const RowAdamStep& s, int64_t row) {
 
 namespace {
 
+double sum_of_squares(const Context& context, Source values, int64_t count) {
+  double sum = 0;
+  reduce(context, ReduceOp::sum_of_squares, {values, {count}, {1}}, {1, count, 1}, 1,
+         {&sum, DType::f64});
+  return sum;
+}
+
 // The ranges are laid end to end and shared out by element, whatever their sizes.
 template <class Step>
 void update_all(const Context& context, const Step& step, std::span<const ParameterRange> ranges) {
@@ -143,20 +151,43 @@ void update_all(const Context& context, const Step& step, std::span<const Parame
 
 void optimizer_step(const Context& context, const SgdStep& step,
                     std::span<const ParameterRange> ranges) {
+  if (context.is_gpu()) return cuda::optimizer_step(context, step, ranges);
   update_all(context, step, ranges);
 }
 
 void optimizer_step(const Context& context, const AdamStep& step,
                     std::span<const ParameterRange> ranges) {
+  if (context.is_gpu()) return cuda::optimizer_step(context, step, ranges);
   update_all(context, step, ranges);
 }
 
-void optimizer_step(const Context& context, const LambDirection& step,
+// A trust ratio needs a whole tensor's direction first, so each tensor takes two passes. They share
+// one buffer for it, taken before anything changes.
+void optimizer_step(const Context& context, const LambStep& step,
                     std::span<const ParameterRange> ranges) {
-  update_all(context, step, ranges);
+  if (context.is_gpu()) return cuda::optimizer_step(context, step, ranges);
+  double squares = 0;
+  int64_t largest = 0;
+  for (const ParameterRange& range : ranges) {
+    if (step.max_grad_norm > 0) squares += sum_of_squares(context, range.gradients, range.count);
+    largest = std::max(largest, range.count * size_of(range.weights.dtype));
+  }
+  LambStep clipped = step;
+  clipped.gradient_scale = step.scale_for(std::sqrt(squares));
+  const Scratch<std::byte> direction(context, largest);
+  for (ParameterRange range : ranges) {
+    range.extra = {direction.data(), range.weights.dtype};
+    update_all(context, clipped, {&range, 1});
+    const double rate =
+        step.rate_for(range.size, std::sqrt(sum_of_squares(context, range.weights, range.count)),
+                      std::sqrt(sum_of_squares(context, range.extra, range.count)));
+    const ParameterRange descent{range.count, {1, rate}, range.weights, range.extra};
+    update_all(context, SgdStep{}, {&descent, 1});
+  }
 }
 
 void row_adam_step(const Context& context, const RowAdamStep& step) {
+  if (context.is_gpu()) return cuda::row_adam_step(context, step);
   const auto update_row = context.uses_simd(step.weights.dtype) ? STRETTO_SIMD(context, update_row)
                                                                 : reference::update_row;
   parallel_for(context, step.rows, 4 * step.width, [&](Share rows) {

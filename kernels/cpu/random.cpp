@@ -3,6 +3,7 @@
 #include <Random123/philox.h>
 
 #include "kernels/cpu/targets.h"
+#include "kernels/cuda/cuda.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/random.cpp"
 #include <hwy/foreach_target.h>
@@ -98,6 +99,7 @@ void fill_uniform(const Context& context, std::uint64_t key, int64_t sample, int
 
 void random_uniform(const Context& context, std::uint64_t key, int64_t first_sample,
                     int64_t samples, int64_t size, float* out) {
+  if (context.is_gpu()) return cuda::random_uniform(context, key, first_sample, samples, size, out);
   constexpr int64_t kStretch = 4096;
   const int64_t stretches = divide_up(size, kStretch);
   parallel_for(context, samples * stretches, 4 * std::min(size, kStretch), [&](Share tasks) {

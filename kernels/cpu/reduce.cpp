@@ -3,6 +3,7 @@
 #include "kernels/cpu/scalar_maths.h"
 #include "kernels/cpu/targets.h"
 #include "kernels/cpu/walk.h"
+#include "kernels/cuda/cuda.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/reduce.cpp"
 #include <hwy/foreach_target.h>
@@ -63,28 +64,9 @@ HWY_AFTER_NAMESPACE();
 namespace stretto::kernels {
 namespace {
 
-// Reals are totalled in double, and integers in int64_t.
-template <class Value>
-using TotalOf = std::conditional_t<std::is_integral_v<Value>, int64_t, double>;
+using reference::maximum, reference::minimum;
 
-template <class Total>
-Total identity(ReduceOp op) {
-  using Limits = std::numeric_limits<Total>;
-  if (op == ReduceOp::max) return Limits::has_infinity ? -Limits::infinity() : Limits::min();
-  if (op == ReduceOp::min) return Limits::has_infinity ? Limits::infinity() : Limits::max();
-  return op == ReduceOp::product ? 1 : 0;
-}
-
-template <class Total>
-Total merge(ReduceOp op, Total a, Total b) {
-  using Wrapping = std::conditional_t<std::is_integral_v<Total>, std::uint64_t, Total>;
-  switch (op) {
-    case ReduceOp::max: return reference::maximum(a, b);
-    case ReduceOp::min: return reference::minimum(a, b);
-    case ReduceOp::product: return static_cast<Wrapping>(a) * static_cast<Wrapping>(b);
-    default: return static_cast<Wrapping>(a) + static_cast<Wrapping>(b);
-  }
-}
+#include "kernels/reduce_formulas-inl.h"
 
 template <class Value, class Total = TotalOf<Value>>
 void reference_reduce_block(ReduceOp op, const Value* block, int64_t rows, int64_t columns,
@@ -173,6 +155,7 @@ void reduce_as(const Context& context, const Reduction<Value>& reduction, double
 
 void reduce(const Context& context, ReduceOp op, const ReduceInput& x, Axis axis, double scale,
             Target out) {
+  if (context.is_gpu()) return cuda::reduce(context, op, x, axis, scale, out);
   if (axis.outer * axis.inner == 0) return;
   with_compute_type(x.values.dtype, [&]<class Value>(Value) {
     Reduction<Value> reduction{op, {context, x.values, x.shape, x.strides}, axis};
@@ -185,6 +168,7 @@ void reduce(const Context& context, ReduceOp op, const ReduceInput& x, Axis axis
 }
 
 void cumulative_sum(const Context& context, Source x, Axis axis, Target out) {
+  if (context.is_gpu()) return cuda::cumulative_sum(context, x, axis, out);
   with_compute_type(x.dtype, [&]<class Value>(Value) {
     parallel_for(context, axis.outer * axis.inner, axis.size, [&](Share lines) {
       for (int64_t line = lines.begin; line < lines.end; ++line) {

@@ -3,6 +3,7 @@
 #include "kernels/softmax.h"
 
 #include "kernels/cpu/targets.h"
+#include "kernels/cuda/cuda.h"
 #include "kernels/format.h"
 
 #ifndef STRETTO_SOFTMAX_TYPES
@@ -124,6 +125,7 @@ void clear_row(Target rows, int64_t row, int64_t classes) {
 }  // namespace
 
 void softmax(const Context& context, const Logits& x, bool logarithm, Target y) {
+  if (context.is_gpu()) return cuda::softmax(context, x, logarithm, y);
   for_each_row(context, x, [&](int64_t row, Source logits, const RowKernels& kernels) {
     const Normaliser n = kernels.normaliser(logits, x.classes);
     const RowMap map = logarithm ? RowMap{false, n.largest, 1, -std::log(n.total)}
@@ -134,6 +136,7 @@ void softmax(const Context& context, const Logits& x, bool logarithm, Target y) 
 
 void cross_entropy_forward(const Context& context, const Logits& x, const Labels& labels,
                            Target losses, Target dx) {
+  if (context.is_gpu()) return cuda::cross_entropy_forward(context, x, labels, losses, dx);
   for_each_row(context, x, [&](int64_t row, Source logits, const RowKernels& kernels) {
     const int64_t label = labels.values[row];
     if (label == labels.ignore_index) {
@@ -160,6 +163,7 @@ void cross_entropy_forward(const Context& context, const Logits& x, const Labels
 
 void cross_entropy_backward(const Context& context, const Logits& x, const Labels& labels,
                             Source dlosses, Target dx) {
+  if (context.is_gpu()) return cuda::cross_entropy_backward(context, x, labels, dlosses, dx);
   for_each_row(context, x, [&](int64_t row, Source logits, const RowKernels& kernels) {
     const int64_t label = labels.values[row];
     if (label == labels.ignore_index) return clear_row(dx, row, x.classes);

@@ -60,7 +60,8 @@ std::vector<int64_t> generate(const nn::Module& model, const std::vector<int64_t
       caches.clear();
     }
     const auto unseen = context.begin() + (caches.empty() ? 0 : caches[0].length());
-    const int64_t id = choose(gpt2->next_logits({unseen, context.end()}, caches), options, draws);
+    const int64_t id = choose(gpt2->next_logits({unseen, context.end()}, caches).to(Device::cpu()),
+                              options, draws);
     if (id == gpt2->config.eos_token_id) break;
     context.push_back(id);
     drawn.push_back(id);

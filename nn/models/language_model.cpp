@@ -21,7 +21,7 @@ Tensor real_positions(const NamedTensors& inputs) {
     fail<ShapeError>("for ids {}, 'lengths' must hold {} numbers from 1 to {}; got {}.",
                      ids.shape(), ids.size(0), ids.size(1), lengths);
   }
-  return arange(ids.size(1)) < lengths.unsqueeze(1);
+  return arange(ids.size(1)) < lengths.to(Device::cpu()).unsqueeze(1);
 }
 
 Packing packing_of(const Tensor& mask) { return Packing(sum(mask, 1).to_vector<int64_t>()); }

@@ -202,6 +202,8 @@ Rows product_rows() {
       {"x[0].bmm(x[1])", [](In x) { return bmm(x[0], x[1]); }, {{{0, 2, 3}, {0, 3, 2}}, {{5, 31, 47}, {5, 47, 50}}}},
       {"x[0].dot(x[1])", [](In x) { return dot(x[0], x[1]); }, {{{0}, {0}}, {{37}, {37}}}},
       {"x[0].outer(x[1])", [](In x) { return outer(x[0], x[1]); }, {{{5}, {37}}}},
+      {"x[0][:, 1:10] @ x[1].expand(9, 4)", [](In x) { return matmul(x[0].slice(1, 1, 10), x[1].expand({9, 4})); }, {{{5, 13}, {4}}}},
+      {"F.gelu(F.linear(*x), approximate='tanh')", [](In x) { return linear(x[0], x[1], x[2], Activation::gelu_tanh); }, {{{5, 9}, {16, 9}, {16}}, {{5, 9}, {7, 9}, {7}}}},
       {"F.linear(x[0], x[1])", [](In x) { return linear(x[0], x[1]); }, {{{9, 33}, {21, 33}}}},
       {"F.linear(x[0], x[1], x[2])", [](In x) { return linear(x[0], x[1], x[2]); }, dense},
       {"F.linear(x[0], x[1], x[2]).relu()", [](In x) { return linear(x[0], x[1], x[2], Activation::relu); }, dense},
@@ -236,6 +238,7 @@ Rows image_rows() {
       {"F.conv1d(*x, stride=2, padding=3, dilation=2, groups=2)", [](In x) { return conv1d(x[0], x[1], x[2], {2, 3, 2, 2}); }, {{{0, 4, 9}, {6, 2, 3}, {6}}, {{3, 4, 29}, {18, 2, 5}, {18}}}},
       {"F.max_pool2d(x[0], 2)", [](In x) { return max_pool2d(x[0], 2); }, images},
       {"F.max_pool2d(x[0], (3, 4), 2, 1)", [](In x) { return max_pool2d(x[0], {3, 4}, {.stride = 2, .padding = 1}); }, images + InputSets{{{4, 17, 22, 22}}}},
+      {"F.avg_pool2d(x[0], 3, 2, 1)", [](In x) { return avg_pool2d(x[0], 3, {.stride = 2, .padding = 1}); }, {{{2, 8, 7, 6}}}},
       {"F.max_pool2d(x[0], 17)", [](In x) { return max_pool2d(x[0], 17); }, {{{1, 3, 18, 17}}}},
       {"F.max_pool1d(x[0], 3, 2, 1)", [](In x) { return max_pool1d(x[0], 3, {2, 1}); }, sequences},
       {"F.avg_pool2d(x[0], (3, 2), (2, 1), 1)", [](In x) { return avg_pool2d(x[0], {3, 2}, {.stride = Size2d{2, 1}, .padding = 1}); }, images},
@@ -247,8 +250,8 @@ Rows image_rows() {
 }
 
 Rows norm_rows() {
-  const InputSets affine = {{{0, 3, 2, 2}, {3}, {3}}, {{9, 19}, {19}, {19}}, {{3, 37, 5, 3}, {37}, {37}}};
-  const InputSets residual = {{{3, 19, 5, 4}, {19}, {19}, {3, 19, 5, 4}}};
+  const InputSets affine = {{{0, 3, 2, 2}, {3}, {3}}, {{9, 19}, {19}, {19}}, {{3, 37, 5, 3}, {37}, {37}}, {{3, 8, 21, 20}, {8}, {8}}};
+  const InputSets residual = {{{3, 19, 5, 4}, {19}, {19}, {3, 19, 5, 4}}, {{3, 12, 2, 2}, {12}, {12}, {3, 12, 2, 2}}};
   const auto fused = [](Activation activation) {
     return [=](In x) { return batch_norm(x[0], {.weight = x[1], .bias = x[2], .residual = x.size() > 3 ? x[3] : Tensor(), .activation = activation}); };
   };
@@ -296,7 +299,7 @@ Rows loss_rows() {
 
 // `attend` is the plain formula, in make_fixtures.py. Dropout has no twin there.
 Rows sequence_rows() {
-  const InputSets apart = {{{0, 3, 8}, {0, 3, 8}, {0, 3, 8}}, {{1, 1, 2}, {1, 1, 2}, {1, 1, 2}}, {{2, 5, 38}, {2, 21, 38}, {2, 21, 38}}, {{2, 107, 32}, {2, 107, 32}, {2, 107, 32}}};
+  const InputSets apart = {{{0, 3, 8}, {0, 3, 8}, {0, 3, 8}}, {{1, 1, 2}, {1, 1, 2}, {1, 1, 2}}, {{2, 5, 38}, {2, 21, 38}, {2, 21, 38}}, {{2, 107, 32}, {2, 107, 32}, {2, 107, 32}}, {{1, 3, 144}, {1, 5, 144}, {1, 5, 144}}};
   const auto seeded = [](TensorFunction op) {
     return [op](In x) {
       const Override draws(scope().random, {.seed = 7});
@@ -308,7 +311,7 @@ Rows sequence_rows() {
     return self_attention(x[0], {.heads = 2, .causal = true});
   };
   const InputSets normed = {{{0, 5}, {0, 5}, {5}, {5}}, {{2, 3, 37}, {2, 3, 37}, {37}, {37}}, {{61, 1100}, {61, 1100}, {1100}, {1100}}};
-  const InputSets scored = {{{0, 4}, {5, 4}, {5}, integer({0}, 0, 5)}, {{7, 9}, {37, 9}, {37}, integer({7}, 0, 37)}, {{301, 3}, {19, 3}, {19}, integer({301}, 0, 19)}};
+  const InputSets scored = {{{0, 4}, {5, 4}, {5}, integer({0}, 0, 5)}, {{7, 9}, {37, 9}, {37}, integer({7}, 0, 37)}, {{3, 4}, {600, 4}, {600}, integer({3}, 0, 600)}, {{301, 3}, {19, 3}, {19}, integer({301}, 0, 19)}};
   return {
       {"attend(*x, 2)", [](In x) { return attention(x[0], x[1], x[2], {.heads = 2}); }, apart},
       {"attend(*x, 2, causal=True, scale=0.3)", [](In x) { return attention(x[0], x[1], x[2], {.heads = 2, .causal = true, .scale = 0.3}); }, apart},

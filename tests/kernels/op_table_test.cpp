@@ -1,4 +1,4 @@
-#include "tests/kernels/op_table.h"
+#include "tests/kernels/op_checks.h"
 
 #include <algorithm>
 #include <cfloat>
@@ -8,64 +8,6 @@
 
 namespace stretto::testing {
 namespace {
-
-enum class Layout : std::uint8_t { contiguous, channels_last, scattered };
-
-// A copy that lies in memory another way. Scattered is reversed, offset, and with gaps.
-Tensor laid_out(const Tensor& x, Layout layout) {
-  if (layout == Layout::contiguous) return x.clone();
-  if (layout == Layout::channels_last) return x.clone().contiguous(MemoryFormat::channels_last);
-  Shape reversed;
-  for (int64_t dim = 0; dim < x.dim(); ++dim) reversed.insert(0, dim);
-  Shape doubled = x.shape().permuted(reversed);
-  doubled.push_back(2);
-  return full(doubled, 7, x.dtype()).select(-1, 1).permute(reversed).copy_(x);
-}
-
-// Fixed weights, exact in every floating type, that tell each position from its neighbours.
-// tests/fixtures/make_fixtures.py has the same.
-Tensor probe_weights(const Shape& shape) {
-  std::vector<double> weights(shape.numel());
-  for (std::size_t i = 0; i < weights.size(); ++i)
-    weights[i] = static_cast<double>((i * 37 + 11) % 61) / 32 - 0.9375 + 1.0 / 64;
-  return tensor(weights).view(shape);
-}
-
-// The output, then the gradient of each floating input if there is one.
-std::vector<Tensor> results(const OpCase& op, const std::vector<Tensor>& values, DType dtype,
-                            Layout layout) {
-  manual_seed(1);
-  std::vector<Tensor> inputs;
-  std::vector<Tensor> leaves;
-  for (const Tensor& value : values) {
-    inputs.push_back(laid_out(is_floating(value.dtype()) ? value.to(dtype) : value, layout));
-    if (is_floating(value.dtype())) leaves.push_back(inputs.back().requires_grad_());
-  }
-  std::vector<Tensor> all{op.run(inputs)};
-  if (!all[0].requires_grad()) return all;
-  const Grads grads =
-      grad(all[0], leaves, laid_out(probe_weights(all[0].shape()).to(all[0].dtype()), layout));
-  all.insert(all.end(), grads.begin(), grads.end());
-  return all;
-}
-
-std::vector<Tensor> reference_results(const OpCase& op, const std::vector<Tensor>& values) {
-  const Override backend(scope().backend, Backend::reference);
-  return results(op, values, DType::f64, Layout::contiguous);
-}
-
-void check_against(const std::vector<Tensor>& expected, const std::vector<Tensor>& actual,
-                   double tolerance) {
-  REQUIRE(actual.size() == expected.size());
-  for (std::size_t i = 0; i < actual.size(); ++i) {
-    INFO((i == 0 ? std::string("the output")
-                 : formatted("the gradient of floating input {}", i - 1)));
-    // Inputs are of size 1, so that is the scale of the rounding in a result that happens to
-    // cancel.
-    CHECK(relative_error(actual[i], expected[i], 1) <=
-          (is_floating(expected[i].dtype()) ? tolerance : 0));
-  }
-}
 
 double probe(const Tensor& x) {
   const std::vector<double> values = x.to_vector<double>();
@@ -99,13 +41,11 @@ TEST_CASE("16-bit types match the reference on the same rounded inputs") {
     INFO(op.name);
     for (const DType dtype : {DType::bf16, DType::f16}) {
       INFO(to_string(dtype));
-      std::vector<Tensor> rounded = op.inputs;
-      for (Tensor& input : rounded) input = is_floating(input.dtype()) ? input.to(dtype) : input;
+      const std::vector<Tensor> rounded = rounded_to(dtype, op.inputs);
       const std::vector<Tensor> expected = reference_results(op, rounded);
-      // Sums are f32, so only the few roundings between the steps of a composed op count.
-      const double tolerance = 4 * (dtype == DType::bf16 ? 0x1p-7 : 0x1p-10);
       on_every_backend([&] {
-        check_against(expected, results(op, rounded, dtype, Layout::channels_last), tolerance);
+        check_against(expected, results(op, rounded, dtype, Layout::channels_last),
+                      tolerance_in_16_bits(dtype));
       });
     }
   }

@@ -9,7 +9,7 @@
 #include "stretto/trainer/trainer.h"
 #include "tools/program/commands.h"
 #include "tools/program/output.h"
-#include "tools/recipe/catalogue.h"
+#include "tools/recipe/run.h"
 
 namespace stretto::program {
 namespace {
@@ -25,7 +25,8 @@ struct Setup {
 
 struct Workload {
   std::string name;
-  Setup (*set_up)();
+  int64_t batch_size;
+  Setup (*set_up)(int64_t batch_size);
 };
 
 Setup on_images(const nn::Module& net, const Shape& shape) {
@@ -39,30 +40,32 @@ Setup on_text(const Model& model, const Batch& batch) {
   return {model, batch, optim::AdamW(model.module.parameters(), {.lr = 3e-5})};
 }
 
-Setup bert_base() {
+Setup bert_base(int64_t batch_size) {
   const models::BertConfig config;
-  return on_text(
-      classifier(models::BertClassifier(config, 2)),
-      {{"inputs", randint(0, config.vocab_size, {16, 128})}, {"labels", randint(0, 2, {16})}});
+  return on_text(classifier(models::BertClassifier(config, 2)),
+                 {{"inputs", randint(0, config.vocab_size, {batch_size, 128})},
+                  {"labels", randint(0, 2, {batch_size})}});
 }
 
-Setup gpt2() {
+Setup gpt2(int64_t batch_size) {
   const models::Gpt2Config config{.resid_pdrop = 0, .embd_pdrop = 0, .attn_pdrop = 0};
   return on_text(language_model(models::Gpt2(config)),
-                 {{"inputs", randint(0, config.vocab_size, {4, 256})}});
+                 {{"inputs", randint(0, config.vocab_size, {batch_size, 256})}});
 }
 
 std::vector<Workload> workloads() {
   return {
-      {"mlp", [] { return on_images(models::mlp(), {32, 1, 28, 28}); }},
-      {"resnet9", [] { return on_images(models::resnet9(), {128, 3, 32, 32}); }},
-      {"resnet56", [] { return on_images(models::resnet_cifar({.depth = 56}), {128, 3, 32, 32}); }},
-      {"bert-base", bert_base},
-      {"gpt2", gpt2},
+      {"mlp", 32, [](int64_t n) { return on_images(models::mlp(), {n, 1, 28, 28}); }},
+      {"resnet9", 128, [](int64_t n) { return on_images(models::resnet9(), {n, 3, 32, 32}); }},
+      {"resnet56", 128,
+       [](int64_t n) { return on_images(models::resnet_cifar({.depth = 56}), {n, 3, 32, 32}); }},
+      {"bert-base", 16, bert_base},
+      {"gpt2", 4, gpt2},
   };
 }
 
-std::vector<double> time_steps(const Setup& setup, int64_t steps) {
+std::vector<double> time_steps(const Setup& setup, int64_t steps, Device device,
+                               Precision precision) {
   const int64_t batch_size = setup.batch.size();
   const data::Dataset repeated(
       batch_size * steps, [&](const std::vector<int64_t>& /*indices*/) { return setup.batch; });
@@ -77,6 +80,8 @@ std::vector<double> time_steps(const Setup& setup, int64_t steps) {
               .train = data::Loader(repeated, {.batch_size = batch_size, .prefetch = 0}),
               .optimizer = setup.optimizer,
               .callbacks = {OnEvent(Event::batch_end, take_time)},
+              .device = device,
+              .precision = precision,
           })
       .fit();
   return seconds;
@@ -100,8 +105,15 @@ void bench(const BenchArguments& arguments) {
   scope().backend = parse_backend(arguments.backend);
   if (arguments.threads > 0) scope().threads = arguments.threads;
 
-  const Setup setup = workload.set_up();
-  const std::vector<double> seconds = time_steps(setup, kWarmupSteps + arguments.steps);
+  scope().tf32 = arguments.tf32;
+  const Precision precision = recipe::precision_of(
+      {recipe::Setting::Kind::scalar, arguments.precision, {}, "", "--precision"});
+  Setup setup =
+      workload.set_up(arguments.batch_size > 0 ? arguments.batch_size : workload.batch_size);
+  if (const Tensor inputs = setup.batch["inputs"]; is_floating(inputs.dtype()))
+    setup.batch.set("inputs", inputs.to(device));
+  const std::vector<double> seconds =
+      time_steps(setup, kWarmupSteps + arguments.steps, device, precision);
   const double step = median({seconds.begin() + kWarmupSteps, seconds.end()});
   print_fields({{"workload", workload.name},
                 {"channels_last", setup.batch["inputs"].dim() == 4},
@@ -109,11 +121,15 @@ void bench(const BenchArguments& arguments) {
                 {"steps", arguments.steps},
                 {"threads", int64_t{scope().threads}},
                 {"device", to_string(device)},
+                {"precision", arguments.precision},
+                {"tf32", arguments.tf32},
+                {"batch_size", setup.batch.size()},
                 {"backend", to_string(scope().backend)},
                 {"isa", to_string(scope().isa)},
                 {"step_ms", rounded(1e3 * step, 1000)},
                 {"samples_per_s", rounded(static_cast<double>(setup.batch.size()) / step, 100)},
                 {"first_step_s", rounded(seconds[0], 100)},
+                {"peak_allocated_mb", scope().allocator.stats(device).peak_allocated >> 20},
                 {"peak_rss_mb", static_cast<int64_t>(peak_rss_mb())}},
                arguments.json);
 }

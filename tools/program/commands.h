@@ -19,6 +19,7 @@ struct PredictArguments {
   std::string run;
   std::vector<std::string> files;
   char decimal = 0;
+  std::string device = "cpu";
   bool json = false;
 };
 
@@ -33,6 +34,7 @@ struct GenerateArguments {
   std::string model;
   std::string prompt;
   models::GenerateOptions options;
+  std::string device = "cpu";
   bool json = false;
 };
 
@@ -44,7 +46,10 @@ struct ExportArguments {
 struct BenchArguments {
   std::string workload;
   std::int64_t steps = 5;
-  int threads = 0;  // 0 for the default
+  int threads = 0;              // 0 for the default
+  std::int64_t batch_size = 0;  // 0 for the workload's own
+  std::string precision = "fp32";
+  bool tf32 = false;
   std::string backend = "auto";
   std::string device = "cpu";
   bool json = false;

@@ -10,6 +10,7 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kBadInput = 2;
+constexpr const char* kDeviceHelp = "cpu, cuda or cuda:N";
 constexpr const char* kJsonHelp = "Print one JSON object a line";
 
 void add_run_command(CLI::App* command, const char* source, const char* source_help,
@@ -29,6 +30,7 @@ void add_predict_command(CLI::App* command, PredictArguments& arguments) {
       ->required();
   command->add_option("--decimal", arguments.decimal,
                       "The decimal mark, where a file doesn't show it");
+  command->add_option("--device", arguments.device, kDeviceHelp)->capture_default_str();
   command->add_flag("--json", arguments.json, kJsonHelp);
 }
 
@@ -58,6 +60,7 @@ void add_generate_command(CLI::App* command, GenerateArguments& arguments) {
       ->check(CLI::Range(0, 1'000'000'000));
   command->add_option("--top-p", options.top_p, "Draw only from those that hold this share");
   command->add_option("--seed", options.seed, "Decides the draws");
+  command->add_option("--device", arguments.device, kDeviceHelp);
   command->add_flag("--json", arguments.json, kJsonHelp);
 }
 
@@ -76,7 +79,12 @@ void add_bench_command(CLI::App* command, BenchArguments& arguments) {
       ->check(CLI::Range(1, 4096));
   command->add_option("--backend", arguments.backend, "auto, native, onednn or reference")
       ->capture_default_str();
-  command->add_option("--device", arguments.device, "Where to compute")->capture_default_str();
+  command->add_option("--device", arguments.device, kDeviceHelp)->capture_default_str();
+  command->add_option("--batch-size", arguments.batch_size, "By default the workload's own")
+      ->check(CLI::Range(1, 1'000'000));
+  command->add_option("--precision", arguments.precision, "fp32, amp_bf16 or amp_fp16")
+      ->capture_default_str();
+  command->add_flag("--tf32", arguments.tf32, "Let a GPU multiply fp32 on tensor cores");
   command->add_flag("--json", arguments.json, kJsonHelp);
 }
 

@@ -96,6 +96,7 @@ void tokenize(const TokenizeArguments& arguments) {
 }
 
 void generate(const GenerateArguments& arguments) {
+  const Device device = parse_device(arguments.device);
   const std::string config =
       detail::read_file(hub::fetch(arguments.model, hub::Files::config) + "/config.json");
   const nn::Module model = models::Gpt2(models::Gpt2Config::from_json(config));
@@ -104,7 +105,7 @@ void generate(const GenerateArguments& arguments) {
            .missing.empty())
     fail<FileError>("'{}' lacks some of the model's weights, so its text would be noise.",
                     arguments.model);
-  model.eval();
+  model.to(device).eval();
 
   std::vector<int64_t> ids =
       tokenizer.encode({arguments.prompt}, {.add_special_tokens = false}).ids;

@@ -109,7 +109,7 @@ void eval(const RunArguments& arguments) {
 }
 
 void predict(const PredictArguments& arguments) {
-  Run run = load_run(arguments.run);
+  Run run = load_run(arguments.run, parse_device(arguments.device));
   if (run.table) run.table->options.format.decimal = arguments.decimal;
   for (const std::string& path : arguments.files) {
     for (const Prediction& prediction : run.predict(path)) {

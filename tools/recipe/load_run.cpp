@@ -47,9 +47,9 @@ data::Table read_as_lines(const std::string& path, const std::vector<std::string
 
 }  // namespace
 
-Run load_run(const std::string& folder) {
+Run load_run(const std::string& folder, Device device) {
   const recipe::FinishedRun run = recipe::open_run(recipe::builtin_catalogue(), folder, {});
-  run.model.module.eval();
+  run.model.module.to(device).eval();
   const recipe::ModelContext& context = run.context;
   return {run.model.module, context.class_names, context.table,
           context.text ? std::optional(context.text->tokenizer) : std::nullopt};
@@ -80,8 +80,8 @@ std::vector<Prediction> Run::predict(const data::Table& rows) const {
   std::vector<Prediction> predictions;
   for (const Batch& batch :
        data::Loader(encoder.encode_inputs(rows), {.batch_size = batch_size, .prefetch = 0})
-           .epoch(0)) {
-    const Tensor outputs = module(batch.tensors());
+           .epoch(0, 0, module.parameters().at(0).device())) {
+    const Tensor outputs = module(batch.tensors()).to(Device::cpu());
     for (const Tensor& scores : unbind(class_names.empty() ? outputs : softmax(outputs, 1))) {
       const std::string& input = rows.rows[encoder.last_row(std::ssize(predictions))].text;
       if (!all(isfinite(scores)).item<bool>())

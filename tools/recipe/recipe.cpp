@@ -149,13 +149,15 @@ const std::vector<Key>& top_level_keys() {
        "whether to go on from save_folder's latest checkpoint, if it has one"},
       {"load_path", "null", "otherwise, a checkpoint or a run's folder to start from"},
       {"load_weights_only", "false", "whether to take only its weights"},
-      {"device", "cpu", "where to compute"},
+      {"device", "cpu", "where to compute: cpu, cuda (also called gpu), or cuda:N"},
+      {"tf32", "false", "whether a GPU may multiply fp32 on tensor cores, with 10 bits of each"},
+      {"deterministic", "true", "if false, cuDNN may use engines whose sums vary from run to run"},
       {"backend", "auto", "auto (the fastest), native, onednn or reference"},
       {"threads", "null", "by default, as many as the process has processors"},
       {"precision", "fp32", "fp32, amp_bf16, or amp_fp16 (also called amp)"},
       {"microbatch_size", "null",
        "samples to compute at once, or auto; the whole batch by default"},
-      {"memory_limit", "null", "a cap on tensors and kernels' workspace, such as 512MiB"},
+      {"memory_limit", "null", "a cap on the device's tensors and workspace, such as 512MiB"},
   };
   return keys;
 }

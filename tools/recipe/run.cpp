@@ -24,9 +24,14 @@ int64_t count_or_all(const Setting& count) {
   return count.is_null() || count.text == "-1" ? 0 : count.integer(1);
 }
 
+Device device_of(const Setting& recipe) {
+  return recipe["device"].naming_errors([&] { return parse_device(recipe["device"].string()); });
+}
+
 Scope scope_for(const Setting& recipe) {
   Scope settings{.log = scope().log};
-  parse_device(recipe["device"].string());
+  settings.tf32 = recipe["tf32"].boolean();
+  settings.deterministic = recipe["deterministic"].boolean();
   settings.backend =
       recipe["backend"].naming_errors([&] { return parse_backend(recipe["backend"].string()); });
   if (const Setting& threads = recipe["threads"]; !threads.is_null()) {
@@ -34,7 +39,7 @@ Scope scope_for(const Setting& recipe) {
     settings.threads = static_cast<int>(threads.integer(1));
   }
   if (!recipe["memory_limit"].is_null())
-    settings.allocator.set_limit(recipe["memory_limit"].bytes());
+    settings.allocator.set_limit(recipe["memory_limit"].bytes(), device_of(recipe));
   return settings;
 }
 
@@ -112,10 +117,8 @@ TrainerOptions common_options(const Setting& recipe) {
   const Setting& microbatch = recipe["microbatch_size"];
   return {.train_subset_num_batches = count_or_all(recipe["train_subset_num_batches"]),
           .eval_subset_num_batches = count_or_all(recipe["eval_subset_num_batches"]),
-          .precision = recipe["precision"].choice<Precision>({{"fp32", Precision::fp32},
-                                                              {"amp_bf16", Precision::amp_bf16},
-                                                              {"amp_fp16", Precision::amp_fp16},
-                                                              {"amp", Precision::amp_fp16}}),
+          .device = device_of(recipe),
+          .precision = precision_of(recipe["precision"]),
           .microbatch_size = microbatch.text == "auto" ? kAutoMicrobatch : count_or_all(microbatch),
           .seed = static_cast<std::uint64_t>(recipe["seed"].integer())};
 }
@@ -195,6 +198,13 @@ data::Table rows_to_show(const Setting& count, const DataSource& source) {
 }
 
 }  // namespace
+
+Precision precision_of(const Setting& name) {
+  return name.choice<Precision>({{"fp32", Precision::fp32},
+                                 {"amp_bf16", Precision::amp_bf16},
+                                 {"amp_fp16", Precision::amp_fp16},
+                                 {"amp", Precision::amp_fp16}});
+}
 
 Training prepare_training(const Catalogue& catalogue, const Setting& recipe) {
   const Override settings(scope(), scope_for(recipe));

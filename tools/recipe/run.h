@@ -6,6 +6,8 @@
 
 namespace stretto::recipe {
 
+Precision precision_of(const Setting& name);
+
 struct Training {
   Trainer trainer;  // it has claimed its `save_folder`, and loaded any checkpoint
   ModelContext context;

@@ -30,7 +30,7 @@ struct Run {
   std::vector<Prediction> predict_texts(const std::vector<data::Text>& texts) const;
 };
 
-/// Opens a folder that `stretto train` wrote, wherever it now is.
-Run load_run(const std::string& folder);
+/// Opens a folder that `stretto train` wrote, wherever it now is, and whatever it was trained on.
+Run load_run(const std::string& folder, Device device = {});
 
 }  // namespace stretto

@@ -54,7 +54,9 @@ class Loader {
   int64_t size() const;
   const Dataset& dataset() const { return dataset_; }
   const LoaderOptions& options() const { return options_; }
-  Epoch epoch(int64_t number, int64_t first_batch = 0) const;
+  /// A batch's floating and u8 tensors arrive on `device`. Ids, labels and lengths stay on the
+  /// host, where they can be counted without waiting, and ops on the device take them from there.
+  Epoch epoch(int64_t number, int64_t first_batch = 0, Device device = {}) const;
 
  private:
   Dataset dataset_;

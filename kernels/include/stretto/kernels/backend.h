@@ -38,8 +38,12 @@ std::vector<Isa> available_isas();
 /// The processors that this process may use, by its affinity and its cgroup's quota.
 int default_thread_count();
 
-/// Reads "cpu", "cuda", "cuda:1" or "gpu", and refuses a device that this build lacks.
+/// Reads "cpu", "cuda", "cuda:1" or "gpu", and refuses a device that can't be used, with the cause.
 Device parse_device(std::string_view name);
+/// The GPUs that this process can see: none without a driver, or in a build without CUDA.
+int cuda_device_count();
+/// Waits for a device's kernels, and throws what they have flagged. Reading a tensor does so too.
+void synchronize(Device device);
 /// Reads a back end's name or "auto", and refuses one that this build lacks.
 Backend parse_backend(std::string_view name);
 

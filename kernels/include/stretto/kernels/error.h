@@ -49,6 +49,11 @@ struct AutogradError : Error {
   using Error::Error;
 };
 
+/// A GPU, its driver or one of its libraries failed.
+struct DeviceError : Error {
+  using Error::Error;
+};
+
 /// The allocator's limit or the system refused a request.
 struct OutOfMemoryError : Error {
   using Error::Error;

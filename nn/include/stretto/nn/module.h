@@ -113,6 +113,8 @@ class Module {
   void requires_grad_(bool enabled) const;
   /// Converts the floating parameters and buffers in place, and returns this module.
   Module to(DType dtype) const;
+  /// Moves all of them in place, and returns this module. An optimizer's state follows.
+  Module to(Device device) const;
   /// A deep copy. What was shared inside the original is shared inside the copy.
   Module clone() const;
 

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "stretto/kernels/backend.h"
+
 namespace stretto {
 
 using std::int64_t;
@@ -18,27 +20,32 @@ struct MemoryStats {
 };
 
 /// Caches, splits and merges blocks, so that a repeated step asks the system for no memory.
-/// Copies share one pool, which any thread may use.
+/// It has a pool for each device. Copies share those, and any thread may use them.
 class Allocator {
  public:
-  /// A new, empty pool.
+  /// New, empty pools.
   Allocator();
 
-  /// Memory aligned to 64 bytes. Throws OutOfMemoryError, and stays usable, if there is none.
-  void* allocate(int64_t bytes) const;
-  void deallocate(void* memory) const noexcept;
+  /// Memory aligned to 64 bytes, or on a GPU 256. Throws OutOfMemoryError, and stays usable, if
+  /// there is none.
+  void* allocate(int64_t bytes, Device device = {}) const;
+  void deallocate(void* memory, Device device = {}) const noexcept;
 
   /// Caps `reserved`. Zero means no cap.
-  void set_limit(int64_t bytes) const;
-  /// Returns the unused part of the cache to the system.
+  void set_limit(int64_t bytes, Device device = {}) const;
+  /// If false, each block on this GPU is an allocation of its own: slow, but a sanitizer can then
+  /// see its bounds. Set it before the first.
+  void set_caching(bool enabled, Device device) const;
+  /// Returns the unused part of every cache to the system.
   void empty_cache() const;
-  MemoryStats stats() const;
-  /// Lowers both peaks to the present values.
+  MemoryStats stats(Device device = {}) const;
+  /// Lowers both peaks to the present values, on every device.
   void reset_peaks() const;
 
  private:
   class Pool;
-  std::shared_ptr<Pool> pool_;
+  struct Pools;
+  std::shared_ptr<Pools> pools_;
 };
 
 }  // namespace stretto

@@ -42,6 +42,8 @@ struct Scope {
   Backend backend = Backend::native;
   Isa isa = available_isas().front();
   int threads = default_thread_count();
+  bool tf32 = false;  ///< Whether a GPU may multiply f32 on tensor cores, with 10 bits of each.
+  bool deterministic = true;  ///< If false, cuDNN may use engines whose sums vary from run to run.
   Allocator allocator;
   RandomState random;
   Packing packing;  ///< Set by a model for as long as its tokens are packed.

@@ -64,7 +64,8 @@ class Tensor {
   Device device() const;
   bool is_contiguous(MemoryFormat format = MemoryFormat::contiguous) const;
 
-  /// The values in host memory, in row-major order. The tensor must be contiguous, and store T.
+  /// The values in host memory, in row-major order. The tensor must be on the CPU, be contiguous,
+  /// and store T.
   template <class T>
   T* data() const {
     return static_cast<T*>(checked_data(dtype_of<T>()));

@@ -53,6 +53,7 @@ struct TrainerOptions {
   int64_t train_subset_num_batches = 0;  ///< If positive, the most batches in an epoch.
   int64_t eval_subset_num_batches = 0;
 
+  std::optional<Device> device;  ///< The model is moved there. By default, where it is already.
   Precision precision = Precision::fp32;
   int64_t microbatch_size = 0;  ///< Samples to compute at once; 0 means the whole batch.
   BatchRules batch_rules;

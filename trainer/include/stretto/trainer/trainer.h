@@ -4,7 +4,8 @@
 
 namespace stretto {
 
-/// The training loop. It keeps the back end, threads and allocator of the scope it was made in.
+/// The training loop. It keeps the back end, threads, allocator and GPU settings of the scope it
+/// was made in.
 class Trainer {
  public:
   /// Checks the options, claims `save_folder`, and loads a checkpoint if asked to.

@@ -1,0 +1,37 @@
+// A build without CUDA. No tensor can be on a GPU then, so only `activate` is ever reached.
+#define STRETTO_CUDA_KERNEL(name, ...) \
+  void name(const Context& context, __VA_ARGS__) { activate(context.device.index); }
+
+namespace stretto::kernels::cuda {
+void* activate(int device);
+}
+
+#include "kernels/cuda/cuda.h"
+#include "kernels/format.h"
+
+namespace stretto::kernels::cuda {
+
+int device_count() { return 0; }
+
+void* activate(int device) {
+  fail<ValueError>(
+      "cuda:{} needs the CUDA back end, which this build lacks. Use cpu, or build with "
+      "-Dcuda=enabled.",
+      device);
+}
+
+void* allocate(int device, int64_t /*bytes*/) { return activate(device); }
+void release(int /*device*/, void* /*memory*/) noexcept {}
+void wait(Device /*device*/) noexcept {}
+void upload(int device, void* /*to*/, const void* /*from*/, int64_t /*bytes*/) { activate(device); }
+void download(int device, void* /*to*/, const void* /*from*/, int64_t /*bytes*/) {
+  activate(device);
+}
+
+std::shared_ptr<void> upload_ahead(int device, void* /*to*/, const void* /*from*/,
+                                   int64_t /*bytes*/) {
+  activate(device);
+  return nullptr;
+}
+
+}  // namespace stretto::kernels::cuda

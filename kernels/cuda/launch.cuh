@@ -1,0 +1,117 @@
+// How kernels are started, and how a block's threads work together. This is the only file that
+// differs between nvcc and the tests' emulator.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include "kernels/cuda/runtime.h"
+
+namespace stretto::kernels::cuda {
+
+constexpr int kWarp = 32;
+constexpr int kBlock = 256;
+constexpr unsigned kAllLanes = 0xFFFFFFFF;
+
+struct Grid {
+  int64_t tasks;  // a block takes one at a time
+  int threads = kBlock;
+  int shared_bytes = 0;
+};
+
+template <class... Arguments>
+void launch(const Context& context, void (*kernel)(Arguments...), const Grid& grid,
+            std::type_identity_t<Arguments>... arguments) {
+  constexpr int kUsualSharedBytes = 48 << 10;
+  if (grid.tasks == 0) return;
+  const auto blocks = static_cast<unsigned>(std::min(grid.tasks, most_blocks(context)));
+  if (grid.shared_bytes > kUsualSharedBytes) {
+    check(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
+                               cudaFuncAttributeMaxDynamicSharedMemorySize, grid.shared_bytes),
+          "cudaFuncSetAttribute");
+  }
+#ifdef __CUDACC__
+  kernel<<<blocks, grid.threads, grid.shared_bytes, stream_of(context)>>>(arguments...);
+#else
+  emulator::launch(kernel, {blocks, grid.threads, grid.shared_bytes, stream_of(context)},
+                   arguments...);
+#endif
+  check(cudaGetLastError(), "a launch");
+}
+
+// The block's `Grid::shared_bytes`.
+template <class T>
+__device__ T* shared_memory() {
+#ifdef __CUDACC__
+  extern __shared__ __align__(16) unsigned char shared_bytes[];
+  return reinterpret_cast<T*>(shared_bytes);
+#else
+  return static_cast<T*>(emulator::shared_memory());
+#endif
+}
+
+template <class Body>
+__global__ void __launch_bounds__(kBlock) each_index(int64_t count, Body body) {
+  const int64_t step = int64_t{gridDim.x} * blockDim.x;
+  for (int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += step) body(i);
+}
+
+template <class Body>
+__global__ void __launch_bounds__(kBlock) each_task(int64_t count, Body body) {
+  for (int64_t task = blockIdx.x; task < count; task += gridDim.x) body(task);
+}
+
+// Calls `body(i)` for each i below `count`, with neighbouring threads on neighbouring numbers.
+template <class Body>
+void for_each_index(const Context& context, int64_t count, const Body& body) {
+  launch(context, each_index<Body>, {divide_up(count, kBlock)}, count, body);
+}
+
+// Calls `body(task)` on all the threads of one block, for each task.
+template <class Body>
+void for_each_task(const Context& context, const Grid& grid, const Body& body) {
+  launch(context, each_task<Body>, grid, grid.tasks, body);
+}
+
+// A block for each row, with about four of its items to a thread, and room for `across_block`.
+inline Grid grid_for_rows(int64_t rows, int64_t items) {
+  return {rows, static_cast<int>(std::clamp<int64_t>(round_up(items / 4, kWarp), kWarp, kBlock)),
+          kBlock / kWarp * sizeof(double)};
+}
+
+// Merges the values of each `kLanes` neighbouring threads, which all get the result.
+template <int kLanes, class T, class Merge>
+__device__ T across_lanes(T value, Merge merge) {
+  for (int step = kLanes / 2; step > 0; step /= 2)
+    value = merge(value, __shfl_xor_sync(kAllLanes, value, step));
+  return value;
+}
+
+// The same for a whole block, in a fixed order.
+template <class T, class Merge>
+__device__ T across_block(T value, Merge merge) {
+  value = across_lanes<kWarp>(value, merge);
+  if (blockDim.x == kWarp) return value;
+  T* of_warps = shared_memory<T>();
+  if (threadIdx.x % kWarp == 0) of_warps[threadIdx.x / kWarp] = value;
+  __syncthreads();
+  value = of_warps[0];
+  for (unsigned warp = 1; warp < blockDim.x / kWarp; ++warp) value = merge(value, of_warps[warp]);
+  __syncthreads();  // all have read, so the next call may write
+  return value;
+}
+
+template <class T>
+__device__ T block_sum(T value) {
+  return across_block(value, [](T a, T b) { return a + b; });
+}
+
+__device__ inline void raise(FaultFlag flag, Fault::Kind kind, int64_t value = 0,
+                             int64_t limit = 0) {
+  if (atomicCAS(&flag.fault->kind, Fault::none, kind) != Fault::none) return;
+  flag.fault->op = flag.op;
+  flag.fault->value = value;
+  flag.fault->limit = limit;
+}
+
+}  // namespace stretto::kernels::cuda

@@ -1,0 +1,108 @@
+#include "kernels/cuda/draws.cuh"
+#include "kernels/cuda/reduce.cuh"
+
+namespace stretto::kernels::cuda {
+namespace {
+
+// If `sum` has a result, that is n.x, and each thread first computes its own part of it.
+template <class P>
+void forward(const Context& context, const DeviceDropoutSum<P>& sum, const LayerNorm& n,
+             Source bias, double eps, Target y) {
+  using T = typename P::Value;
+  for_each_task(context, grid_for_rows(n.rows, n.columns / P::kSize), [=] __device__(int64_t row) {
+    const int64_t first = row * n.columns;
+    const int64_t sample = sum.y ? sum.samples.sample_of(row) : 0;
+    T total = 0;
+    for_own_packs<P>(n.columns, [&](int64_t c) {
+      if (sum.y) sum.write(sample, first + c);
+      total += load<P>(n.x, first + c).sum();
+    });
+    const T mean = block_sum(total) / n.columns;
+    T squares = 0;
+    for_own_packs<P>(n.columns, [&](int64_t c) {
+      const P centred = load<P>(n.x, first + c) - mean;
+      squares += (centred * centred).sum();
+    });
+    const T scale = 1 / sqrt(block_sum(squares) / n.columns + static_cast<T>(eps));
+    for_own_packs<P>(n.columns, [&](int64_t c) {
+      store(y, first + c,
+            (load<P>(n.x, first + c) - mean) * scale * load_or<P>(n.weight, c, 1) +
+                load_or<P>(bias, c, 0));
+    });
+    if (threadIdx.x > 0) return;
+    n.mean.as<T>()[row] = mean;
+    n.inverse_deviation.as<T>()[row] = scale;
+  });
+}
+
+template <class P>
+__device__ P standardised(const LayerNorm& n, int64_t row, int64_t column) {
+  using T = typename P::Value;
+  return (load<P>(n.x, row * n.columns + column) - n.mean.as<T>()[row]) *
+         n.inverse_deviation.as<T>()[row];
+}
+
+template <class P>
+void input_gradient(const Context& context, const LayerNorm& n, Source dy, Target dx) {
+  using T = typename P::Value;
+  for_each_task(context, grid_for_rows(n.rows, n.columns / P::kSize), [=] __device__(int64_t row) {
+    const auto gradient = [&](int64_t c) {
+      return load<P>(dy, row * n.columns + c) * load_or<P>(n.weight, c, 1);
+    };
+    T offset = 0;
+    T slope = 0;
+    for_own_packs<P>(n.columns, [&](int64_t c) {
+      const P g = gradient(c);
+      offset += g.sum();
+      slope += (g * standardised<P>(n, row, c)).sum();
+    });
+    offset = block_sum(offset) / n.columns;
+    slope = block_sum(slope) / n.columns;
+    for_own_packs<P>(n.columns, [&](int64_t c) {
+      store(dx, row * n.columns + c,
+            (gradient(c) - offset - standardised<P>(n, row, c) * slope) *
+                n.inverse_deviation.as<T>()[row]);
+    });
+  });
+}
+
+template <class P>
+void weight_gradients(const Context& context, const LayerNorm& n, Source dy, Target dweight,
+                      Target dbias) {
+  using Sums = TwoSums<P::kSize>;
+  const auto term = [=] __device__(int64_t /*outer*/, int64_t row, int64_t pack) {
+    const P g = load<P>(dy, row * n.columns + pack * P::kSize);
+    return Sums::of(g * standardised<P>(n, row, pack * P::kSize), g);
+  };
+  const auto finish = [=] __device__(int64_t pack, const Sums& sums) {
+    store_sums<P>(dweight, pack * P::kSize, sums.first);
+    store_sums<P>(dbias, pack * P::kSize, sums.second);
+  };
+  reduce_axis(context, {1, n.rows, n.columns / P::kSize}, Sums{}, term, Plus{}, finish);
+}
+
+}  // namespace
+
+void layer_norm_forward(const Context& context, const LayerNorm& norm, Source bias, double eps,
+                        Target y) {
+  with_pack(y.dtype, in_fours(norm.columns, {norm.x, norm.weight, bias, y}),
+            [&]<class P>(P) { forward<P>(context, {}, norm, bias, eps, y); });
+}
+
+void residual_layer_norm(const Context& context, const DropoutSum& sum, const LayerNorm& norm,
+                         Source bias, double eps, Target y) {
+  const SentSequences samples(context, sum.samples);
+  with_pack(y.dtype, in_fours(norm.columns, {sum.x, sum.residual, norm.x, norm.weight, bias, y}),
+            [&]<class P>(P) { forward<P>(context, {sum, samples}, norm, bias, eps, y); });
+}
+
+void layer_norm_backward(const Context& context, const LayerNorm& norm, Source dy, Target dx,
+                         Target dweight, Target dbias) {
+  with_pack(dy.dtype, in_fours(norm.columns, {norm.x, norm.weight, dy, dx, dweight, dbias}),
+            [&]<class P>(P) {
+              if (dx) input_gradient<P>(context, norm, dy, dx);
+              if (dweight || dbias) weight_gradients<P>(context, norm, dy, dweight, dbias);
+            });
+}
+
+}  // namespace stretto::kernels::cuda

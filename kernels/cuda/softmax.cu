@@ -1,0 +1,111 @@
+// A block takes a row. It reads it once for each of three passes, the later ones from the cache.
+#include "kernels/cuda/values.cuh"
+
+namespace stretto::kernels::cuda {
+namespace {
+
+template <class P>
+struct Row {
+  using T = typename P::Value;
+  Source logits;
+  int64_t classes;
+  T largest = -INFINITY;
+  T total = 0;
+  T sum_of_logits = 0;  // each less the largest
+
+  __device__ Row(const Logits& x, int64_t row)
+      : logits(x.values + row * x.classes), classes(x.classes) {
+    for_own_packs<P>(classes, [&](int64_t column) {
+      for (const T value : load<P>(logits, column).at) largest = std::fmax(largest, value);
+    });
+    largest = across_block(largest, [](T a, T b) { return std::fmax(a, b); });
+    for_own_packs<P>(classes, [&](int64_t column) {
+      const P shifted = load<P>(logits, column) - largest;
+      total += P::of([&](int i) { return exp(shifted.at[i]); }).sum();
+      sum_of_logits += shifted.sum();
+    });
+    total = block_sum(total);
+  }
+
+  // Writes `result(class, its logit less the largest)` for each class.
+  template <class Result>
+  __device__ void write(Target out, Result result) const {
+    for_own_packs<P>(classes, [&](int64_t column) {
+      const P shifted = load<P>(logits, column) - largest;
+      store(out, column, P::of([&](int i) { return result(column + i, shifted.at[i]); }));
+    });
+  }
+};
+
+template <class P>
+void normalise(const Context& context, const Logits& x, bool logarithm, Target y) {
+  using T = typename P::Value;
+  for_each_task(context, grid_for_rows(x.rows, x.classes / P::kSize),
+                [=] __device__(int64_t number) {
+                  const Row<P> row(x, number);
+                  const T log_total = log(row.total);
+                  row.write(y + number * x.classes, [&](int64_t /*class*/, T shifted) {
+                    return logarithm ? shifted - log_total : exp(shifted) / row.total;
+                  });
+                });
+}
+
+// Each of `losses`, `dlosses` and `dx` is optional.
+template <class P>
+void score_rows(const Context& context, const Logits& x, const Labels& labels, Target losses,
+                Source dlosses, Target dx) {
+  using T = typename P::Value;
+  const FaultFlag flag = fault_flag(context, "cross_entropy");
+  const auto sharp = static_cast<T>(1 - labels.smoothing);
+  const auto uniform = static_cast<T>(labels.smoothing / static_cast<double>(x.classes));
+  for_each_task(
+      context, grid_for_rows(x.rows, x.classes / P::kSize), [=] __device__(int64_t number) {
+        const int64_t label = labels.values[number];
+        const int64_t first = number * x.classes;
+        if (label == labels.ignore_index || label < 0 || label >= x.classes) {
+          if (label != labels.ignore_index) raise(flag, Fault::label, label, x.classes);
+          if (losses && threadIdx.x == 0) store_one(losses, number, T(0));
+          if (dx)
+            for_own_packs<P>(x.classes,
+                             [&](int64_t column) { store(dx, first + column, P::all(0)); });
+          return;
+        }
+        const T own_logit = load_one<T>(x.values, first + label);
+        const Row<P> row(x, number);
+        // Without smoothing, a masked logit of -inf must not turn the loss into NaN.
+        const T spread = uniform > 0 ? uniform * block_sum(row.sum_of_logits) : 0;
+        if (losses && threadIdx.x == 0)
+          store_one(losses, number, log(row.total) - sharp * (own_logit - row.largest) - spread);
+        if (!dx) return;
+        __syncthreads();  // dx may be the logits, whose label's every thread has now read
+        const T dloss = dlosses ? load_one<T>(dlosses, number) : 1;
+        row.write(dx + first, [&](int64_t column, T shifted) {
+          return dloss * (exp(shifted) / row.total - uniform - (column == label ? sharp : 0));
+        });
+      });
+}
+
+void cross_entropy(const Context& context, const Logits& x, const Labels& labels, Target losses,
+                   Source dlosses, Target dx) {
+  with_pack(x.values.dtype, in_fours(x.classes, {x.values, dx}),
+            [&]<class P>(P) { score_rows<P>(context, x, labels, losses, dlosses, dx); });
+}
+
+}  // namespace
+
+void softmax(const Context& context, const Logits& x, bool logarithm, Target y) {
+  with_pack(y.dtype, in_fours(x.classes, {x.values, y}),
+            [&]<class P>(P) { normalise<P>(context, x, logarithm, y); });
+}
+
+void cross_entropy_forward(const Context& context, const Logits& x, const Labels& labels,
+                           Target losses, Target dx) {
+  cross_entropy(context, x, labels, losses, {}, dx);
+}
+
+void cross_entropy_backward(const Context& context, const Logits& x, const Labels& labels,
+                            Source dlosses, Target dx) {
+  cross_entropy(context, x, labels, {}, dlosses, dx);
+}
+
+}  // namespace stretto::kernels::cuda

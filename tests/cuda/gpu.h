@@ -1,0 +1,25 @@
+// These suites are linked twice: to the real CUDA libraries, and to the emulator.
+#pragma once
+
+#include "tests/support/testing.h"
+
+namespace stretto::testing {
+
+inline constexpr Device kGpu = Device::cuda();
+
+bool is_emulated();
+// Calls `body` once on a GPU, and on the emulator once in each order of threads.
+void in_each_order(const std::function<void()>& body);
+
+// Each tensor is an allocation of its own while this lives, so that a stray access is seen.
+struct Uncached {
+  Override<Allocator> allocator{scope().allocator, Allocator()};
+  Uncached() {
+    for (int index = 0; index < cuda_device_count(); ++index)
+      scope().allocator.set_caching(false, Device::cuda(index));
+  }
+};
+
+inline doctest::skip needs_gpu() { return {cuda_device_count() == 0}; }
+
+}  // namespace stretto::testing
