@@ -29,6 +29,7 @@ header_libraries = []
 foreach name : ['libhwy', 'fmt', 'nlohmann_json']
   header_libraries += dependency(name, include_type: 'system').partial_dependency(includes: true)
 endforeach
+eigen = dependency('eigen3', include_type: 'system').partial_dependency(compile_args: true, includes: true)
 cpp.has_header('Random123/philox.h', required: true)
 has_protozero = cpp.has_header('protozero/pbf_writer.hpp', required: get_option('tensorboard'))
 
@@ -77,10 +78,17 @@ cuda = static_library(
   include_directories: [public_includes, private_includes],
   dependencies: [header_libraries, cuda_headers],
 )
+# Only one file needs Eigen's headers.
+low_rank = static_library(
+  'stretto-low-rank',
+  low_rank_source,
+  include_directories: [public_includes, private_includes],
+  dependencies: eigen,
+)
 library = static_library(
   'stretto',
   sources,
-  link_whole: [kernels, cuda],
+  link_whole: [kernels, cuda, low_rank],
   include_directories: [public_includes, private_includes],
   dependencies: [header_libraries, linked_libraries],
 )

@@ -1,4 +1,20 @@
 public_includes += include_directories('include')
 sources += files(
+  'augmentations.cpp',
+  'averaging.cpp',
+  'builtin_surgeries.cpp',
+  'common.cpp',
+  'convolutions.cpp',
+  'dropping.cpp',
+  'factorize.cpp',
   'gradient_clipping.cpp',
+  'image_ops.cpp',
+  'mixing.cpp',
+  'pixels.cpp',
+  'selective_backprop.cpp',
+  'seq_length_warmup.cpp',
+  'shortening.cpp',
+  'surgery.cpp',
+  'transformers.cpp',
 )
+low_rank_source = files('low_rank.cpp')

@@ -51,6 +51,13 @@ Dataset Dataset::map(Transform transform) const {
   return result;
 }
 
+Dataset Dataset::augment(Transform transform) const {
+  Dataset result = *this;
+  result.transforms_.insert(result.transforms_.begin() + result.augmentations_++,
+                            std::move(transform));
+  return result;
+}
+
 Dataset Dataset::subset(int64_t begin, int64_t end) const {
   if (begin < 0 || begin > end || end > size_)
     fail<IndexError>("subset: samples {} to {} are out of range for a data set of {}.", begin, end,

@@ -16,8 +16,8 @@ Dataset image_set(const Tensor& images, const Tensor& labels, std::vector<std::s
                   const ImageOptions& options, const Normalization& usual) {
   Dataset dataset =
       from_tensors({{"inputs", images}, {"labels", labels.to(DType::i64)}}, std::move(class_names));
-  if (options.flip) dataset = dataset.map(random_flip());
-  if (options.shift != 0) dataset = dataset.map(random_shift(options.shift));
+  if (options.flip) dataset = dataset.augment(random_flip());
+  if (options.shift != 0) dataset = dataset.augment(random_shift(options.shift));
   return dataset.map(normalize(options.normalize.value_or(usual)));
 }
 

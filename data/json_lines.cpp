@@ -37,8 +37,10 @@ std::string json_line_field(const std::string& path, const data::Table::Row& row
     return std::move(found->get_ref<std::string&>());
   std::vector<std::string> keys;
   for (const auto& [name, value] : object.items()) keys.push_back(name);
-  fail<FileError>("'{}', line {}: it has no text under '{}'. Set field to one of its keys: {}.",
-                  path, row.line, key, join(keys));
+  fail<FileError>(
+      "'{}', line {}: it has no text under '{}'. Put a string there, or set field to one of its "
+      "keys: {}.",
+      path, row.line, key, join(keys));
 }
 
 data::Table parse_json_lines(const std::string& path, std::string_view text) {

@@ -4,8 +4,12 @@ if get_option('static_examples')
   example_link_args = ['-static']
 endif
 
-foreach name : ['callback', 'minimal', 'trainer']
+foreach name : ['callback', 'minimal', 'own_method', 'trainer']
   examples += executable(name, name + '.cpp', dependencies: stretto_dep, link_args: example_link_args)
+endforeach
+# These need CIFAR-10, so the tests only build them.
+foreach name : ['cifar_functional', 'cifar_trainer']
+  executable(name, name + '.cpp', dependencies: stretto_dep, link_args: example_link_args)
 endforeach
 if has_program
   predict_example = executable('predict', 'predict.cpp', dependencies: stretto_recipes_dep, link_args: example_link_args)

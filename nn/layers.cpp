@@ -132,7 +132,7 @@ BatchNorm::BatchNorm(int64_t num_features, const BatchNormOptions& settings)
 Tensor BatchNorm::fused_forward(const Tensor& x, const Tensor& residual,
                                 Activation activation) const {
   return batch_norm(x, {running_mean, running_var, weight, bias, is_training(), options.momentum,
-                        options.eps, residual, activation});
+                        options.eps, residual, activation, options.ghost_batch_size});
 }
 
 void BatchNorm::members(Members& list) {

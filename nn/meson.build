@@ -15,4 +15,5 @@ sources += files(
   'models/tabular.cpp',
   'module.cpp',
   'state_dict.cpp',
+  'surgery.cpp',
 )

@@ -1,6 +1,7 @@
 public_includes += include_directories('include')
 sources += files(
   'adam.cpp',
+  'follow.cpp',
   'lamb.cpp',
   'lookahead.cpp',
   'muon.cpp',

@@ -7,7 +7,7 @@ op_table = static_library(
 
 support = static_library(
   'test-support',
-  files('kernels/op_checks.cpp', 'support/main.cpp', 'support/testing.cpp', 'support/text.cpp'),
+  files('algorithms/method_runs.cpp', 'kernels/op_checks.cpp', 'support/main.cpp', 'support/testing.cpp', 'support/text.cpp'),
   cpp_args: '-DSTRETTO_SOURCE_ROOT="@0@"'.format(meson.project_source_root()),
   dependencies: internal_dep,
   override_options: cold_code,
@@ -16,6 +16,10 @@ support = static_library(
 suite = executable(
   'stretto-tests',
   files(
+    'algorithms/arithmetic_test.cpp',
+    'algorithms/distributions_test.cpp',
+    'algorithms/every_method_test.cpp',
+    'algorithms/traps_test.cpp',
     'autograd/op_errors_test.cpp',
     'autograd/tape_test.cpp',
     'data/corpus_test.cpp',
@@ -53,7 +57,7 @@ suite = executable(
     '-DSTRETTO_PREDICT_EXAMPLE="@0@"'.format(predict_example.full_path()),
   ],
   link_whole: support,
-  link_with: op_table,
+  link_with: [op_table, recipes],
   dependencies: [internal_dep, zlib],
   override_options: cold_code,
 )

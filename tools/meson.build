@@ -2,6 +2,7 @@ recipe_names = [
   'bert-base-c4',
   'bert-lamb',
   'cifar10-resnet20',
+  'cifar10-resnet56',
   'cola',
   'fashion-mnist',
   'glue-sst2',
@@ -27,6 +28,7 @@ endforeach
 recipes = static_library(
   'stretto-recipes',
   files(
+    'recipe/builtin_algorithms.cpp',
     'recipe/builtin_data.cpp',
     'recipe/builtin_listeners.cpp',
     'recipe/builtin_models.cpp',

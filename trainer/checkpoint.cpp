@@ -153,6 +153,9 @@ void restore_from(State& state, const std::string& path, Restore restore) {
       fail<ValueError>(
           "it holds only weights. Set load_weights_only to start a new run from them.");
     const NamedTensors weights = is_checkpoint ? take(tensors, "model/") : tensors;
+    const std::vector<Parameter> before = state.model.module.parameters();
+    nn::replay_surgery(state.model.module, metadata, state.surgeries);
+    if (state.optimizer.defined()) state.optimizer.follow(before, state.model.module.parameters());
     state.model.module.check_state_dict(weights);
     if (!weights_only) check_resumable(state, saved);
     state.model.module.load_state_dict(weights);
@@ -190,7 +193,9 @@ void save_checkpoint(const State& state, const std::string& path, bool weights_o
       put(tensors, prefix, listener.state_dict());
     });
   }
-  save_safetensors(path, tensors, {{kMetadataKey, dump_json(saved)}});
+  Metadata metadata = nn::surgery_metadata(state.model.module);
+  metadata[kMetadataKey] = dump_json(saved);
+  save_safetensors(path, tensors, metadata);
 }
 
 void load_checkpoint(State& state, const std::string& path, Restore restore) {

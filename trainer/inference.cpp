@@ -6,10 +6,16 @@
 namespace stretto::detail {
 namespace {
 
-// Evaluation mode, without gradients. Afterwards each module, and the batch, is as it was.
+// Evaluation mode, with any averaged weights and without gradients. Afterwards each module, and the
+// batch, is as it was.
 class InferenceMode {
  public:
-  explicit InferenceMode(State& state) : train_batch_(state.batch, {}) {
+  explicit InferenceMode(State& state)
+      : train_batch_(state.batch, {}), module_(state.model.module) {
+    if (!state.averaged_weights.empty()) {
+      for (const auto& [name, values] : module_.state_dict()) live_weights_[name] = values.clone();
+      module_.load_state_dict(state.averaged_weights);
+    }
     for (const auto& [path, module] : state.model.module.named_modules())
       modes_.push_back({module, &module.layer(), module.is_training()});
     state.model.module.to(*state.device).eval();
@@ -18,6 +24,7 @@ class InferenceMode {
   InferenceMode& operator=(const InferenceMode&) = delete;
   ~InferenceMode() {
     for (const Mode& mode : modes_) mode.layer->set_training(mode.was_training);
+    if (!live_weights_.empty()) module_.load_state_dict(live_weights_, false);
   }
 
  private:
@@ -28,6 +35,8 @@ class InferenceMode {
   };
   Override<bool> no_grad_ = no_grad();
   Override<Batch> train_batch_;
+  nn::Module module_;
+  NamedTensors live_weights_;
   std::vector<Mode> modes_;
 };
 

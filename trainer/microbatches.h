@@ -49,7 +49,12 @@ class Microbatch {
 };
 
 inline Targets targets_of(const Batch& batch) {
-  return batch.contains("labels") ? Targets(batch["labels"]) : Targets();
+  Targets targets = batch.contains("labels") ? Targets(batch["labels"]) : Targets();
+  if (batch.contains("partner_labels")) {
+    targets.partner_labels = batch["partner_labels"];
+    targets.partner_weight = batch["partner_weight"];
+  }
+  return targets;
 }
 
 template <class Forward>

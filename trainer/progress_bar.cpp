@@ -39,6 +39,11 @@ ProgressBar::ProgressBar(ProgressOptions options) : options_(std::move(options))
 }
 
 void ProgressBar::on(Event event, State& state) {
+  // This is the Trainer's own scope, which ends with the call.
+  if ((event == Event::init || event == Event::fit_start) && !scope().log)
+    scope().log = [o = options_](const std::string& line) {
+      o.write((o.redraw.value_or(false) ? kClearLine : "") + line + "\n");
+    };
   if (event == Event::fit_start) start_ = shown_ = state.clock();
   if (event == Event::batch_end) show_progress(state);
   if (event == Event::fit_end && std::exchange(line_is_open_, false)) options_.write("\n");

@@ -28,8 +28,8 @@ void write_json(const fs::path& path, const Json& json) {
 }
 
 Json describe(const State& state) {
-  const bool has_inputs = state.batch.contains("inputs") && state.batch["inputs"].dim() > 0;
-  const Shape shape = has_inputs ? state.batch["inputs"].shape() : Shape{0};
+  const Batch sample = state.train.dataset().get({0});  // algorithms may have resized the batch
+  const Shape shape = sample.contains("inputs") ? sample["inputs"].shape() : Shape{0};
   return {{"format_version", kRunFormatVersion},
           {"stretto_version", STRETTO_VERSION},
           {"input_shape", std::vector(shape.begin() + 1, shape.end())},
@@ -166,7 +166,12 @@ class RunFolder final : public Logger {
   }
 
   void save_weights(const State& state) const {
-    save_safetensors(folder_ / kWeightsFile, state.model.module.state_dict(), {{"format", "pt"}});
+    Metadata metadata = nn::surgery_metadata(state.model.module);
+    metadata["format"] = "pt";
+    save_safetensors(
+        folder_ / kWeightsFile,
+        state.averaged_weights.empty() ? state.model.module.state_dict() : state.averaged_weights,
+        metadata);
   }
 
   fs::path folder_;
@@ -205,7 +210,7 @@ SavedRun read_run_folder(const std::string& path) {
   if (!is_present(fs::path(path) / kWeightsFile))
     fail<FileError>("'{}' has no {}: its run didn't finish. Train it again with autoresume=true.",
                     path, kWeightsFile);
-  run.weights = load_safetensors(fs::path(path) / kWeightsFile);
+  run.weights = load_safetensors(fs::path(path) / kWeightsFile, &run.metadata);
   return run;
 }
 

@@ -18,6 +18,7 @@ struct SavedRun {
   Shape input_shape;  // of one sample
   std::vector<std::string> class_names;
   NamedTensors weights;
+  Metadata metadata;
 };
 
 // Throws FileError if the folder holds no finished run, or one from a later version of Stretto.

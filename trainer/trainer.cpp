@@ -197,7 +197,7 @@ void Trainer::load() {
         state_, state_.load_path,
         state_.load_weights_only ? detail::Restore::weights : detail::Restore::run);
   }
-  scope_.random.seed = state_.seed;
+  scope().random.seed = scope_.random.seed = state_.seed;
 }
 
 void Trainer::fit() {

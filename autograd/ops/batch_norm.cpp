@@ -12,21 +12,54 @@ using detail::memory;
 // The order in which the op saves its tensors.
 enum Slot : std::uint8_t { kX, kMean, kVariance, kWeight, kBias, kResidual };
 
-// What the forward pass, its repeat and the backward pass have in common, tensors aside.
+kernels::Target shifted(const Tensor& optional, int64_t offset) {
+  return optional.defined() ? memory(optional) + offset : kernels::Target();
+}
+
+// What the forward pass, its repeat and the backward pass have in common, tensors aside. Each chunk
+// of rows has its own statistics; there is one chunk unless ghost batches are asked for.
 struct Settings {
   int64_t rows;
+  int64_t channels;
   double eps;
   Activation activation;
+  int64_t chunk_rows = rows;
+  int64_t chunks = 1;
 
-  kernels::BatchNorm describe(Saved t) const {
-    return {rows,
-            t[kX].size(1),
-            memory(t[kX]),
-            memory(t[kMean]),
-            memory(t[kVariance]),
+  Settings(const Tensor& x, const BatchNormArguments& a)
+      : rows(detail::with_size(x.shape(), 1, 1).numel()),
+        channels(x.size(1)),
+        eps(a.eps),
+        activation(a.activation) {
+    if (!a.training || a.ghost_batch_size <= 0 || rows == 0) return;
+    const int64_t samples = x.size(0);
+    chunk_rows = std::max<int64_t>(
+        kernels::divide_up(samples, kernels::divide_up(samples, a.ghost_batch_size)) *
+            (rows / samples),
+        2);
+    chunks = std::max<int64_t>(kernels::divide_up(rows - 1, chunk_rows),
+                               1);  // a last row alone joins the chunk before
+  }
+
+  int64_t rows_of(int64_t chunk) const {
+    return chunk + 1 < chunks ? chunk_rows : rows - chunk * chunk_rows;
+  }
+  kernels::Target values(const Tensor& x, int64_t chunk) const {
+    return shifted(x, chunk * chunk_rows * channels);
+  }
+  kernels::Target statistic(const Tensor& x, int64_t chunk) const {
+    return shifted(x, chunk * channels);
+  }
+
+  kernels::BatchNorm describe(Saved t, int64_t chunk) const {
+    return {rows_of(chunk),
+            channels,
+            values(t[kX], chunk),
+            statistic(t[kMean], chunk),
+            statistic(t[kVariance], chunk),
             memory(t[kWeight]),
             memory(t[kBias]),
-            memory(t[kResidual]),
+            values(t[kResidual], chunk),
             eps,
             activation};
   }
@@ -34,8 +67,9 @@ struct Settings {
   Tensor operator()(Saved tensors) const {
     const Tensor& x = tensors[kX];
     Tensor y = empty(x.shape(), options_of(x), detail::kChannelsLast);
-    kernels::batch_norm_forward(detail::context("batch_norm", x.device()), describe(tensors),
-                                memory(y));
+    for (int64_t chunk = 0; chunk < chunks; ++chunk)
+      kernels::batch_norm_forward(detail::context("batch_norm", x.device()),
+                                  describe(tensors, chunk), values(y, chunk));
     return y;
   }
 };
@@ -67,12 +101,15 @@ void check_arguments(const Tensor& x, const BatchNormArguments& a) {
 }
 
 void update_running_statistics(const BatchNormArguments& a, const Tensor& mean,
-                               const Tensor& variance, int64_t rows) {
-  const double unbias = static_cast<double>(rows) / static_cast<double>(rows - 1);
+                               const Tensor& variance, const Settings& settings) {
   detail::DeferredUpdates::apply_or_defer(
-      [=, running_mean = a.running_mean, running_var = a.running_var, momentum = a.momentum] {
-        running_mean.lerp_(mean, momentum);
-        running_var.lerp_(variance * unbias, momentum);
+      [=, running_mean = a.running_mean, running_var = a.running_var,
+       momentum = a.momentum / static_cast<double>(settings.chunks)] {
+        for (int64_t chunk = 0; chunk < settings.chunks; ++chunk) {
+          const auto rows = static_cast<double>(settings.rows_of(chunk));
+          running_mean.lerp_(mean[chunk], momentum);
+          running_var.lerp_(variance[chunk] * (rows / (rows - 1)), momentum);
+        }
       });
 }
 
@@ -86,10 +123,18 @@ Grads backward(const Settings& settings, bool training, const Tensor& gradient, 
       settings.activation == Activation::none;  // then the residual's gradient is dy
   const Grads grads{like(needs[0], dy), like(needs[1], saved[kMean]), like(needs[2], saved[kMean]),
                     like(needs[3] && !is_linear, dy)};
-  kernels::batch_norm_backward(detail::context("batch_norm", dy.device()), settings.describe(saved),
-                               {memory(dy), training, memory(grads[0]), memory(grads[1]),
-                                memory(grads[2]), memory(grads[3])});
-  return {grads[0], grads[1], grads[2], is_linear ? dy : grads[3]};
+  for (int64_t chunk = 0; chunk < settings.chunks; ++chunk) {
+    kernels::batch_norm_backward(
+        detail::context("batch_norm", dy.device()), settings.describe(saved, chunk),
+        {settings.values(dy, chunk), training, settings.values(grads[0], chunk),
+         settings.statistic(grads[1], chunk), settings.statistic(grads[2], chunk),
+         settings.values(grads[3], chunk)});
+  }
+  // The tape sums over the chunks.
+  const auto of_layer = [&](const Tensor& g) {
+    return g.defined() && settings.chunks == 1 ? g[0] : g;
+  };
+  return {grads[0], of_layer(grads[1]), of_layer(grads[2]), is_linear ? dy : grads[3]};
 }
 
 }  // namespace
@@ -97,7 +142,7 @@ Grads backward(const Settings& settings, bool training, const Tensor& gradient, 
 Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments) {
   const BatchNormArguments& a = arguments;
   check_arguments(input, a);
-  const Settings settings{detail::with_size(input.shape(), 1, 1).numel(), a.eps, a.activation};
+  const Settings settings(input, a);
   if (a.training && settings.rows == 1) {
     fail<ShapeError>(
         "batch_norm: training needs more than one value for each channel; got input {}. Use a "
@@ -107,7 +152,7 @@ Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments) {
   const Tensor x = channels_last(input);
   const DType dtype = kernels::compute_type(x.dtype());
   const auto statistic = [&](const Tensor& running) {
-    const Tensor values = empty({x.size(1)}, {dtype, x.device()});
+    const Tensor values = empty({settings.chunks, x.size(1)}, {dtype, x.device()});
     return a.training ? values : values.copy_(running.detach());  // a copy, since training moves it
   };
   std::vector<Tensor> tensors{x,
@@ -116,15 +161,16 @@ Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments) {
                               detail::conformed(a.weight, dtype),
                               detail::conformed(a.bias, dtype),
                               channels_last(a.residual)};
-  if (a.training) {
-    if (settings.rows > 0)
-      kernels::channel_moments(detail::context("batch_norm", x.device()), memory(x), settings.rows,
-                               x.size(1), memory(tensors[kMean]), memory(tensors[kVariance]));
-    else tensors[kMean] = tensors[kVariance].fill_(1);
+  if (a.training && settings.rows == 0) tensors[kMean] = tensors[kVariance].fill_(1);
+  for (int64_t chunk = 0; a.training && settings.rows > 0 && chunk < settings.chunks; ++chunk) {
+    kernels::channel_moments(detail::context("batch_norm", x.device()), settings.values(x, chunk),
+                             settings.rows_of(chunk), x.size(1),
+                             settings.statistic(tensors[kMean], chunk),
+                             settings.statistic(tensors[kVariance], chunk));
   }
   const Tensor y = settings(tensors);
   if (a.training && a.running_mean.defined() && settings.rows > 0)
-    update_running_statistics(a, tensors[kMean], tensors[kVariance], settings.rows);
+    update_running_statistics(a, tensors[kMean], tensors[kVariance], settings);
 
   // The output is one cheap pass away from what is saved anyway, so later ops need not keep it.
   // With a residual that would chain back through every block, so there it is kept.

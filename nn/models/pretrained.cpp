@@ -119,10 +119,13 @@ Exported describe(const nn::Module& module, int64_t labels) {
 
 }  // namespace
 
-nn::UnmatchedKeys load_pretrained(const nn::Module& module, const std::string& folder) {
+nn::UnmatchedKeys load_pretrained(const nn::Module& module, const std::string& folder,
+                                  const nn::SurgeryRegistry& surgeries) {
   NamedTensors file;
+  Metadata metadata;
   for (const std::string& name : files::weight_files(folder))
-    file.merge(load_safetensors(folder + "/" + name));
+    file.merge(load_safetensors(folder + "/" + name, &metadata));
+  nn::replay_surgery(module, metadata, surgeries);
   const NamedTensors own = module.state_dict();
   NamedTensors weights = under_own_names(file, own, module.as<LanguageModel>() != nullptr);
   if (has_transposed_projections(weights)) transpose_projections(weights);
@@ -147,6 +150,12 @@ void save_pretrained(const nn::Module& module, const std::string& folder,
   const int64_t labels =
       weights.contains("classifier.bias") ? weights["classifier.bias"].numel() : 0;
   const Exported exported = describe(module, labels);
+  for (const nn::Surgery& surgery : module.layer().surgeries) {
+    if (surgery.name != "gyro_dropout" &&
+        surgery.name != "low_precision_layernorm")  // these change only training
+      fail<ValueError>("transformers has no model with {}, so this one can't be exported.",
+                       surgery.name);
+  }
   exported.plain.check_state_dict(weights);
   if (module.as<Gpt2>() != nullptr) transpose_projections(weights);
 

@@ -1,3 +1,4 @@
+#include "tests/algorithms/method_runs.h"
 #include "tests/cuda/runs.h"
 #include "tests/support/text.h"
 #include "tools/recipe/run.h"
@@ -30,6 +31,19 @@ TEST_CASE("each model trains on a GPU as on the CPU, dropout included" * needs_g
       mixed.eval = {};
       CHECK(relative_error(fit(mixed).losses, expected.losses.slice(0, 0, 1)) < 0.03);
     }
+  }
+}
+
+TEST_CASE("each method trains on a GPU as on the CPU" * needs_gpu()) {
+  for (const Method& method : every_method()) {
+    CAPTURE(method.name);
+    const auto on = [&](Device device) {
+      TrainerOptions options = method_run(method.problems[0], {method});
+      options.device = device;
+      options.train_subset_num_batches = 1;
+      return trained(options);
+    };
+    CHECK(largest_difference(on(kGpu), on(Device::cpu())) < 1e-4);
   }
 }
 

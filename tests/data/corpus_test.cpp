@@ -40,7 +40,7 @@ TEST_CASE("a corpus is its documents' ids with a separator after each, in any of
   CHECK_ERROR(text_of(folder / "absent*"), FileError, "no file at");
   CHECK_ERROR(text_of(folder.write("empty.txt", "")), FileError, "no text in");
   CHECK_ERROR(text_of(folder.write("a.jsonl", "{\"text\": \"a\"}\n{\"body\": \"b\"}")), FileError,
-              "line 2: it has no text under 'text'. Set field to one of its keys: body");
+              "line 2: it has no text under 'text'. Put a string there");
   CHECK_ERROR(text_of(folder.write("b.jsonl", "{\"text\": \"a")), FileError,
               "line 1: this is not one whole JSON");
   CHECK_ERROR(text_of(folder.write("wide.txt", {"\xFF\xFE"

@@ -259,6 +259,7 @@ Rows norm_rows() {
   return {
       {"F.batch_norm(x[0], None, None, training=True)", [](In x) { return batch_norm(x[0]); }, {{{5, 3, 7}}, {{2, 33, 35, 31}}}},
       {norm, fused(Activation::none), affine},
+      {"torch.cat([F.batch_norm(s, None, None, x[1], x[2], True) for s in x[0].split(3)]).add(x[3]).relu()", [](In x) { return batch_norm(x[0], {.weight = x[1], .bias = x[2], .residual = x[3], .activation = Activation::relu, .ghost_batch_size = 3}); }, {{{7, 12, 3, 2}, {12}, {12}, {7, 12, 3, 2}}}},
       {"F.relu(" + norm + ")", fused(Activation::relu), affine},
       {"F.gelu(" + norm + ")", fused(Activation::gelu), affine},
       {norm + " + x[3]", fused(Activation::none), residual},

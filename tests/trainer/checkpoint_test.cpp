@@ -9,11 +9,6 @@
 namespace stretto::testing {
 namespace {
 
-OnEvent pause_at(int64_t batch) {
-  return {Event::batch_end,
-          [batch](State& state) { state.pause_requested = state.timestamp.batch == batch; }};
-}
-
 TrainerOptions saving_run(const TemporaryFolder& folder) {
   TrainerOptions options = stateful_run();
   options.save_folder = folder / "run";

@@ -31,6 +31,11 @@ inline TrainerOptions stateful_run() {
                                1));
 }
 
+inline OnEvent pause_at(int64_t batch) {
+  return {Event::batch_end,
+          [batch](State& state) { state.pause_requested = state.timestamp.batch == batch; }};
+}
+
 // Trains, and returns the log.
 inline InMemoryLogger logged(TrainerOptions options) {
   const Handle<InMemoryLogger> log = InMemoryLogger();

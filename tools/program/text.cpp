@@ -6,6 +6,7 @@
 #include "data/byte_stream.h"
 #include "data/text/utf8.h"
 #include "kernels/format.h"
+#include "stretto/algorithms/surgery.h"
 #include "stretto/data/hub.h"
 #include "stretto/nn/pretrained.h"
 #include "stretto/run.h"
@@ -101,7 +102,8 @@ void generate(const GenerateArguments& arguments) {
       detail::read_file(hub::fetch(arguments.model, hub::Files::config) + "/config.json");
   const nn::Module model = models::Gpt2(models::Gpt2Config::from_json(config));
   const data::Tokenizer tokenizer = tokenizer_of(arguments.model);
-  if (!models::load_pretrained(model, hub::fetch(arguments.model, hub::Files::weights))
+  if (!models::load_pretrained(model, hub::fetch(arguments.model, hub::Files::weights),
+                               algorithms::builtin_surgeries())
            .missing.empty())
     fail<FileError>("'{}' lacks some of the model's weights, so its text would be noise.",
                     arguments.model);

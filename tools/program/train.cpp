@@ -57,6 +57,8 @@ void show_predictions(const recipe::Training& training, bool json) {
   const Run run{training.trainer.state().model.module, training.context.class_names,
                 training.context.table};
   run.module.eval();
+  if (const NamedTensors& averaged = training.trainer.state().averaged_weights; !averaged.empty())
+    run.module.load_state_dict(averaged);
   const data::TableOptions& columns = run.table->options;
   std::vector<Row> rows{{{"", "label"}, {"", "predicted"}, {"", "text"}}};
   for (const Prediction& prediction : run.predict(examples)) {

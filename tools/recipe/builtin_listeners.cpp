@@ -1,6 +1,4 @@
-// The algorithms, callbacks, loggers and metrics that a recipe can name.
-#include "stretto/algorithms/gradient_clipping.h"
-#include "stretto/algorithms/sam.h"
+// The callbacks, loggers and metrics that a recipe can name.
 #include "stretto/trainer/callbacks.h"
 #include "stretto/trainer/loggers.h"
 #include "stretto/trainer/profiler.h"
@@ -24,31 +22,6 @@ std::optional<bool> direction(const Setting& k) {
 }
 
 }  // namespace
-
-std::vector<AlgorithmEntry> builtin_algorithms() {
-  return {
-      {{"gradient_clipping",
-        "limits the gradients",
-        {{"clipping_type", "norm",
-          "norm (all together), value, or adaptive (against each unit's weights)"},
-         {"clipping_threshold", kRequired, "the limit"}}},
-       [](const Setting& k) {
-         return algorithms::GradientClipping(
-             {k["clipping_type"].choice<Clipping>({{"norm", Clipping::norm},
-                                                   {"value", Clipping::value},
-                                                   {"adaptive", Clipping::adaptive}}),
-              k["clipping_threshold"].real()});
-       }},
-      {{"sam",
-        "sharpness-aware steps, around any optimizer",
-        {{"rho", "0.05", "how far uphill the second gradient is taken"},
-         {"eps", "1e-12", "added to the gradient's norm"},
-         {"interval", "1", "only every so many steps"}}},
-       [](const Setting& k) {
-         return algorithms::SAM({k["rho"].real(), k["eps"].real(), k["interval"].integer(1)});
-       }},
-  };
-}
 
 std::vector<CallbackEntry> builtin_callbacks() {
   using namespace callbacks;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "stretto/algorithms/surgery.h"
 #include "stretto/nn/layers.h"
 #include "stretto/optim/optimizers.h"
 #include "stretto/trainer/loggers.h"
@@ -132,6 +133,7 @@ void add_saving(const Setting& recipe, TrainerOptions& options) {
   options.autoresume = recipe["autoresume"].boolean();
   if (!recipe["load_path"].is_null()) options.load_path = recipe["load_path"].string();
   options.load_weights_only = recipe["load_weights_only"].boolean();
+  options.surgeries = algorithms::builtin_surgeries();
   // Leave to overwrite was given once, and must not travel with the recipe.
   Setting saved = recipe;
   saved.entry("save_overwrite").text = "false";
@@ -255,6 +257,7 @@ FinishedRun open_run(const Catalogue& catalogue, const std::string& folder,
   if (run.context.table && run.context.text)
     run.context.table->options.tokenizer = run.context.text->tokenizer;
   run.model = make_model(catalogue, run.recipe, run.context);
+  nn::replay_surgery(run.model.module, saved.metadata, algorithms::builtin_surgeries());
   run.model.module.load_state_dict(saved.weights);
   return run;
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "stretto/algorithms/surgery.h"
 #include "stretto/data/hub.h"
 #include "stretto/nn/bert.h"
 #include "stretto/nn/gpt2.h"
@@ -100,7 +101,8 @@ TextSetup prepare(const Setting& keys, const std::string& run_folder, Objective 
 nn::Module with_weights(const nn::Module& module, const ModelContext& context) {
   nn::initialize(module, context.seed);
   if (!context.text->pretrained.empty())
-    models::load_pretrained(module, hub::fetch(context.text->pretrained, hub::Files::weights));
+    models::load_pretrained(module, hub::fetch(context.text->pretrained, hub::Files::weights),
+                            algorithms::builtin_surgeries());
   return module;
 }
 

@@ -1,8 +1,18 @@
 // Everything public in Stretto.
 #pragma once
 
+#include "stretto/algorithms/augmentations.h"
+#include "stretto/algorithms/averaging.h"
+#include "stretto/algorithms/convolutions.h"
+#include "stretto/algorithms/dropping.h"
+#include "stretto/algorithms/factorize.h"
 #include "stretto/algorithms/gradient_clipping.h"
+#include "stretto/algorithms/mixing.h"
+#include "stretto/algorithms/pixels.h"
 #include "stretto/algorithms/sam.h"
+#include "stretto/algorithms/selective_backprop.h"
+#include "stretto/algorithms/shortening.h"
+#include "stretto/algorithms/transformers.h"
 #include "stretto/autograd/gradcheck.h"
 #include "stretto/autograd/nn_ops.h"
 #include "stretto/autograd/ops.h"

@@ -10,6 +10,11 @@ enum class Clipping : std::uint8_t {
   adaptive,  ///< Keeps each output unit's gradient within that share of its weights' norm.
 };
 
+struct GradientClippingOptions {
+  Clipping clipping_type = Clipping::norm;
+  double clipping_threshold = 1;
+};
+
 namespace functional {
 
 void apply_gradient_clipping(const std::vector<Parameter>& parameters, Clipping clipping_type,
@@ -18,11 +23,6 @@ void apply_gradient_clipping(const std::vector<Parameter>& parameters, Clipping 
 }  // namespace functional
 
 namespace algorithms {
-
-struct GradientClippingOptions {
-  Clipping clipping_type = Clipping::norm;
-  double clipping_threshold = 1;
-};
 
 class GradientClipping final : public Algorithm {
  public:

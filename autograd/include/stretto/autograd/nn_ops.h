@@ -85,6 +85,8 @@ struct BatchNormArguments {
   double eps = 1e-5;
   Tensor residual;  ///< Added before the activation, in the same pass.
   Activation activation = Activation::none;
+  int64_t ghost_batch_size =
+      0;  ///< If positive, training normalises equal chunks of at most so many samples apart.
 };
 
 /// Normalises each channel of [N, C, ...]: activation(norm(input) * weight + bias + residual).

@@ -27,6 +27,8 @@ class Dataset {
 
   /// This data set with one more transform.
   [[nodiscard]] Dataset map(Transform transform) const;
+  /// The same for a transform of the raw samples: it comes before those that `map` added.
+  [[nodiscard]] Dataset augment(Transform transform) const;
   /// The samples from `begin` up to, but without, `end`.
   [[nodiscard]] Dataset subset(int64_t begin, int64_t end) const;
 
@@ -36,6 +38,7 @@ class Dataset {
   int64_t size_ = 0;
   std::shared_ptr<Source> source_;
   std::vector<Transform> transforms_;
+  int64_t augmentations_ = 0;  // the first so many of those
   std::vector<std::string> class_names_;
 };
 

@@ -95,6 +95,7 @@ struct BatchNormOptions {
   double eps = 1e-5;
   double momentum = 0.1;
   bool affine = true;
+  int64_t ghost_batch_size = 0;  ///< As `batch_norm` takes it.
 };
 
 /// Batch normalisation of [N, C, ...], for any number of further dimensions.

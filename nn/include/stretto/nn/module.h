@@ -22,6 +22,15 @@ class Members {
   std::vector<std::pair<std::string, Tensor*>> buffers;
 };
 
+/// A change to a model's structure, as checkpoints record it. See surgery.h.
+struct Surgery {
+  using Arguments = std::map<std::string, double>;
+  std::string name;
+  Arguments arguments;
+
+  bool operator==(const Surgery&) const = default;
+};
+
 /// The base of every layer and model. Write `forward`, list the members, and hold it in a Module.
 class Layer {
  public:
@@ -49,6 +58,8 @@ class Layer {
   bool is_training() const { return training_; }
   /// Sets this layer's mode alone; `Module::train` sets its children's too.
   void set_training(bool training) { training_ = training; }
+
+  std::vector<Surgery> surgeries;  ///< What has been done to this layer's tree, in order.
 
  private:
   friend class Module;

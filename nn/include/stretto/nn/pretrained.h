@@ -1,14 +1,16 @@
 // Weights in the folders that Hugging Face's libraries read and write.
 #pragma once
 
-#include "stretto/nn/module.h"
+#include "stretto/nn/surgery.h"
 
 namespace stretto::models {
 
 /// Loads what fits from a folder's model.safetensors, or its shards, of any floating type. Returns,
 /// and tells `scope().log`, which of the model's weights stay new (`missing`) and which of the
-/// file's are unused (`unexpected`). A "classifier" of another size stays new.
-nn::UnmatchedKeys load_pretrained(const nn::Module& module, const std::string& folder);
+/// file's are unused (`unexpected`). A "classifier" of another size stays new. The registry replays
+/// any surgery that a run recorded.
+nn::UnmatchedKeys load_pretrained(const nn::Module& module, const std::string& folder,
+                                  const nn::SurgeryRegistry& surgeries = {});
 
 /// Writes a BERT's or a GPT-2's config.json and model.safetensors for transformers.
 void save_pretrained(const nn::Module& module, const std::string& folder,

@@ -86,6 +86,11 @@ class Optimizer {
   /// Adds new parameters, as a group with the first one's rule.
   void add_group(const std::vector<Parameter>& parameters, const GroupOptions& options = {}) const;
 
+  /// Follows surgery, given the model's parameters before and after it. It drops those that are
+  /// gone, and each new one joins the group of the old one nearest to it, a matrix's or else a
+  /// bias's.
+  void follow(const std::vector<Parameter>& before, const std::vector<Parameter>& after) const;
+
   std::vector<ParameterGroup>& groups() const { return shared().groups; }
   /// The states of the parameters that the next step would update.
   std::vector<ParameterState*> active_states() const;

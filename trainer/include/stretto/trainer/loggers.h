@@ -12,7 +12,8 @@ struct ProgressOptions {
   std::optional<bool> redraw;
 };
 
-/// Shows the loss, the throughput and the time left, and each evaluation's results.
+/// Shows the loss, the throughput and the time left, each evaluation's results, and any warnings
+/// that `scope().log` doesn't take.
 class ProgressBar final : public Logger {
  public:
   explicit ProgressBar(ProgressOptions options = {});

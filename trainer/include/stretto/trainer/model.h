@@ -14,7 +14,8 @@ struct Model {
   std::function<Tensor(const nn::Module& module, const Batch& batch)> forward;
   /// By default `forward`.
   std::function<Tensor(const nn::Module& module, const Batch& batch)> eval_forward;
-  /// The SUM of the loss's terms. The targets start as `batch["labels"]`, if there is one.
+  /// The SUM of the loss's terms. The targets start as the batch's "labels", "partner_labels" and
+  /// "partner_weight", where it has them.
   std::function<Tensor(const Tensor& outputs, const Targets& targets, const Batch& batch)> loss;
   /// How many terms the loss has for a batch; by default one for each sample. The Trainer divides
   /// by the whole batch's count, so that splitting a batch doesn't change its gradient.

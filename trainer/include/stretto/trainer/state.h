@@ -1,6 +1,7 @@
 #pragma once
 
 #include "stretto/data/loader.h"
+#include "stretto/nn/surgery.h"
 #include "stretto/optim/optimizer.h"
 #include "stretto/optim/schedulers.h"
 #include "stretto/tensor/scope.h"
@@ -67,6 +68,8 @@ struct TrainerOptions {
   bool autoresume = false;  ///< Go on from the folder's latest checkpoint, if it has one.
   std::string load_path;    ///< Otherwise start from this checkpoint, or a run folder's latest.
   bool load_weights_only = false;
+  /// Replays the surgery that a checkpoint records. The Trainer's own algorithms add theirs.
+  nn::SurgeryRegistry surgeries;
 
   std::uint64_t seed = 0;
 };
@@ -90,6 +93,10 @@ struct State : TrainerOptions {
   Scalars train_metrics;  ///< Of the latest batch.
   Scalars eval_metrics;   ///< Of the latest evaluation.
   Scalars pending_log;    ///< What `log` has collected for the next record.
+
+  /// If not empty, a state dict that stands in for the model's in evaluation, in prediction and in
+  /// the run's model.safetensors.
+  NamedTensors averaged_weights;
 
   LossScale loss_scale;
   int64_t auto_train_microbatch = 0;  ///< What `kAutoMicrobatch` has come down to; 0 if it hasn't.

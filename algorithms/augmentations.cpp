@@ -1,0 +1,138 @@
+#include "stretto/algorithms/augmentations.h"
+
+#include <cmath>
+
+#include "algorithms/common.h"
+#include "algorithms/image_ops.h"
+
+namespace stretto {
+namespace {
+
+using detail::Image;
+
+constexpr int64_t kSafeOperations = 9;
+constexpr std::array kEnhancements = {detail::enhance_color, detail::enhance_contrast,
+                                      detail::enhance_brightness, detail::enhance_sharpness};
+
+Image image_of(const char* method, const Tensor& x) {
+  if (x.dtype() != DType::u8 || x.dim() != 3 || (x.size(0) != 1 && x.size(0) != 3) ||
+      x.numel() == 0)
+    fail<ShapeError>(
+        "{} takes u8 images [1 or 3, height, width], before they are normalised; got {} {}.",
+        method, x.dtype(), x.shape());
+  const Tensor values = x.to(Device::cpu()).permute({1, 2, 0}).contiguous();
+  const auto* first = values.data<std::uint8_t>();
+  return {x.size(1), x.size(2), x.size(0), {first, first + x.numel()}};
+}
+
+Tensor tensor_of(const Image& image) {
+  const Tensor values = empty({image.height, image.width, image.channels}, DType::u8);
+  std::copy(image.values.begin(), image.values.end(), values.data<std::uint8_t>());
+  return values.permute({2, 0, 1});
+}
+
+void apply_one(Image& image, RandomStream& draws, double severity, AugmentationSet set) {
+  const int64_t choice = draws.integer(
+      0, kSafeOperations + (set == AugmentationSet::safe ? 0 : std::ssize(kEnhancements)));
+  const double share = draws.uniform();
+  const double level = std::lerp(0.1, severity, share) / 10;
+  const double sign = draws.uniform() < 0.5 ? -1 : 1;
+  const double shift = sign * std::floor(level * static_cast<double>(image.width) / 3);
+  switch (choice) {
+    case 0: return detail::autocontrast(image);
+    case 1: return detail::equalize(image);
+    case 2: return detail::posterize(image, 4 - static_cast<int>(4 * level));
+    case 3: return detail::solarize(image, 256 - static_cast<int>(256 * level));
+    case 4: return detail::rotate(image, sign * std::floor(30 * level));
+    case 5: return detail::transform(image, {1, sign * 0.3 * level, 0, 0, 1, 0});
+    case 6: return detail::transform(image, {1, 0, 0, sign * 0.3 * level, 1, 0});
+    case 7: return detail::transform(image, {1, 0, shift, 0, 1, 0});
+    case 8:
+      return detail::transform(
+          image, {1, 0, 0, 0, 1, sign * std::floor(level * static_cast<double>(image.height) / 3)});
+    default: break;
+  }
+  const auto enhance = kEnhancements.at(choice - kSafeOperations);
+  if (set == AugmentationSet::original) return enhance(image, 0.1 + 1.8 * level);
+  const double factor = std::lerp(1.0, sign > 0 ? severity : 1 - 0.09 * severity, share);
+  enhance(image, enhance == detail::enhance_brightness && factor > 1 ? 0.75 * factor : factor);
+}
+
+void check(const RandAugmentOptions& o) {
+  detail::require_within("randaugment", "severity", o.severity, 0, 10);
+  detail::require_at_least("randaugment", "depth", static_cast<double>(o.depth), 0);
+}
+
+void check(const AugMixOptions& o) {
+  detail::require_within("augmix", "severity", o.severity, 0, 10);
+  detail::require_within("augmix", "width", static_cast<double>(o.width), 1, 1000);
+  detail::require_at_least("augmix", "alpha", o.alpha, 1e-6);
+}
+
+template <class Augment>
+void attach(const char* method, Event event, State& state, Augment augment) {
+  if (event != Event::init || state.train.size() == 0) return;
+  const data::Dataset augmented =
+      state.train.dataset().augment([=](Batch& batch, std::span<RandomStream> draws) {
+        std::vector<Tensor> images = unbind(detail::images_of(method, batch));
+        if (batch.contains("labels") && batch["labels"].dim() >= 3)
+          fail<ShapeError>("{} moves pixels, and would leave their labels behind.", method);
+        const Tensor result =
+            empty(batch["inputs"].shape(), DType::u8, MemoryFormat::channels_last);
+        for (int64_t i = 0; i < std::ssize(images); ++i)
+          result[i].copy_(augment(images[i], draws[i]));
+        batch.set("inputs", result);
+      });
+  augmented.get({0});
+  state.train = data::Loader(augmented, state.train.options());
+}
+
+}  // namespace
+
+Tensor functional::randaugment_image(const Tensor& image, RandomStream& draws,
+                                     const RandAugmentOptions& options) {
+  check(options);
+  Image changed = image_of("randaugment", image);
+  for (int64_t i = 0; i < options.depth; ++i)
+    apply_one(changed, draws, options.severity, options.augmentation_set);
+  return tensor_of(changed);
+}
+
+Tensor functional::augmix_image(const Tensor& image, RandomStream& draws,
+                                const AugMixOptions& options) {
+  check(options);
+  Image original = image_of("augmix", image);
+  const double mixing = detail::beta(draws, options.alpha);
+  std::vector<float> blend(original.values.begin(), original.values.end());
+  for (const double share : detail::dirichlet(draws, options.alpha, options.width)) {
+    Image chain = original;
+    for (int64_t left = options.depth > 0 ? options.depth : draws.integer(1, 4); left > 0; --left)
+      apply_one(chain, draws, options.severity, options.augmentation_set);
+    const auto weight = static_cast<float>(mixing * share);
+    for (std::size_t i = 0; i < blend.size(); ++i)
+      blend[i] += weight * static_cast<float>(chain.values[i] - original.values[i]);
+  }
+  std::copy(blend.begin(), blend.end(), original.values.begin());
+  return tensor_of(original);
+}
+
+namespace algorithms {
+
+RandAugment::RandAugment(const RandAugmentOptions& options) : options_(options) { check(options); }
+
+void RandAugment::on(Event event, State& state) {
+  attach("randaugment", event, state, [o = options_](const Tensor& image, RandomStream& draws) {
+    return functional::randaugment_image(image, draws, o);
+  });
+}
+
+AugMix::AugMix(const AugMixOptions& options) : options_(options) { check(options); }
+
+void AugMix::on(Event event, State& state) {
+  attach("augmix", event, state, [o = options_](const Tensor& image, RandomStream& draws) {
+    return functional::augmix_image(image, draws, o);
+  });
+}
+
+}  // namespace algorithms
+}  // namespace stretto

@@ -1,0 +1,162 @@
+#include "stretto/algorithms/averaging.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "algorithms/procedure.h"
+#include "stretto/nn/layers.h"
+
+namespace stretto {
+namespace {
+
+constexpr const char* kAveragePrefix = "average/";
+
+bool is_tick(Event event) { return event == Event::batch_end || event == Event::epoch_end; }
+
+// The statistics of the averaged weights are not the average of their statistics.
+void recompute_batch_norms(const State& state, int64_t batches) {
+  std::vector<nn::BatchNorm*> norms = detail::Surgeon(state.model.module).all<nn::BatchNorm>();
+  std::erase_if(norms, [](const nn::BatchNorm* norm) {
+    return norm->options.momentum == 0 || !norm->is_training();
+  });
+  if (norms.empty()) return;
+  std::vector<nn::BatchNormOptions> usual;
+  for (const nn::BatchNorm* norm : norms) usual.push_back(norm->options);
+  double seen = 0;
+  const auto weigh_next = [&] {
+    ++seen;
+    for (nn::BatchNorm* norm : norms)
+      norm->options = {norm->options.eps, 1 / seen, norm->options.affine};
+  };
+  weigh_next();
+  for (const Batch& batch : state.train.epoch(state.timestamp.epoch, 0, *state.device)) {
+    if (batches-- == 0) break;
+    if (batch.size() > 1)
+      detail::forward_in_parts(
+          state, batch, [&](const Tensor& /*outputs*/, const Batch& /*part*/) { weigh_next(); });
+  }
+  for (int64_t i = std::ssize(norms) - 1; i >= 0; --i) norms[i]->options = usual[i];
+}
+
+}  // namespace
+
+void functional::compute_ema(const nn::Module& model, NamedTensors& average, double smoothing) {
+  detail::require_share("ema", "smoothing", smoothing);
+  for (const auto& [name, values] : model.state_dict()) {
+    Tensor& mean = average[name];
+    if (!mean.defined() || !is_floating(values.dtype()) || smoothing == 0) mean = values.clone();
+    else mean = mean.to(values.device()).lerp_(values, 1 - smoothing);
+  }
+}
+
+namespace algorithms {
+
+EMA::EMA(const EmaOptions& options) : options_(options) {
+  const Time interval = options.update_interval.value_or(
+      Time{1, options.smoothing ? TimeUnit::batch : options.half_life.unit});
+  options_.update_interval = interval;
+  detail::require_at_least("ema", "update_interval", interval.value, 1e-9);
+  if (!options.smoothing) {
+    if (interval.unit != options.half_life.unit || options.half_life.value <= 0 ||
+        (interval.unit == TimeUnit::duration && interval.value >= 1))
+      fail<ValueError>(
+          "ema: half_life must be positive, with an update_interval in its unit; got {} and {}.",
+          options.half_life, interval);
+    options_.smoothing = std::exp2(-interval.value / options.half_life.value);
+  }
+  detail::require_share("ema", "smoothing", *options_.smoothing);
+}
+
+void EMA::on(Event event, State& state) {
+  detail::refuse_beside<SWA>(
+      event, state,
+      "ema and swa can't go together, since each decides which weights the run ends with.");
+  if (event == Event::init) average_.clear();
+  if (event == Event::fit_start) checked_ = state.timestamp;
+  if (event != Event::after_load && event != Event::fit_start && !is_tick(event)) return;
+  const Clock clock = state.clock();
+  const bool is_due = is_tick(event) && clock.has_passed(*options_.update_interval,
+                                                         std::exchange(checked_, state.timestamp));
+  if (average_.empty() ? event != Event::after_load && clock.has_reached(options_.ema_start)
+                       : is_due)
+    functional::compute_ema(state.model.module, average_, *options_.smoothing);
+  state.averaged_weights = average_;
+}
+
+SWA::SWA(const SwaOptions& options) : options_(options) {
+  detail::require_at_least("swa", "update_interval", options.update_interval.value, 1e-9);
+  detail::require_at_least("swa", "anneal_steps", static_cast<double>(options.anneal_steps), 1);
+  detail::require_at_least("swa", "swa_lr", options.swa_lr.value_or(0), 0);
+  detail::require_at_least("swa", "batch_norm_batches",
+                           static_cast<double>(options.batch_norm_batches), 0);
+  if (options.swa_start.unit == options.swa_end.unit &&
+      options.swa_start.value >= options.swa_end.value)
+    fail<ValueError>("swa: swa_start must come before swa_end; got {} and {}.", options.swa_start,
+                     options.swa_end);
+}
+
+void SWA::on(Event event, State& state) {
+  if (event == Event::init) *this = SWA(options_);
+  if (event == Event::fit_start) checked_ = state.timestamp;
+  if (is_done_ ||
+      (event != Event::before_train_batch && event != Event::fit_end && !is_tick(event)))
+    return;
+  const Clock clock = state.clock();
+  const bool is_due = is_tick(event) && clock.has_passed(options_.update_interval,
+                                                         std::exchange(checked_, state.timestamp));
+  if (!clock.has_reached(options_.swa_start)) return;
+  if (event == Event::before_train_batch) return anneal(state);
+  if ((is_due || count_ == 0) &&
+      std::exchange(last_batch_, state.timestamp.batch) != state.timestamp.batch) {
+    functional::compute_ema(state.model.module, average_,
+                            static_cast<double>(count_) / static_cast<double>(count_ + 1));
+    ++count_;
+  }
+  if (event == Event::fit_end || clock.has_reached(options_.swa_end)) finish(state);
+}
+
+void SWA::anneal(State& state) {
+  if (!options_.schedule_swa_lr) return;
+  const double done =
+      std::min(static_cast<double>(count_) / static_cast<double>(options_.anneal_steps), 1.0);
+  std::size_t i = 0;
+  for (optim::ParameterGroup& group : state.optimizer.groups()) {
+    if (i == first_rates_.size()) first_rates_.push_back(group.lr);
+    const double first = first_rates_[i++];
+    group.lr =
+        std::lerp(first, options_.swa_lr.value_or(first),
+                  options_.cosine_annealing ? (1 - std::cos(std::numbers::pi * done)) / 2 : done);
+  }
+}
+
+void SWA::finish(State& state) {
+  if (count_ == 1)
+    notify("swa had only one set of weights to average. Shorten its update_interval.");
+  state.model.module.load_state_dict(std::exchange(average_, {}));
+  recompute_batch_norms(state, options_.batch_norm_batches);
+  state.evaluated_batch = -1;  // these weights have not been scored
+  is_done_ = true;
+}
+
+NamedTensors SWA::state_dict() const {
+  NamedTensors state{{"count", scalar_tensor(count_)},
+                     {"last_batch", scalar_tensor(last_batch_)},
+                     {"is_done", scalar_tensor(is_done_)},
+                     {"first_rates", tensor(first_rates_)}};
+  for (const auto& [name, values] : average_) state[kAveragePrefix + name] = values;
+  return state;
+}
+
+void SWA::load_state_dict(const NamedTensors& state) {
+  count_ = nn::input_named(state, "count").item<int64_t>();
+  last_batch_ = nn::input_named(state, "last_batch").item<int64_t>();
+  is_done_ = nn::input_named(state, "is_done").item<bool>();
+  first_rates_ = nn::input_named(state, "first_rates").to_vector<double>();
+  for (const auto& [name, values] : state) {
+    if (name.starts_with(kAveragePrefix))
+      average_[name.substr(std::string_view(kAveragePrefix).size())] = values;
+  }
+}
+
+}  // namespace algorithms
+}  // namespace stretto

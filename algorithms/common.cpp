@@ -1,0 +1,75 @@
+#include "algorithms/common.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "trainer/steps.h"
+
+namespace stretto::detail {
+namespace {
+
+// Marsaglia and Tsang's method. A small alpha's draws would underflow but for the logarithm.
+double log_of_gamma_draw(RandomStream& draws, double alpha) {
+  const auto log_uniform = [&] { return std::log1p(-draws.uniform()); };
+  const double d = alpha + 2.0 / 3;
+  for (;;) {
+    const double radius = std::sqrt(-2 * log_uniform());
+    const double x = radius * std::cos(2 * std::numbers::pi * draws.uniform());
+    const double v = std::pow(1 + x / std::sqrt(9 * d), 3);
+    if (v > 0 && log_uniform() < x * x / 2 + d - d * v + d * std::log(v))
+      return std::log(d * v) + log_uniform() / alpha;
+  }
+}
+
+}  // namespace
+
+void require_within(const char* method, const char* key, double value, double low, double high) {
+  if (!(value >= low && value <= high))
+    fail<ValueError>(
+        "{}: {} must be {}; got {}.", method, key,
+        high >= 1e15 ? formatted("at least {}", low) : formatted("from {} to {}", low, high),
+        value);
+}
+
+const Tensor& images_of(const char* method, const Batch& batch) {
+  if (batch["inputs"].dim() != 4)
+    fail<ShapeError>("{} takes images [batch, channels, height, width]; got inputs {}.", method,
+                     batch["inputs"].shape());
+  return batch["inputs"];
+}
+
+void try_on_data(Event event, const State& state,
+                 const std::function<void(const Batch&)>& attempt) {
+  if (event != Event::init || state.train.size() == 0) return;
+  const Override draws(scope().random, scope().random);
+  attempt(state.train.dataset().get({0}));
+}
+
+std::vector<double> dirichlet(RandomStream& draws, double alpha, int64_t count) {
+  std::vector<double> shares(count);
+  for (double& share : shares) share = log_of_gamma_draw(draws, alpha);
+  const double largest = *std::max_element(shares.begin(), shares.end());
+  double total = 0;
+  for (double& share : shares) total += share = std::exp(share - largest);
+  for (double& share : shares) share /= total;
+  return shares;
+}
+
+void forward_in_parts(const State& state, const Batch& batch,
+                      const std::function<void(const Tensor&, const Batch&)>& visit) {
+  const auto guard = no_grad();
+  const Override precision(scope().precision, state.precision);
+  const int64_t samples = state.batch_rules.count_samples(batch);
+  const int64_t size =
+      limited(samples, state.microbatch_size == kAutoMicrobatch ? state.auto_train_microbatch
+                                                                : state.microbatch_size);
+  for (int64_t first = 0; first < samples; first += size) {
+    const Override draws(scope().random, scope().random);
+    scope().random.first_sample = first;
+    const Batch part = state.batch_rules.slice(batch, first, std::min(first + size, samples));
+    visit(state.model.forward(state.model.module, part), part);
+  }
+}
+
+}  // namespace stretto::detail

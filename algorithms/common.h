@@ -1,0 +1,40 @@
+// What the methods share.
+#pragma once
+
+#include "kernels/format.h"
+#include "stretto/autograd/nn_ops.h"
+#include "stretto/autograd/ops.h"
+#include "stretto/trainer/state.h"
+
+namespace stretto::detail {
+
+void require_within(const char* method, const char* key, double value, double low, double high);
+inline void require_share(const char* method, const char* key, double value) {
+  require_within(method, key, value, 0, 1);
+}
+inline void require_at_least(const char* method, const char* key, double value, double low) {
+  require_within(method, key, value, low, 1e15);
+}
+
+const Tensor& images_of(const char* method, const Batch& batch);
+// At `init`, tries a method on the first sample, so that data it can't take is refused at once.
+void try_on_data(Event event, const State& state, const std::function<void(const Batch&)>& attempt);
+
+template <class Other>
+void refuse_beside(Event event, const State& state, const char* reason) {
+  for (const Handle<Algorithm>& other : state.algorithms) {
+    if (event == Event::init && dynamic_cast<const Other*>(&*other) != nullptr)
+      fail<ValueError>("{} Use one of them.", reason);
+  }
+}
+
+// Draws for a whole batch, under this step's next key.
+inline RandomStream batch_draws() { return RandomStream(scope().random.next_key()); }
+std::vector<double> dirichlet(RandomStream& draws, double alpha, int64_t count);
+inline double beta(RandomStream& draws, double alpha) { return dirichlet(draws, alpha, 2)[0]; }
+
+// Runs the model on a batch without gradients, a microbatch at a time.
+void forward_in_parts(const State& state, const Batch& batch,
+                      const std::function<void(const Tensor& outputs, const Batch& part)>& visit);
+
+}  // namespace stretto::detail

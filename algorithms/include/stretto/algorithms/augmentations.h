@@ -1,0 +1,60 @@
+// Random chains of Pillow's image operations, on u8 images [channels, height, width] of one or
+// three channels. The algorithms run in the loader's thread, before its images are normalised.
+#pragma once
+
+#include "stretto/trainer/state.h"
+
+namespace stretto {
+
+enum class AugmentationSet : std::uint8_t {
+  all,       ///< The safe ones, and strong changes of colour, contrast, brightness and sharpness.
+  safe,      ///< Autocontrast, equalize, posterize, solarize, rotate, shear and translate.
+  original,  ///< As `all`, with RandAugment's own factors.
+};
+
+struct RandAugmentOptions {
+  double severity = 9;  ///< From 0 to 10.
+  int64_t depth = 2;
+  AugmentationSet augmentation_set = AugmentationSet::all;
+};
+
+struct AugMixOptions {
+  double severity = 3;
+  int64_t depth = -1;  ///< Operations in a chain; -1 draws from 1 to 3.
+  int64_t width = 3;   ///< Chains.
+  double alpha = 1;
+  AugmentationSet augmentation_set = AugmentationSet::all;
+};
+
+namespace functional {
+
+Tensor randaugment_image(const Tensor& image, RandomStream& draws,
+                         const RandAugmentOptions& options = {});
+Tensor augmix_image(const Tensor& image, RandomStream& draws, const AugMixOptions& options = {});
+
+}  // namespace functional
+
+namespace algorithms {
+
+/// Puts each image through a few random operations.
+class RandAugment final : public Algorithm {
+ public:
+  explicit RandAugment(const RandAugmentOptions& options = {});
+  void on(Event event, State& state) override;
+
+ private:
+  RandAugmentOptions options_;
+};
+
+/// Blends each image with several random chains of operations on it.
+class AugMix final : public Algorithm {
+ public:
+  explicit AugMix(const AugMixOptions& options = {});
+  void on(Event event, State& state) override;
+
+ private:
+  AugMixOptions options_;
+};
+
+}  // namespace algorithms
+}  // namespace stretto

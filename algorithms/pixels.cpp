@@ -1,0 +1,155 @@
+#include "stretto/algorithms/pixels.h"
+
+#include <cmath>
+
+#include "algorithms/boxes.h"
+#include "algorithms/common.h"
+
+namespace stretto {
+namespace {
+
+constexpr const char* kResizing = "progressive_resizing";
+
+int64_t share_of(int64_t side, double share) {
+  return std::max<int64_t>(static_cast<int64_t>(share * static_cast<double>(side) + 1e-9), 1);
+}
+
+// The same rows and columns of the images and, if asked, of the labels.
+Batch picked(const Batch& batch, const Tensor& rows, const Tensor& columns, bool with_labels) {
+  const auto pick = [&](const Tensor& x) {
+    return index_select(index_select(x, -2, rows), -1, columns);
+  };
+  Batch result = batch;
+  result.set("inputs", pick(batch["inputs"]));
+  if (with_labels) result.set("labels", pick(batch["labels"]));
+  return result;
+}
+
+bool has_pixel_labels(const Batch& batch) {
+  return batch.contains("labels") && detail::is_per_pixel(batch["labels"], batch["inputs"]);
+}
+
+Tensor survivors(RandomStream& draws, int64_t side, double p) {
+  std::vector<int64_t> kept = draws.permutation(side);
+  kept.resize(share_of(side, 1 - p));
+  std::sort(kept.begin(), kept.end());
+  return tensor(kept);
+}
+
+void check(const CutOutOptions& o) {
+  detail::require_at_least("cutout", "num_holes", static_cast<double>(o.num_holes), 0);
+  detail::require_within("cutout", "length", o.length, 0, 1e6);
+}
+
+void check(const ColOutOptions& o) {
+  detail::require_share("colout", "p_row", o.p_row);
+  detail::require_share("colout", "p_col", o.p_col);
+}
+
+}  // namespace
+
+Tensor functional::cutout_batch(const Tensor& images, const CutOutOptions& options) {
+  check(options);
+  const Shape shape = detail::images_of("cutout", {{"inputs", images}}).shape();
+  const auto length = static_cast<int64_t>(
+      options.length * static_cast<double>(options.length < 1 ? std::min(shape[2], shape[3]) : 1));
+  RandomStream draws = detail::batch_draws();
+  const auto sides = [&](int64_t side) {
+    std::vector<detail::Span> spans;
+    while (std::ssize(spans) < shape[0])
+      spans.emplace_back(draws, side, length, options.uniform_sampling);
+    return detail::covered(spans, side).to(images.device());
+  };
+  Tensor result = images;
+  for (int64_t hole = 0; hole < options.num_holes; ++hole) {
+    const Tensor rows = sides(shape[2]).view({-1, 1, shape[2], 1});
+    result = masked_fill(result, rows & sides(shape[3]).view({-1, 1, 1, shape[3]}), 0);
+  }
+  return result;
+}
+
+Batch functional::colout_batch(const Batch& batch, const ColOutOptions& options) {
+  check(options);
+  const Shape shape = detail::images_of("colout", batch).shape();
+  RandomStream draws = detail::batch_draws();
+  const auto thinned = [&](const Batch& part) {
+    const Tensor rows = survivors(draws, shape[2], options.p_row);
+    return picked(part, rows, survivors(draws, shape[3], options.p_col), has_pixel_labels(batch));
+  };
+  if (options.batch) return thinned(batch);
+  std::map<std::string, std::vector<Tensor>> parts;
+  for (int64_t i = 0; i < shape[0]; ++i) {
+    const Batch sample = thinned(batch.slice(i, i + 1));
+    for (const auto& [name, values] : sample.tensors()) parts[name].push_back(values);
+  }
+  Batch result;
+  for (const auto& [name, values] : parts) result.set(name, cat(values));
+  return result;
+}
+
+Batch functional::resize_batch(const Batch& batch, double scale_factor, bool crop,
+                               bool resize_targets) {
+  detail::require_at_least(kResizing, "the scale", scale_factor, 1e-6);
+  const Shape shape = detail::images_of(kResizing, batch).shape();
+  if (resize_targets != has_pixel_labels(batch))
+    fail<ShapeError>("{}: resize_targets must be set exactly when there is a label for each pixel.",
+                     kResizing);
+  if (scale_factor >= 1) return batch;
+  RandomStream draws = detail::batch_draws();
+  const auto places = [&](int64_t side) {
+    const int64_t count = share_of(side, scale_factor);
+    if (crop) return arange(count) + draws.integer(0, side - count + 1);
+    return (arange(count, DType::f64) / scale_factor + 1e-9).to(DType::i64);
+  };
+  const Tensor rows = places(shape[2]);
+  return picked(batch, rows, places(shape[3]), resize_targets);
+}
+
+namespace algorithms {
+
+CutOut::CutOut(const CutOutOptions& options) : options_(options) { check(options); }
+
+void CutOut::on(Event event, State& state) {
+  detail::try_on_data(event, state, [](const Batch& batch) { detail::images_of("cutout", batch); });
+  if (event == Event::after_dataloader)
+    state.batch.set("inputs", functional::cutout_batch(state.batch["inputs"], options_));
+}
+
+ColOut::ColOut(const ColOutOptions& options) : options_(options) { check(options); }
+
+void ColOut::on(Event event, State& state) {
+  detail::try_on_data(event, state, [](const Batch& batch) { detail::images_of("colout", batch); });
+  if (event == Event::after_dataloader)
+    state.batch = functional::colout_batch(state.batch, options_);
+}
+
+ProgressiveResizing::ProgressiveResizing(const ProgressiveResizingOptions& options)
+    : options_(options) {
+  detail::require_share(kResizing, "initial_scale", options.initial_scale);
+  detail::require_share(kResizing, "delay_fraction", options.delay_fraction);
+  detail::require_within(kResizing, "finetune_fraction", options.finetune_fraction, 0,
+                         1 - options.delay_fraction + 1e-9);
+  detail::require_at_least(kResizing, "size_increment", static_cast<double>(options.size_increment),
+                           1);
+}
+
+void ProgressiveResizing::on(Event event, State& state) {
+  const ProgressiveResizingOptions& o = options_;
+  detail::try_on_data(event, state, [&](const Batch& batch) {
+    functional::resize_batch(batch, 1, o.crop, o.resize_targets);
+  });
+  if (event != Event::after_dataloader) return;
+  const double growing = std::max(1 - o.delay_fraction - o.finetune_fraction, 1e-12);
+  const double grown =
+      std::clamp((state.clock().fraction() - o.delay_fraction) / growing, 0.0, 1.0);
+  const auto width = static_cast<double>(state.batch["inputs"].size(3));
+  const auto step = static_cast<double>(o.size_increment);
+  const double steps =
+      std::max(std::nearbyint(width * std::lerp(o.initial_scale, 1.0, grown) / step), 1.0);
+  state.batch = functional::resize_batch(state.batch, grown < 1 ? steps * step / width : 1, o.crop,
+                                         o.resize_targets);
+  state.log("progressive_resizing/width", static_cast<double>(state.batch["inputs"].size(3)));
+}
+
+}  // namespace algorithms
+}  // namespace stretto

@@ -1,0 +1,94 @@
+#include "stretto/algorithms/selective_backprop.h"
+
+#include <cmath>
+
+#include "algorithms/common.h"
+#include "autograd/deferred.h"
+#include "trainer/microbatches.h"
+
+namespace stretto {
+namespace {
+
+constexpr const char* kName = "selective_backprop";
+
+// Bilinear, one side at a time.
+Tensor shrunk(Tensor images, double scale) {
+  for (const int64_t dim : {2, 3}) {
+    const int64_t side = images.size(dim);
+    const auto count =
+        std::max<int64_t>(static_cast<int64_t>(scale * static_cast<double>(side)), 1);
+    const Tensor places = clamp((arange(count) + 0.5) / scale - 0.5, 0, side - 1);
+    const Tensor below = places.to(DType::i64);
+    const Tensor weights = (places - below).to(images.dtype()).to(images.device());
+    images = lerp(index_select(images, dim, below),
+                  index_select(images, dim, clamp_max(below + 1, side - 1)),
+                  dim == 2 ? weights.unsqueeze(1) : weights);
+  }
+  return images;
+}
+
+Tensor loss_of_each_sample(const State& state, double scale) {
+  const detail::DeferredUpdates dropped;
+  Batch batch = state.batch;
+  if (scale < 1) batch.set("inputs", shrunk(batch["inputs"], scale));
+  std::vector<Tensor> losses;
+  detail::forward_in_parts(state, batch, [&](const Tensor& outputs, const Batch& part) {
+    for (int64_t i = 0; i < outputs.size(0); ++i) {
+      const Batch sample = state.batch_rules.slice(part, i, i + 1);
+      losses.push_back(state.model.loss(outputs.narrow(0, i, 1), detail::targets_of(sample), sample)
+                           .reshape({1}));
+    }
+  });
+  return cat(losses);
+}
+
+}  // namespace
+
+bool functional::should_selective_backprop(double fraction, int64_t batch_in_epoch,
+                                           const SelectiveBackpropOptions& options) {
+  return fraction >= options.start && fraction < options.end &&
+         (options.interrupt == 0 || (batch_in_epoch + 1) % options.interrupt != 0);
+}
+
+// Drawing by weight without replacement is taking the first arrivals of exponential clocks.
+Batch functional::select_using_loss(const Batch& batch, const Tensor& losses, double keep) {
+  detail::require_within(kName, "keep", keep, 1e-6, 1);
+  const int64_t count = batch.size();
+  if (losses.shape() != Shape{count})
+    fail<ShapeError>("{}: {} samples need as many losses; got {}.", kName, count, losses.shape());
+  const Tensor log_weights = log((arange(count) + 0.5) / count) * (1 / keep - 1);
+  const Tensor arrivals = log(-log1p(-rand({count}))) - log_weights;
+  const int64_t kept = std::max<int64_t>(static_cast<int64_t>(keep * static_cast<double>(count)),
+                                         std::min<int64_t>(count, 2));
+  const Tensor chosen =
+      sort(argsort(losses.to(Device::cpu()))[topk(arrivals, kept, 0, false).indices]).values;
+  Batch result;
+  for (const auto& [name, values] : batch.tensors()) result.set(name, values[chosen]);
+  return result;
+}
+
+algorithms::SelectiveBackprop::SelectiveBackprop(const SelectiveBackpropOptions& options)
+    : options_(options) {
+  detail::require_share(kName, "start", options.start);
+  detail::require_within(kName, "end", options.end, options.start, 1);
+  detail::require_within(kName, "keep", options.keep, 1e-6, 1);
+  detail::require_within(kName, "scale_factor", options.scale_factor, 1e-6, 1);
+  detail::require_at_least(kName, "interrupt", static_cast<double>(options.interrupt), 0);
+}
+
+void algorithms::SelectiveBackprop::on(Event event, State& state) {
+  detail::try_on_data(event, state, [&](const Batch& batch) {
+    if (state.model.scored)
+      fail<ValueError>(
+          "{} needs an output for each sample, and a language model has one for each token.",
+          kName);
+    if (options_.scale_factor < 1) detail::images_of("selective_backprop's scale_factor", batch);
+  });
+  if (event == Event::after_dataloader && options_.keep < 1 &&
+      functional::should_selective_backprop(state.clock().fraction(),
+                                            state.timestamp.batch_in_epoch, options_))
+    state.batch = functional::select_using_loss(
+        state.batch, loss_of_each_sample(state, options_.scale_factor), options_.keep);
+}
+
+}  // namespace stretto

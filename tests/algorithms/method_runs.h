@@ -1,0 +1,32 @@
+// Every method as a recipe would name it, with settings that make it act on a tiny run.
+#pragma once
+
+#include "tests/support/testing.h"
+
+namespace stretto::testing {
+
+enum class Problem : std::uint8_t { images, bert, gpt2 };
+
+struct Method {
+  std::string name;
+  std::string keys;
+  std::vector<Problem> problems;
+};
+
+const std::vector<Method>& every_method();
+Handle<Algorithm> make_method(const std::string& name, const std::string& keys);
+
+// Three epochs of three batches of six.
+TrainerOptions method_run(Problem problem, const std::vector<Method>& methods,
+                          bool batch_norm = true);
+
+struct Trained {
+  std::vector<double> losses;
+  double eval_loss = 0;
+  NamedTensors weights;
+};
+
+Trained trained(TrainerOptions options);
+double largest_difference(const Trained& a, const Trained& b);
+
+}  // namespace stretto::testing
