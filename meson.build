@@ -37,6 +37,11 @@ openmp = dependency('openmp', required: get_option('openmp'))
 utf8proc = dependency('libutf8proc', required: get_option('tokenizers'), static: get_option('static_examples'))
 curl = dependency('libcurl', required: get_option('downloads').disable_auto_if(get_option('static_examples')))
 zlib = dependency('zlib', required: get_option('zlib'), static: get_option('static_examples'))
+checksums = curl.found() ? dependency('libmd', required: get_option('downloads')) : curl
+image_codecs = []
+foreach name : ['libjpeg', 'libpng']
+  image_codecs += dependency(name, required: get_option('images'), static: get_option('static_examples'), include_type: 'system')
+endforeach
 onednn = cpp.find_library(
   'dnnl',
   has_headers: 'dnnl.hpp',
@@ -47,7 +52,8 @@ configure_file(
   output: 'build_config.h',
   configuration: {
     'STRETTO_HAS_AVX512': get_option('avx512').to_int(),
-    'STRETTO_HAS_CURL': curl.found().to_int(),
+    'STRETTO_HAS_CURL': checksums.found().to_int(),
+    'STRETTO_HAS_IMAGES': (image_codecs[0].found() and image_codecs[1].found()).to_int(),
     'STRETTO_HAS_PROTOZERO': has_protozero.to_int(),
     'STRETTO_HAS_UTF8PROC': utf8proc.found().to_int(),
     'STRETTO_HAS_ZLIB': zlib.found().to_int(),
@@ -62,7 +68,7 @@ foreach layer : ['kernels', 'tensor', 'autograd', 'nn', 'optim', 'data', 'traine
   subdir(layer)
 endforeach
 
-linked_libraries = [dependency('threads'), openmp, onednn, zlib, utf8proc, curl, cuda_libraries]
+linked_libraries = [dependency('threads'), openmp, onednn, zlib, utf8proc, curl, checksums, image_codecs, cuda_libraries]
 private_includes = include_directories('.')
 # Unoptimised SIMD code is too slow even to debug with.
 kernels = static_library(

@@ -3,33 +3,18 @@
 #include <cmath>
 
 #include "algorithms/common.h"
-#include "algorithms/image_ops.h"
+#include "data/images/image_ops.h"
 
 namespace stretto {
 namespace {
 
 using detail::Image;
+using detail::image_of;
+using detail::tensor_of;
 
 constexpr int64_t kSafeOperations = 9;
 constexpr std::array kEnhancements = {detail::enhance_color, detail::enhance_contrast,
                                       detail::enhance_brightness, detail::enhance_sharpness};
-
-Image image_of(const char* method, const Tensor& x) {
-  if (x.dtype() != DType::u8 || x.dim() != 3 || (x.size(0) != 1 && x.size(0) != 3) ||
-      x.numel() == 0)
-    fail<ShapeError>(
-        "{} takes u8 images [1 or 3, height, width], before they are normalised; got {} {}.",
-        method, x.dtype(), x.shape());
-  const Tensor values = x.to(Device::cpu()).permute({1, 2, 0}).contiguous();
-  const auto* first = values.data<std::uint8_t>();
-  return {x.size(1), x.size(2), x.size(0), {first, first + x.numel()}};
-}
-
-Tensor tensor_of(const Image& image) {
-  const Tensor values = empty({image.height, image.width, image.channels}, DType::u8);
-  std::copy(image.values.begin(), image.values.end(), values.data<std::uint8_t>());
-  return values.permute({2, 0, 1});
-}
 
 void apply_one(Image& image, RandomStream& draws, double severity, AugmentationSet set) {
   const int64_t choice = draws.integer(

@@ -17,7 +17,7 @@ bool is_tick(Event event) { return event == Event::batch_end || event == Event::
 void recompute_batch_norms(const State& state, int64_t batches) {
   std::vector<nn::BatchNorm*> norms = detail::Surgeon(state.model.module).all<nn::BatchNorm>();
   std::erase_if(norms, [](const nn::BatchNorm* norm) {
-    return norm->options.momentum == 0 || !norm->is_training();
+    return norm->options.momentum == 0 || norm->options.frozen || !norm->is_training();
   });
   if (norms.empty()) return;
   std::vector<nn::BatchNormOptions> usual;

@@ -105,7 +105,7 @@ class StochasticResidual final : public nn::Layer {
     const Tensor kept = nonzero(is_kept).flatten();
     const Surgeon body(block_.body);
     if (kept.numel() > 1 && body.all<nn::Dropout>().empty() && body.all<GyroLayer>().empty() &&
-        body.all<StochasticResidual>().empty()) {
+        body.all<nn::DropPath>().empty() && body.all<StochasticResidual>().empty()) {
       const Tensor branch = block_.body(x[kept]);
       // Row 0 is zeros, for the dropped.
       const Tensor padded = cat({zeros_like(branch.detach().narrow(0, 0, 1)), branch});

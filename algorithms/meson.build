@@ -8,7 +8,6 @@ sources += files(
   'dropping.cpp',
   'factorize.cpp',
   'gradient_clipping.cpp',
-  'image_ops.cpp',
   'mixing.cpp',
   'pixels.cpp',
   'selective_backprop.cpp',

@@ -11,20 +11,12 @@ namespace {
 
 constexpr const char* kName = "selective_backprop";
 
-// Bilinear, one side at a time.
-Tensor shrunk(Tensor images, double scale) {
-  for (const int64_t dim : {2, 3}) {
-    const int64_t side = images.size(dim);
-    const auto count =
-        std::max<int64_t>(static_cast<int64_t>(scale * static_cast<double>(side)), 1);
-    const Tensor places = clamp((arange(count) + 0.5) / scale - 0.5, 0, side - 1);
-    const Tensor below = places.to(DType::i64);
-    const Tensor weights = (places - below).to(images.dtype()).to(images.device());
-    images = lerp(index_select(images, dim, below),
-                  index_select(images, dim, clamp_max(below + 1, side - 1)),
-                  dim == 2 ? weights.unsqueeze(1) : weights);
-  }
-  return images;
+Tensor shrunk(const Tensor& images, double scale) {
+  const auto side = [&](int64_t dim) {
+    return std::max<int64_t>(static_cast<int64_t>(scale * static_cast<double>(images.size(dim))),
+                             1);
+  };
+  return interpolate(images, {side(2), side(3)});
 }
 
 Tensor loss_of_each_sample(const State& state, double scale) {

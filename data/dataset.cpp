@@ -9,17 +9,26 @@
 namespace stretto::data {
 
 struct Dataset::Source {
-  Reader reader;
+  RandomReader reader;
   std::mutex mutex;  // two loaders may read subsets of one data set at once
 
-  explicit Source(Reader function) : reader(std::move(function)) {}
-  Batch read(const std::vector<int64_t>& positions) {
+  explicit Source(RandomReader function) : reader(std::move(function)) {}
+  Batch read(const std::vector<int64_t>& positions, std::span<RandomStream> draws) {
     const std::lock_guard lock(mutex);
-    return reader(positions);
+    return reader(positions, draws);
   }
 };
 
 Dataset::Dataset(int64_t size, Reader reader, std::vector<std::string> class_names)
+    : Dataset(
+          size,
+          !reader ? RandomReader()
+                  : [reader = std::move(reader)](
+                        const std::vector<int64_t>& indices,
+                        std::span<RandomStream> /*draws*/) { return reader(indices); },
+          std::move(class_names)) {}
+
+Dataset::Dataset(int64_t size, RandomReader reader, std::vector<std::string> class_names)
     : size_(size),
       source_(std::make_shared<Source>(std::move(reader))),
       class_names_(std::move(class_names)) {
@@ -35,9 +44,9 @@ Batch Dataset::get(const std::vector<int64_t>& indices, std::uint64_t key) const
     if (index < 0 || index >= size_)
       fail<IndexError>("sample {} is out of range for a data set of {}.", index, size_);
     positions.push_back(first_ + index);
-    if (!transforms_.empty()) draws.emplace_back(mix_key(key, positions.back()));
+    draws.emplace_back(mix_key(key, positions.back()));
   }
-  Batch batch = source_ ? source_->read(positions) : Batch();
+  Batch batch = source_ ? source_->read(positions, draws) : Batch();
   if (batch.size() != std::ssize(indices))
     fail<ShapeError>("the data set's reader was asked for {} samples and returned {}.",
                      indices.size(), batch.size());

@@ -177,6 +177,7 @@ std::string fetch(const std::string& name, Files files) {
   Repository model(name);
   if (files == Files::config) model.require("config.json");
   if (files == Files::tokenizer) get_tokenizer(model);
+  if (files == Files::preprocessor && !is_offline()) model.get("preprocessor_config.json");
   if (files == Files::weights) get_weights(model, name);
   return model.snapshot();
 }

@@ -19,6 +19,7 @@ kernel_sources = files(
   'cpu/product.cpp',
   'cpu/random.cpp',
   'cpu/reduce.cpp',
+  'cpu/resample.cpp',
   'cpu/softmax.cpp',
   'cpu/walk.cpp',
   'dtype.cpp',

@@ -33,6 +33,8 @@ Tensor run_residual(const Residual& block, const Tensor& x, Activation activatio
 Tensor run_fused(Layer& layer, const Tensor& x, Activation activation) {
   if (const auto* norm = dynamic_cast<BatchNorm*>(&layer))
     return norm->fused_forward(x, {}, activation);
+  if (const auto* norm = dynamic_cast<InstanceNorm*>(&layer))
+    return instance_norm(x, norm->weight, norm->bias, norm->eps, activation);
   if (const auto* dense = dynamic_cast<Linear*>(&layer))
     return linear(x, dense->weight, dense->bias, activation);
   const auto* block = dynamic_cast<Residual*>(&layer);

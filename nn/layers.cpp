@@ -131,8 +131,9 @@ BatchNorm::BatchNorm(int64_t num_features, const BatchNormOptions& settings)
 
 Tensor BatchNorm::fused_forward(const Tensor& x, const Tensor& residual,
                                 Activation activation) const {
-  return batch_norm(x, {running_mean, running_var, weight, bias, is_training(), options.momentum,
-                        options.eps, residual, activation, options.ghost_batch_size});
+  return batch_norm(
+      x, {running_mean, running_var, weight, bias, is_training() && !options.frozen,
+          options.momentum, options.eps, residual, activation, options.ghost_batch_size});
 }
 
 void BatchNorm::members(Members& list) {
@@ -158,5 +159,36 @@ LayerNorm::LayerNorm(const Dims& shape, const LayerNormOptions& options)
 void LayerNorm::reset_parameters() { reset_to_identity(*this); }
 
 std::string LayerNorm::describe() const { return formatted("LayerNorm({})", normalized_shape); }
+
+ConvTranspose2d::ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
+                                 const ConvTransposeOptions& settings, bool has_bias)
+    : options(settings) {
+  group_inputs("ConvTranspose2d", in_channels, out_channels, options.groups);
+  if (has_bias) bias = Parameter(empty(positive_sizes("ConvTranspose2d", {out_channels})));
+  create("ConvTranspose2d",
+         {in_channels, out_channels / options.groups, kernel_size.height, kernel_size.width},
+         false);
+}
+
+std::string ConvTranspose2d::describe() const {
+  return formatted("ConvTranspose2d({}, {}, kernel_size={}, stride={})", weight.size(0),
+                   weight.size(1) * options.groups, Size2d(weight.size(2), weight.size(3)),
+                   options.stride);
+}
+
+GroupNorm::GroupNorm(int64_t groups, int64_t num_channels, const GroupNormOptions& options)
+    : num_groups(groups), eps(options.eps) {
+  group_inputs("GroupNorm", num_channels, num_channels, groups);
+  if (options.affine) create("GroupNorm", {num_channels}, true);
+}
+
+void GroupNorm::reset_parameters() { reset_to_identity(*this); }
+
+InstanceNorm::InstanceNorm(int64_t num_features, const InstanceNormOptions& options)
+    : eps(options.eps) {
+  if (options.affine) create("InstanceNorm", {num_features}, true);
+}
+
+void InstanceNorm::reset_parameters() { reset_to_identity(*this); }
 
 }  // namespace stretto::nn

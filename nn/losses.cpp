@@ -69,6 +69,52 @@ Tensor cross_entropy(const Tensor& logits, const Targets& targets,
   return sum(terms) / clamp_min(sum(targets.labels != options.ignore_index), 1);
 }
 
+Tensor dense_targets(const Tensor& logits, const Targets& targets) {
+  if (logits.dim() < 2)
+    fail<ShapeError>("dense_targets: the logits must be [batch, classes, ...]; got {}.",
+                     logits.shape());
+  const int64_t classes = logits.size(1);
+  const auto dense = [&](const Tensor& given) {
+    if (is_floating(given.dtype())) return matched("dense_targets", logits.detach(), given).second;
+    if (given.dim() == 0 || given.unsqueeze(1).shape() != detail::with_size(logits.shape(), 1, 1))
+      fail<ShapeError>(
+          "dense_targets: the labels must have the shape of the logits {} without the classes; got "
+          "{}.",
+          logits.shape(), given.shape());
+    const Tensor labels = given.to(logits.device());
+    // Row 0 is for the ignored. A label that is no class's falls outside the table, and is refused.
+    const Tensor rows =
+        where(labels == kIgnoreIndex, 0, where(labels < 0, classes + 1, labels.to(DType::i64) + 1));
+    Shape order{0, logits.dim() - 1};
+    for (int64_t dim = 1; dim < labels.dim(); ++dim) order.push_back(dim);
+    return pad(eye(classes, logits.device()), {0, 0, 1, 0})[rows].permute(order);
+  };
+  Tensor result = dense(targets.labels);
+  if (targets.partner_labels.defined()) {
+    Tensor weight = targets.partner_weight;
+    while (weight.dim() < result.dim()) weight = weight.unsqueeze(-1);
+    result = lerp(result, dense(targets.partner_labels), weight);
+  }
+  return targets.smoothing == 0 ? result : lerp(result, mean(result, 1, true), targets.smoothing);
+}
+
+Tensor dice_loss(const Tensor& logits, const Targets& targets, const DiceOptions& options) {
+  detail::require_floating("dice_loss", logits);
+  if (logits.dim() < 3)
+    fail<ShapeError>("dice_loss: the logits must be [batch, classes, pixels...]; got {}.",
+                     logits.shape());
+  const DType dtype = kernels::compute_type(logits.dtype());
+  const auto as_rows = [&](const Tensor& x) { return x.flatten(2).transpose(1, 2).to(dtype); };
+  const Tensor y = as_rows(dense_targets(logits, targets));
+  const Tensor p = softmax(as_rows(logits), 2) * sum(y, 2, true);
+  const Tensor present = sum(y, 1);
+  const Tensor terms =
+      1 - (2 * sum(p * y, 1) + options.smoothing) / (sum(p, 1) + present + options.smoothing);
+  const Tensor counts = (present > (options.ignore_absent_classes ? 0 : -1)) &
+                        (arange(logits.size(1)) >= (options.include_background ? 0 : 1));
+  return reduced(sum(terms * counts, 1) / clamp_min(sum(counts, 1), 1), options.reduction);
+}
+
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, Reduction reduction) {
   constexpr const char* kOp = "binary_cross_entropy";
   const auto [p, y] = matched(kOp, input, target);

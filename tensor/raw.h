@@ -24,9 +24,10 @@ class KernelCall final : public kernels::Context, private kernels::Workspace {
   KernelCall(const char* op, Device place);
 
  private:
-  void* borrow(int64_t bytes) override { return scope().allocator.allocate(bytes, device); }
-  void give_back(void* memory) noexcept override { scope().allocator.deallocate(memory, device); }
+  void* borrow(int64_t bytes) override { return allocator_.allocate(bytes, device); }
+  void give_back(void* memory) noexcept override { allocator_.deallocate(memory, device); }
 
+  Allocator& allocator_ = scope().allocator;  // the caller's, whichever thread borrows
   OpSpan span_;
 };
 

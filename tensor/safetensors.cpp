@@ -163,9 +163,14 @@ std::vector<std::string> detail::shard_names(const std::string& index_path) {
   return {names.begin(), names.end()};
 }
 
-std::vector<std::string> detail::weight_files(const std::string& folder) {
-  if (is_present(folder + "/" + kWholeWeights)) return {kWholeWeights};
-  if (is_present(folder + "/" + kShardIndex)) return shard_names(folder + "/" + kShardIndex);
+std::vector<std::string> detail::weight_paths(const std::string& folder) {
+  if (folder.ends_with(".safetensors") && !is_present(folder + "/.")) return {folder};
+  if (is_present(folder + "/" + kWholeWeights)) return {folder + "/" + kWholeWeights};
+  if (is_present(folder + "/" + kShardIndex)) {
+    std::vector<std::string> paths = shard_names(folder + "/" + kShardIndex);
+    for (std::string& path : paths) path.insert(0, folder + "/");
+    return paths;
+  }
   const bool has_pickle = is_present(folder + "/pytorch_model.bin") ||
                           is_present(folder + "/pytorch_model.bin.index.json");
   fail<FileError>("'{}' has no {}. {}", folder, kWholeWeights,

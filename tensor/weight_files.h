@@ -15,7 +15,7 @@ constexpr const char* kPickleAdvice =
 
 // The files that an index names, each once.
 std::vector<std::string> shard_names(const std::string& index_path);
-// The one file, or the shards. Throws FileError, with advice, if the folder has neither.
-std::vector<std::string> weight_files(const std::string& folder);
+// A folder's one file, or its shards, or a file itself. Throws FileError, with advice, if none.
+std::vector<std::string> weight_paths(const std::string& folder);
 
 }  // namespace stretto::detail

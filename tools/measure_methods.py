@@ -4,7 +4,8 @@
     tools/measure_methods.py DATA [METHOD...]
 
 DATA holds cifar-10-subset/, tinyshakespeare/input.txt, glue/SST-2/ and
-tokenizers/bert-base-uncased/. Times are ratios to the baseline with the same seed.
+tokenizers/bert-base-uncased/. Quality is the mean over the seeds. Time is a ratio to the baseline,
+from short runs of the whole schedule that take turns with it: the fastest of each counts.
 """
 
 import argparse
@@ -27,7 +28,7 @@ class Task:
     methods: tuple[str, ...]
 
 
-CIFAR = "data.path={data}/cifar-10-subset data.batch_size=64 data.augment=true max_duration=10ep"
+CIFAR = "data.path={data}/cifar-10-subset data.batch_size=64 data.augment=true max_duration=6ep"
 SHAKESPEARE = (
     "model.tokenizer={letters} data.train={data}/tinyshakespeare/input.txt data.cache={letters} "
     "max_duration=400ba"
@@ -83,6 +84,13 @@ TASKS = {
 }
 
 
+SHORT = {
+    "cifar10-resnet20": "train_subset_num_batches=4",
+    "gpt2-tiny": "max_duration=30ba",
+    "sst2": "train_subset_num_batches=30",
+}
+
+
 def write_letter_vocabulary(folder: Path) -> None:
     """With a word-sized vocabulary, a tiny GPT's time would all go to its head."""
     letters = string.ascii_lowercase + string.digits + string.punctuation
@@ -90,21 +98,34 @@ def write_letter_vocabulary(folder: Path) -> None:
     (folder / "vocab.txt").write_text("\n".join([*special, *letters, *(f"##{c}" for c in letters)]))
 
 
-def train(options: argparse.Namespace, task: Task, method: str, seed: int) -> tuple[float, float]:
+def train(
+    options: argparse.Namespace, task: Task, method: str, override: str
+) -> tuple[float, float]:
     """Return the seconds of training, and the final quality."""
     with tempfile.TemporaryDirectory() as folder:
         write_letter_vocabulary(Path(folder))
-        command = [options.program, "train", task.recipe, f"seed={seed}", "loggers=[]"]
+        command = [options.program, "train", task.recipe, "loggers=[]"]
         command += [
             word.format(data=options.data, letters=folder) for word in task.overrides.split()
         ]
-        command += [f"save_folder={folder}/run", "save_interval=0ep", "eval_interval=1dur"]
+        command += [
+            f"save_folder={folder}/run",
+            "save_interval=0ep",
+            "eval_interval=1dur",
+            *override.split(),
+        ]
         command += [f"algorithms=[{{name: {method}}}]"] if method else []
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode != 0 or "found nothing" in result.stderr:
             raise SystemExit(result.stderr)
         summary = json.loads(Path(folder, "run/summary.json").read_text())
-    return summary["train_s"], summary[task.metric]
+    return summary["train_s"], summary.get(task.metric)
+
+
+def relative_time(options: argparse.Namespace, task: Task, method: str) -> float:
+    short = SHORT[task.recipe] + " eval_interval=0ep"
+    turns = [[train(options, task, m, short)[0] for m in (method, "")] for _ in range(3)]
+    return min(own for own, _ in turns) / min(baseline for _, baseline in turns)
 
 
 def main() -> None:
@@ -113,7 +134,7 @@ def main() -> None:
     )
     parser.add_argument("data", type=Path)
     parser.add_argument("methods", nargs="*", help="all by default")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2, help="0 measures only time")
     parser.add_argument("--program", type=Path, default=PROGRAM)
     options = parser.parse_args()
     print("| Task | Method | Time | Quality | Range over seeds |\n|---|---|---|---|---|")
@@ -121,20 +142,15 @@ def main() -> None:
         chosen = [
             m for m in task.methods if not options.methods or m.split(",")[0] in options.methods
         ]
-        if not chosen:
-            continue
-        runs = [
-            {m: train(options, task, m, seed) for m in ["", *chosen]}
-            for seed in range(options.seeds)
-        ]
-        for method in runs[0]:
-            time = statistics.median(run[method][0] / run[""][0] for run in runs)
-            scores = [run[method][1] for run in runs]
-            print(
-                f"| {name} | {method or 'baseline'} | {time:.2f} | {task.metric} "
-                f"{statistics.mean(scores):.3f} | {min(scores):.3f} to {max(scores):.3f} |",
-                flush=True,
+        for method in ["", *chosen] if chosen else []:
+            time = relative_time(options, task, method) if method else 1
+            scores = [train(options, task, method, f"seed={s}")[1] for s in range(options.seeds)]
+            quality = (
+                f"{task.metric} {statistics.mean(scores):.3f} | {min(scores):.3f} to {max(scores):.3f}"
+                if scores
+                else " | "
             )
+            print(f"| {name} | {method or 'baseline'} | {time:.2f} | {quality} |", flush=True)
 
 
 if __name__ == "__main__":

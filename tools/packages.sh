@@ -2,7 +2,7 @@
 
 build_packages=(g++ meson ninja-build pkg-config libhwy-dev libfmt-dev nlohmann-json3-dev
   librandom123-dev libeigen3-dev zlib1g-dev libprotozero-dev libutf8proc-dev libcurl4-openssl-dev
-  libyaml-cpp-dev libcli11-dev dataset-fashion-mnist)
+  libmd-dev libjpeg-dev libpng-dev libyaml-cpp-dev libcli11-dev dataset-fashion-mnist)
 test_packages=("${build_packages[@]}" doctest-dev libdnnl-dev ccache)
 
 install_packages() {

@@ -28,6 +28,7 @@ void for_each_number(SomeState& state, Visit visit) {
   visit("batch_in_epoch", state.timestamp.batch_in_epoch);
   visit("train_seconds", state.timestamp.train_seconds);
   visit("wall_seconds", state.timestamp.wall_seconds);
+  visit("data_seconds", state.timestamp.data_seconds);
   visit("seed", state.seed);
   visit("loss_scale", state.loss_scale.factor);
   visit("loss_scale_clean_steps", state.loss_scale.clean_steps);

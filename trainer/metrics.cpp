@@ -140,6 +140,18 @@ double F1::compute() const {
   return (scores.numel() == 2 ? scores[1] : mean(scores[mentions > 0])).item();
 }
 
+double Dice::compute() const {
+  if (!actual.defined()) return NAN;
+  const Tensor mentions = (actual + predicted).slice(0, 1);
+  return mean((2 * correct.slice(0, 1) / mentions)[mentions > 0]).item();
+}
+
+double MeanIoU::compute() const {
+  if (!actual.defined()) return NAN;
+  const Tensor unions = actual + predicted - correct;
+  return mean((correct / unions)[unions > 0]).item();
+}
+
 double Matthews::compute() const {
   if (!actual.defined()) return NAN;
   const double count = sum(actual).item();

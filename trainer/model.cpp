@@ -25,6 +25,26 @@ Model classifier(const nn::Module& module) {
   };
 }
 
+Model segmenter(const nn::Module& module, const SegmenterOptions& options) {
+  if (!(options.cross_entropy_weight >= 0 && options.dice_weight >= 0 &&
+        options.cross_entropy_weight + options.dice_weight > 0))
+    fail<ValueError>(
+        "cross_entropy_weight and dice_weight must not be negative, nor both 0; got {} and {}.",
+        options.cross_entropy_weight, options.dice_weight);
+  Model model = classifier(module);
+  model.loss = [options, entropy = model.loss](const Tensor& logits, const Targets& targets,
+                                               const Batch& batch) {
+    Tensor loss = options.cross_entropy_weight * entropy(logits, targets, batch);
+    if (options.dice_weight == 0) return loss;
+    const Tensor dice =
+        dice_loss(logits, targets, {.ignore_absent_classes = true, .reduction = Reduction::none});
+    return loss +
+           options.dice_weight * sum(dice * sum((targets.labels != kIgnoreIndex).flatten(1), 1));
+  };
+  model.metrics.insert(model.metrics.end(), {metrics::Dice(), metrics::MeanIoU()});
+  return model;
+}
+
 Model regressor(const nn::Module& module) {
   return {
       .module = module,

@@ -61,7 +61,9 @@ class Fit {
     const BatchRules& rules = state_.batch_rules;
     scope().random = {.seed = state_.seed, .step = now_.batch};
     send(Event::before_dataloader, state_);
+    const Instant::time_point asked = Instant::now();
     state_.batch = batches.next().value_or(Batch());
+    now_.data_seconds += std::chrono::duration<double>(Instant::now() - asked).count();
     const int64_t samples = rules.count_samples(state_.batch);
     const int64_t tokens = rules.count_tokens(state_.batch);
     send(Event::after_dataloader, state_);

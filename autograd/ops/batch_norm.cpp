@@ -2,6 +2,7 @@
 
 #include "autograd/deferred.h"
 #include "autograd/ops/images.h"
+#include "kernels/parallel.h"
 
 namespace stretto {
 namespace {
@@ -37,8 +38,8 @@ struct Settings {
         kernels::divide_up(samples, kernels::divide_up(samples, a.ghost_batch_size)) *
             (rows / samples),
         2);
-    chunks = std::max<int64_t>(kernels::divide_up(rows - 1, chunk_rows),
-                               1);  // a last row alone joins the chunk before
+    // A last row alone joins the chunk before.
+    chunks = std::max<int64_t>(kernels::divide_up(rows - 1, chunk_rows), 1);
   }
 
   int64_t rows_of(int64_t chunk) const {
@@ -64,12 +65,25 @@ struct Settings {
             activation};
   }
 
+  // Calls `work(context, chunk)`. Given enough chunks, each of a CPU's threads takes whole ones.
+  template <class Work>
+  void for_each_chunk(Device device, const Work& work) const {
+    const auto call = detail::context("batch_norm", device);
+    kernels::Context context = call;
+    const auto run = [&](kernels::Share share) {
+      for (int64_t chunk = share.begin; chunk < share.end; ++chunk) work(context, chunk);
+    };
+    if (call.is_gpu() || chunks < 2 * int64_t{call.threads}) return run({0, chunks, 0});
+    context.threads = 1;
+    kernels::parallel_for(call, chunks, chunk_rows * channels, run);
+  }
+
   Tensor operator()(Saved tensors) const {
     const Tensor& x = tensors[kX];
     Tensor y = empty(x.shape(), options_of(x), detail::kChannelsLast);
-    for (int64_t chunk = 0; chunk < chunks; ++chunk)
-      kernels::batch_norm_forward(detail::context("batch_norm", x.device()),
-                                  describe(tensors, chunk), values(y, chunk));
+    for_each_chunk(x.device(), [&](const kernels::Context& context, int64_t chunk) {
+      kernels::batch_norm_forward(context, describe(tensors, chunk), values(y, chunk));
+    });
     return y;
   }
 };
@@ -123,13 +137,13 @@ Grads backward(const Settings& settings, bool training, const Tensor& gradient, 
       settings.activation == Activation::none;  // then the residual's gradient is dy
   const Grads grads{like(needs[0], dy), like(needs[1], saved[kMean]), like(needs[2], saved[kMean]),
                     like(needs[3] && !is_linear, dy)};
-  for (int64_t chunk = 0; chunk < settings.chunks; ++chunk) {
+  settings.for_each_chunk(dy.device(), [&](const kernels::Context& context, int64_t chunk) {
     kernels::batch_norm_backward(
-        detail::context("batch_norm", dy.device()), settings.describe(saved, chunk),
+        context, settings.describe(saved, chunk),
         {settings.values(dy, chunk), training, settings.values(grads[0], chunk),
          settings.statistic(grads[1], chunk), settings.statistic(grads[2], chunk),
          settings.values(grads[3], chunk)});
-  }
+  });
   // The tape sums over the chunks.
   const auto of_layer = [&](const Tensor& g) {
     return g.defined() && settings.chunks == 1 ? g[0] : g;
@@ -162,11 +176,12 @@ Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments) {
                               detail::conformed(a.bias, dtype),
                               channels_last(a.residual)};
   if (a.training && settings.rows == 0) tensors[kMean] = tensors[kVariance].fill_(1);
-  for (int64_t chunk = 0; a.training && settings.rows > 0 && chunk < settings.chunks; ++chunk) {
-    kernels::channel_moments(detail::context("batch_norm", x.device()), settings.values(x, chunk),
-                             settings.rows_of(chunk), x.size(1),
-                             settings.statistic(tensors[kMean], chunk),
-                             settings.statistic(tensors[kVariance], chunk));
+  if (a.training && settings.rows > 0) {
+    settings.for_each_chunk(x.device(), [&](const kernels::Context& context, int64_t chunk) {
+      kernels::channel_moments(context, settings.values(x, chunk), settings.rows_of(chunk),
+                               x.size(1), settings.statistic(tensors[kMean], chunk),
+                               settings.statistic(tensors[kVariance], chunk));
+    });
   }
   const Tensor y = settings(tensors);
   if (a.training && a.running_mean.defined() && settings.rows > 0)

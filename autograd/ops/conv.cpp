@@ -64,6 +64,58 @@ Tensor convolve(const char* op, const Tensor& input, const Tensor& weight, const
       });
 }
 
+// The window of the convolution that takes the output back to the input.
+kernels::Window reversed_window(const char* op, kernels::Window w, int64_t output_padding) {
+  const int64_t inputs = std::exchange(w.in, int64_t{1} << 61);
+  detail::checked_window(op, w);
+  if (output_padding < 0 || output_padding >= w.stride)
+    fail<ValueError>("{}: output_padding must be from 0 to below the stride, {}; got {}.", op,
+                     w.stride, output_padding);
+  w.in = (inputs - 1) * w.stride - 2 * w.padding + w.span() + output_padding;
+  if (inputs < 1 || w.in < 1)
+    fail<ShapeError>("{}: a side of {} with padding {} leaves no output. Use less padding.", op,
+                     inputs, w.padding);
+  return w;
+}
+
+Tensor convolve_transposed(const char* op, const Tensor& input, const Tensor& weight,
+                           const ConvTransposeOptions& o) {
+  const kernels::ConvShape s{
+      input.size(0),
+      weight.size(1) * o.groups,
+      weight.size(0),
+      o.groups,
+      reversed_window(
+          op, {input.size(2), weight.size(2), o.stride.height, o.padding.height, o.dilation.height},
+          o.output_padding.height),
+      reversed_window(
+          op, {input.size(3), weight.size(3), o.stride.width, o.padding.width, o.dilation.width},
+          o.output_padding.width)};
+  const Tensor x = channels_last(input);
+  const Tensor w = channels_last(weight);
+  const Tensor y =
+      empty({s.batch, s.in_channels, s.rows.in, s.columns.in}, options_of(x), kChannelsLast);
+  kernels::conv_backward(detail::context(op, x.device()), s,
+                         {.weight = memory(w), .dy = memory(x), .dx = memory(y)});
+
+  return record(
+      op, y, {input, weight}, save(detail::needed_by(weight, x), detail::needed_by(input, w)),
+      [op, s, x_shape = x.shape(), w_shape = w.shape()](const Tensor& gradient, Saved saved,
+                                                        Needs needs) {
+        const Tensor dy = channels_last(gradient);
+        const Tensor dx = needs[0] ? empty(x_shape, options_of(dy), kChannelsLast) : Tensor();
+        const detail::GradientTarget dweight(needs, 1, w_shape, dy, kChannelsLast);
+        const auto context = detail::context(op, dy.device());
+        if (needs[0])
+          kernels::conv_forward(context, s, {memory(dy), memory(saved[1]), {}, memory(dx)});
+        if (needs[1])
+          kernels::conv_backward(
+              context, s,
+              {memory(dy), {}, memory(saved[0]), {}, memory(dweight.tensor), dweight.accumulate});
+        return Grads{dx, dweight.tensor};
+      });
+}
+
 }  // namespace
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
@@ -71,6 +123,26 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
   const auto op = [&](const auto&... cast) {
     check_operands("conv2d", cast..., options.groups, 2);
     return convolve("conv2d", cast..., options);
+  };
+  return detail::with_autocast(op, x, weight, bias);
+}
+
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const ConvTransposeOptions& options) {
+  constexpr const char* kOp = "conv_transpose2d";
+  const auto op = [&](const Tensor& input, const Tensor& filters, const Tensor& offsets) {
+    detail::require_batch(kOp, input, 2);
+    detail::require_same_type(kOp, input, "weight", filters);
+    detail::require_same_type(kOp, input, "bias", offsets);
+    if (filters.dim() != 4 || filters.numel() == 0 || filters.size(0) != input.size(1) ||
+        options.groups < 1 || input.size(1) % options.groups != 0)
+      fail<ShapeError>(
+          "{}: the weight must be [in, out / groups, height, width], and groups must divide in; "
+          "got input {}, weight {} and {} group(s).",
+          kOp, input.shape(), filters.shape(), options.groups);
+    detail::require_shape(kOp, "bias", offsets, {filters.size(1) * options.groups}, input);
+    const Tensor y = convolve_transposed(kOp, input, filters, options);
+    return offsets.defined() ? y + offsets.view({-1, 1, 1}) : y;
   };
   return detail::with_autocast(op, x, weight, bias);
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "data/environment.h"
+#include "data/cache.h"
 #include "data/text/documents.h"
 #include "data/text/shards.h"
 #include "kernels/format.h"
@@ -23,16 +23,8 @@ std::string cache_folder(const std::vector<std::string>& files, const Tokenizer&
                          const CorpusOptions& options) {
   std::uint64_t key = mix_key(mix_key(mix_key(kCacheVersion, tokenizer.to_json()), options.field),
                               options.shard_tokens);
-  for (const std::string& file : files) {
-    std::error_code unreadable;
-    key = mix_key(mix_key(key, fs::absolute(file).lexically_normal().string()),
-                  fs::file_size(file, unreadable));
-    key = mix_key(key, fs::last_write_time(file, unreadable).time_since_epoch().count());
-  }
-  std::string root = options.cache.empty() ? detail::environment({"STRETTO_CACHE"}) : options.cache;
-  if (root.empty()) root = detail::user_cache_folder() + "/stretto";
-  detail::make_folder(root);
-  return formatted("{}/tokens-{:016x}", root, key);
+  for (const std::string& file : files) key = detail::key_with_file(key, file);
+  return formatted("{}/tokens-{:016x}", detail::cache_folder(options.cache), key);
 }
 
 // Gathers pieces until there are enough for every thread.

@@ -14,6 +14,7 @@
 #include "kernels/optimizers.h"
 #include "kernels/pool.h"
 #include "kernels/reduce.h"
+#include "kernels/resample.h"
 #include "kernels/softmax.h"
 
 // A build without CUDA gives each of these a body that refuses: see absent.cpp.
@@ -41,6 +42,7 @@ STRETTO_CUDA_KERNEL(max_pool_forward, const MaxPool&, Source, Target, Target)
 STRETTO_CUDA_KERNEL(max_pool_backward, const MaxPool&, Source, Source, Target)
 STRETTO_CUDA_KERNEL(average_pool_forward, const AveragePool&, Source, Target)
 STRETTO_CUDA_KERNEL(average_pool_backward, const AveragePool&, Source, Target)
+STRETTO_CUDA_KERNEL(resample, Source, Axis, const TapTable&, Target)
 STRETTO_CUDA_KERNEL(channel_moments, Source, int64_t, int64_t, Target, Target)
 STRETTO_CUDA_KERNEL(batch_norm_forward, const BatchNorm&, Target)
 STRETTO_CUDA_KERNEL(batch_norm_backward, const BatchNorm&, const BatchNormGradients&)

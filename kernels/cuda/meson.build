@@ -23,6 +23,7 @@ cuda_kernel_names = [
   'pool',
   'random',
   'reduce',
+  'resample',
   'softmax',
   'sort',
 ]

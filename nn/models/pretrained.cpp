@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "kernels/format.h"
+#include "nn/models/resnet_names.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/bert.h"
 #include "stretto/nn/gpt2.h"
@@ -41,6 +42,10 @@ std::string own_name(const std::string& given, const NamedTensors& own, bool has
   }
   for (const auto& [head, shared] : kTiedNames) {
     if (has_tied_head && name == head) name = shared;
+  }
+  for (const std::string prefix : {"", "backbone."}) {
+    if (std::string resnet = prefix + detail::own_resnet_name(name); own.contains(resnet))
+      return resnet;
   }
   // A bare encoder's file lacks the prefix that it has inside a model with a head.
   for (const std::string prefix : {"", "bert.", "transformer."}) {
@@ -90,6 +95,23 @@ void report(const char* heading, std::vector<std::string> names) {
   if (!names.empty()) notify(formatted("{}: {}.", heading, join(names)));
 }
 
+std::vector<std::string> names_of(const NamedTensors& tensors) {
+  std::vector<std::string> names;
+  for (const auto& [name, values] : tensors) names.push_back(name);
+  return names;
+}
+
+// A shallower one's weights would fit, and a deeper one's first blocks too.
+void require_same_resnet(const NamedTensors& file, const NamedTensors& own,
+                         const std::string& folder) {
+  const int64_t given = detail::resnet_depth(names_of(file));
+  if (const int64_t needed = detail::resnet_depth(names_of(own));
+      given > 0 && needed > 0 && given != needed)
+    fail<ValueError>(
+        "the weights in '{}' are a ResNet-{}'s, but the model has a ResNet-{}. Use the same depth.",
+        folder, given, needed);
+}
+
 struct Exported {
   const char* architecture;
   std::string config;
@@ -123,15 +145,16 @@ nn::UnmatchedKeys load_pretrained(const nn::Module& module, const std::string& f
                                   const nn::SurgeryRegistry& surgeries) {
   NamedTensors file;
   Metadata metadata;
-  for (const std::string& name : files::weight_files(folder))
-    file.merge(load_safetensors(folder + "/" + name, &metadata));
+  for (const std::string& path : files::weight_paths(folder))
+    file.merge(load_safetensors(path, &metadata));
   nn::replay_surgery(module, metadata, surgeries);
   const NamedTensors own = module.state_dict();
+  require_same_resnet(file, own, folder);
   NamedTensors weights = under_own_names(file, own, module.as<LanguageModel>() != nullptr);
   if (has_transposed_projections(weights)) transpose_projections(weights);
   std::erase_if(weights, [&](const auto& entry) {
     const auto& [name, values] = entry;
-    return name.starts_with("classifier.") && own.contains(name) &&
+    return (name.starts_with("classifier.") || name.starts_with("fc.")) && own.contains(name) &&
            own.at(name).shape() != values.shape();
   });
   if (module.check_state_dict(weights, false).missing.size() == own.size())

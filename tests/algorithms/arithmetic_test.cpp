@@ -1,5 +1,5 @@
 // The deterministic methods against Composer and Pillow, by way of make_method_fixtures.py.
-#include "algorithms/image_ops.h"
+#include "data/images/image_ops.h"
 #include "tests/support/testing.h"
 
 namespace stretto::testing {

@@ -17,6 +17,9 @@ std::pair<Model, Batch> model_and_data(const std::string& name) {
   if (name == "resnet")
     return {classifier(models::resnet_cifar({.depth = 8, .width = 4, .num_classes = 3})),
             {{"inputs", randn({kSamples, 3, 8, 8})}, {"labels", randint(0, 3, {kSamples})}}};
+  if (name == "unet")
+    return {segmenter(models::unet({2, 3, 4, 2}), {.dice_weight = 1}),
+            {{"inputs", randn({kSamples, 2, 5, 6})}, {"labels", randint(0, 3, {kSamples, 5, 6})}}};
   if (name == "ratings")
     return {regressor(models::MatrixFactorization(7, 7, 5, 3)),
             {{"inputs", randint(0, 7, {kSamples, 2})}, {"labels", rand({kSamples}) * 5}}};

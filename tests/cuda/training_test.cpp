@@ -18,7 +18,7 @@ TEST_SUITE_BEGIN("training");
 
 TEST_CASE("each model trains on a GPU as on the CPU, dropout included" * needs_gpu()) {
   const Uncached memory;
-  for (const std::string name : {"resnet", "bert", "bert_pretraining", "gpt2", "ratings"}) {
+  for (const std::string name : {"resnet", "unet", "bert", "bert_pretraining", "gpt2", "ratings"}) {
     CAPTURE(name);
     const Outcomes expected = fit(small_run(name, Device::cpu()));
     const Outcomes actual = fit(small_run(name, kGpu));
@@ -68,7 +68,7 @@ TEST_CASE("each optimizer steps on a GPU as on the CPU" * needs_gpu()) {
   };
   const auto stepped = [](const auto& make, Device device) {
     manual_seed(1);
-    const std::vector<Parameter> parameters{
+    std::vector<Parameter> parameters{
         Parameter(randn({5, 300}).to(device)), Parameter(randn({17'004}).to(device)),
         Parameter(randn({7}).to(device)), Parameter(randn({3, 3}, DType::f64).to(device))};
     const optim::Optimizer optimizer = make(parameters);

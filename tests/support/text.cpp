@@ -36,7 +36,7 @@ std::string cached_model(const std::string& name) {
   const Variable offline("HF_HUB_OFFLINE", "1");
   try {
     hub::fetch(name, hub::Files::config);
-    hub::fetch(name, hub::Files::tokenizer);
+    if (!contains(name, "resnet")) hub::fetch(name, hub::Files::tokenizer);
     return hub::fetch(name, hub::Files::weights);
   } catch (const FileError&) {
     return "";

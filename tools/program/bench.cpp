@@ -4,6 +4,7 @@
 
 #include "stretto/nn/bert.h"
 #include "stretto/nn/models.h"
+#include "stretto/nn/vision.h"
 #include "stretto/optim/optimizers.h"
 #include "stretto/trainer/callbacks.h"
 #include "stretto/trainer/trainer.h"
@@ -59,6 +60,7 @@ std::vector<Workload> workloads() {
       {"resnet9", 128, [](int64_t n) { return on_images(models::resnet9(), {n, 3, 32, 32}); }},
       {"resnet56", 128,
        [](int64_t n) { return on_images(models::resnet_cifar({.depth = 56}), {n, 3, 32, 32}); }},
+      {"resnet50", 16, [](int64_t n) { return on_images(models::resnet(), {n, 3, 224, 224}); }},
       {"bert-base", 16, bert_base},
       {"gpt2", 4, gpt2},
   };

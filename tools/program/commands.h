@@ -19,6 +19,7 @@ struct PredictArguments {
   std::string run;
   std::vector<std::string> files;
   char decimal = 0;
+  std::string output = "predictions";
   std::string device = "cpu";
   bool json = false;
 };

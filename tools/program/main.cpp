@@ -24,10 +24,11 @@ void add_run_command(CLI::App* command, const char* source, const char* source_h
 void add_predict_command(CLI::App* command, PredictArguments& arguments) {
   command->add_option("run", arguments.run, "A run's folder")->required();
   command
-      ->add_option(
-          "files", arguments.files,
-          "Tables with the columns that it was trained on, or files with a text on each line")
+      ->add_option("files", arguments.files,
+                   "Images, volumes or folders of them; tables; or files with a text on each line")
       ->required();
+  command->add_option("--output", arguments.output, "The folder for masks and their overlays")
+      ->capture_default_str();
   command->add_option("--decimal", arguments.decimal,
                       "The decimal mark, where a file doesn't show it");
   command->add_option("--device", arguments.device, kDeviceHelp)->capture_default_str();

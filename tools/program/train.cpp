@@ -1,4 +1,4 @@
-// The `train`, `eval` and `predict` commands.
+// The `train` and `eval` commands.
 #include <atomic>
 #include <csignal>
 #include <cstdio>
@@ -108,23 +108,6 @@ void eval(const RunArguments& arguments) {
   const Scalars results =
       recipe::evaluate(recipe::builtin_catalogue(), arguments.source, arguments.overrides);
   print_fields({results.begin(), results.end()}, arguments.json);
-}
-
-void predict(const PredictArguments& arguments) {
-  Run run = load_run(arguments.run, parse_device(arguments.device));
-  if (run.table) run.table->options.format.decimal = arguments.decimal;
-  for (const std::string& path : arguments.files) {
-    for (const Prediction& prediction : run.predict(path)) {
-      if (!arguments.json) {
-        print(prediction.label + "\t" + prediction.input + "\n");
-        continue;
-      }
-      Row fields{
-          {"input", prediction.input}, {"label", prediction.label}, {"scores", prediction.scores}};
-      if (run.class_names.empty()) fields[1].second = prediction.scores[0];
-      print_fields(fields, true);
-    }
-  }
 }
 
 }  // namespace stretto::program

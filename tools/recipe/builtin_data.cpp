@@ -1,60 +1,11 @@
-#include <filesystem>
+
 
 #include "tools/recipe/catalogue.h"
 
 namespace stretto::recipe {
 namespace {
 
-using data::ImageOptions;
 using data::Split;
-
-std::vector<Key> image_keys(const char* path_help, const char* augment_help) {
-  return with_loader_keys({{"path", kRequired, path_help},
-                           {"eval", "null", "where to read the test split, if not from path"},
-                           {"normalize", "true",
-                            "true for the data set's usual values, false to scale to [0, 1], or "
-                            "{mean: [..], std: [..]}"},
-                           {"augment", "false", augment_help}});
-}
-
-// `usual` is what `augment: true` means.
-ImageOptions image_options(const Setting& keys, Split split, const ImageOptions& usual) {
-  ImageOptions options;
-  if (Setting augment = keys["augment"]; augment.is_map()) {
-    complete_keys(augment, {{"flip", "false", ""}, {"shift", "0", ""}});
-    options = {.flip = augment["flip"].boolean(), .shift = augment["shift"].integer()};
-  } else if (augment.boolean()) {
-    options = usual;
-  }
-  if (split == Split::test) options = {};
-
-  if (Setting normalize = keys["normalize"]; normalize.is_map()) {
-    complete_keys(normalize, {{"mean", kRequired, "each channel's mean, from 0 to 1"},
-                              {"std", kRequired, "each channel's standard deviation"}});
-    options.normalize = {normalize["mean"].reals(), normalize["std"].reals()};
-  } else if (!normalize.boolean()) {
-    options.normalize = data::Normalization();
-  }
-  return options;
-}
-
-using ImageReader = data::Dataset (*)(const std::string&, Split, const ImageOptions&);
-
-auto image_source(ImageReader read, const ImageOptions& usual_augmentation) {
-  return [=](const Setting& keys, const ModelContext& known) {
-    if (known.text) fail<ValueError>("a model of text can't take images. Use a table or a text.");
-    return DataSource{[=](Split split) {
-      const bool has_own_path = split == Split::test && !keys["eval"].is_null();
-      const Setting& path = keys[has_own_path ? "eval" : "path"];
-      if (std::error_code unreadable; split == Split::test && !has_own_path &&
-                                      std::filesystem::is_regular_file(path.string(), unreadable)) {
-        path.refuse("a folder, unless data.eval names the test data");
-      }
-      const ImageOptions options = image_options(keys, split, usual_augmentation);
-      return path.naming_errors([&] { return read(path.string(), split, options); });
-    }};
-  };
-}
 
 std::vector<Key> table_keys() {
   return with_loader_keys({
@@ -158,19 +109,12 @@ std::vector<Key> with_loader_keys(std::vector<Key> keys) {
 }
 
 std::vector<DataEntry> builtin_data() {
-  return {
-      {{"mnist", "MNIST or Fashion-MNIST, as IDX files, gzipped or not",
-        image_keys("the folder that holds the four IDX files",
-                   "true for shifts of 2 pixels, or {flip: true, shift: PIXELS}")},
-       image_source(data::mnist, {.shift = 2})},
-      {{"cifar10", "CIFAR-10's binary version",
-        image_keys("the folder that holds data_batch_*.bin and test_batch.bin",
-                   "true for flips and shifts of 4 pixels, or {flip: true, shift: PIXELS}")},
-       image_source(data::cifar10, {.flip = true, .shift = 4})},
+  std::vector<DataEntry> entries = image_data();
+  entries.push_back(
       {{"table", "rows of numbers, ids or text with a label, or windows of a series", table_keys()},
-       table_source},
-      text_data(),
-  };
+       table_source});
+  entries.push_back(text_data());
+  return entries;
 }
 
 }  // namespace stretto::recipe

@@ -82,6 +82,8 @@ std::vector<MetricEntry> builtin_metrics() {
       {{"cross_entropy", "against the true labels"}, without_keys<CrossEntropy>},
       {{"perplexity", "e to the cross-entropy"}, without_keys<Perplexity>},
       {{"f1", "of class 1 for two classes; otherwise the mean over the classes"}, without_keys<F1>},
+      {{"dice", "the mean F1 of the classes other than the background"}, without_keys<Dice>},
+      {{"miou", "the mean intersection over union"}, without_keys<MeanIoU>},
       {{"matthews", "Matthews' correlation"}, without_keys<Matthews>},
       {{"rmse", "the root of the mean squared error"}, without_keys<RMSE>},
       {{"mae", "the mean absolute error"}, without_keys<MAE>},

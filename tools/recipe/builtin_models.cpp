@@ -66,16 +66,9 @@ Model make_matrix_factorization(const Setting& keys, const ModelContext& context
   return model;
 }
 
-int64_t image_channels(const ModelContext& context) {
-  if (context.input_shape.size() != 3)
-    fail<ShapeError>("a ResNet takes images [channels, height, width], but a sample is {}.",
-                     context.input_shape);
-  return context.input_shape[0];
-}
-
 Model make_resnet9(const Setting& keys, const ModelContext& context) {
   return classifier(models::resnet9(
-      {image_channels(context), keys["width"].integer(1), context.num_outputs(), context.seed}));
+      {context.image_channels(), keys["width"].integer(1), context.num_outputs(), context.seed}));
 }
 
 ModelEntry cifar_resnet(int64_t depth) {
@@ -84,7 +77,7 @@ ModelEntry cifar_resnet(int64_t depth) {
            {{"width", "16", "channels in the first of the three stages"}}},
           [depth](const Setting& keys, const ModelContext& context) {
             return classifier(
-                models::resnet_cifar({depth, image_channels(context), keys["width"].integer(1),
+                models::resnet_cifar({depth, context.image_channels(), keys["width"].integer(1),
                                       context.num_outputs(), context.seed}));
           }};
 }
@@ -113,6 +106,7 @@ std::vector<ModelEntry> builtin_models() {
          {"l2", "0.1", "the penalty on the squares of what each rating looks up"}}},
        make_matrix_factorization},
   };
+  for (const ModelEntry& entry : vision_models()) entries.push_back(entry);
   for (const ModelEntry& entry : text_models()) entries.push_back(entry);
   return entries;
 }

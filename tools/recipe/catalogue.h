@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "stretto/data/image_sets.h"
+#include "stretto/data/images.h"
 #include "stretto/data/table_encoder.h"
 #include "stretto/trainer/state.h"
 #include "tools/recipe/setting.h"
@@ -48,15 +49,23 @@ struct ModelContext {
   std::optional<data::TableEncoder> table;
   std::uint64_t seed = 0;
   std::optional<TextSetup> text;
+  bool is_finished = false;  // then a run's own weights follow, and no pretrained ones are needed
 
   bool is_regression() const { return table && table->options.task == data::Task::regression; }
   int64_t num_outputs() const { return is_regression() ? 1 : std::ssize(class_names); }
+  int64_t image_channels() const {
+    if (input_shape.size() != 3)
+      fail<ShapeError>("this model takes images [channels, height, width], but a sample is {}.",
+                       input_shape);
+    return input_shape[0];
+  }
 };
 
 struct DataSource {
   std::function<data::Dataset(data::Split)> read;  // empty if the data has no such split
   std::optional<data::TableEncoder> table;
   std::shared_ptr<const data::Table> held_out;  // a table's rows for evaluation
+  bool has_any_size = false;  // whether evaluation's images may be larger or smaller
 };
 
 struct Catalogue;
@@ -120,6 +129,8 @@ std::vector<DataEntry> builtin_data();
 // These are among the two lists above.
 std::vector<ModelEntry> text_models();
 DataEntry text_data();
+std::vector<ModelEntry> vision_models();
+std::vector<DataEntry> image_data();
 std::vector<OptimizerEntry> builtin_optimizers();
 std::vector<SchedulerEntry> builtin_schedulers();
 std::vector<AlgorithmEntry> builtin_algorithms();
@@ -134,6 +145,15 @@ std::vector<Key> with_loader_keys(std::vector<Key> keys);
 std::optional<TextSetup> prepare_text(const Setting& model, const std::string& run_folder);
 // A text's most tokens: as set, or else all that the model has room for.
 int64_t max_length_for(const Setting& max_length, const TextSetup& text);
+
+bool has_masks(const Setting& data);
+bool wants_download(const Setting& data);
+// How `predict` reads an image; nothing if the data wasn't images.
+std::optional<data::ImagePreprocessing> image_preprocessing(const Setting& data,
+                                                            const Shape& input_shape);
+// Fills in the depth and the preprocessing that a recipe leaves to its pretrained ResNet.
+void complete_from_pretrained(Setting& recipe);
+void check_labels_suit_model(const Setting& recipe);
 
 // Throws "unknown WHAT 'name'", with the nearest of `known` if one is near.
 [[noreturn]] void refuse_unknown(const std::string& what, const std::string& name,

@@ -3,7 +3,7 @@
 #include "data/table_text.h"
 #include "stretto/autograd/nn_ops.h"
 #include "stretto/autograd/ops.h"
-#include "stretto/run.h"
+#include "tools/recipe/predict.h"
 #include "tools/recipe/run.h"
 
 namespace stretto {
@@ -15,9 +15,7 @@ const data::TableEncoder& encoder_of(const Run& run) {
     fail<ValueError>(
         "this run is a language model, so it has no labels to predict. Use generate or eval, or "
         "fine-tune it with model.pretrained.");
-  fail<ValueError>(
-      "this run was trained on images, and predict reads only tables. Use eval with "
-      "data.eval=PATH, or call the run's module.");
+  fail<ValueError>("this run was trained on images, and not on rows or texts.");
 }
 
 bool is_named_as_table(std::string path) {
@@ -47,15 +45,37 @@ data::Table read_as_lines(const std::string& path, const std::vector<std::string
 
 }  // namespace
 
+Prediction recipe::prediction_of(const Run& run, const std::string& input, const Tensor& outputs) {
+  if (!all(isfinite(outputs)).item<bool>())
+    fail<Error>(
+        "the model's output for '{}' is not finite: its training diverged, or the input is far out "
+        "of range.",
+        input);
+  if (run.class_names.empty())
+    return {input, formatted("{}", outputs.item<float>()), outputs.to_vector<double>()};
+  return {input, run.class_names.at(argmax(outputs).item<std::size_t>()),
+          softmax(outputs, 0).to_vector<double>()};
+}
+
 Run load_run(const std::string& folder, Device device) {
   const recipe::FinishedRun run = recipe::open_run(recipe::builtin_catalogue(), folder, {});
   run.model.module.to(device).eval();
   const recipe::ModelContext& context = run.context;
-  return {run.model.module, context.class_names, context.table,
-          context.text ? std::optional(context.text->tokenizer) : std::nullopt};
+  return {run.model.module,
+          context.class_names,
+          context.table,
+          context.text ? std::optional(context.text->tokenizer) : std::nullopt,
+          recipe::image_preprocessing(run.recipe["data"], context.input_shape),
+          recipe::has_masks(run.recipe["data"])};
 }
 
 std::vector<Prediction> Run::predict(const std::string& path) const {
+  if (images) {
+    std::vector<Prediction> predictions;
+    for (const std::string& sample : samples_in(path))
+      predictions.push_back(recipe::predict_image(*this, sample));
+    return predictions;
+  }
   const data::TableEncoder& encoder = encoder_of(*this);
   const std::vector<std::string>& texts = encoder.options.text;
   return predict(texts.empty() || is_named_as_table(path) ? encoder.read(path)
@@ -82,18 +102,9 @@ std::vector<Prediction> Run::predict(const data::Table& rows) const {
        data::Loader(encoder.encode_inputs(rows), {.batch_size = batch_size, .prefetch = 0})
            .epoch(0, 0, module.parameters().at(0).device())) {
     const Tensor outputs = module(batch.tensors()).to(Device::cpu());
-    for (const Tensor& scores : unbind(class_names.empty() ? outputs : softmax(outputs, 1))) {
-      const std::string& input = rows.rows[encoder.last_row(std::ssize(predictions))].text;
-      if (!all(isfinite(scores)).item<bool>())
-        fail<Error>(
-            "the model's output for '{}' is not finite: its training diverged, or the row is far "
-            "out of range.",
-            input);
-      const std::string label = class_names.empty()
-                                    ? formatted("{}", scores.item<float>())
-                                    : class_names.at(argmax(scores).item<std::size_t>());
-      predictions.push_back({input, label, scores.to_vector<double>()});
-    }
+    for (const Tensor& row : unbind(outputs))
+      predictions.push_back(recipe::prediction_of(
+          *this, rows.rows[encoder.last_row(std::ssize(predictions))].text, row));
   }
   return predictions;
 }

@@ -62,7 +62,9 @@ Evaluators make_evaluators(const Setting& keys, const DataSource& source,
                            const ModelContext& trained) {
   const data::Dataset dataset = source.read(Split::test);
   if (dataset.size() == 0) return {};
-  if (const Shape shape = sample_shape(dataset); !trained.text && shape != trained.input_shape) {
+  const Shape shape = sample_shape(dataset);
+  if (source.has_any_size ? shape[0] != trained.input_shape[0]
+                          : !trained.text && shape != trained.input_shape) {
     fail<ShapeError>(
         "the samples to evaluate are {}, but those trained on are {}. Use data of the same kind.",
         shape, trained.input_shape);
@@ -157,13 +159,15 @@ bool is_resuming(const TrainerOptions& options) {
 // Data that isn't there at all gets the recipe's word on where to find it.
 void require_data(const Setting& keys) {
   const Setting* path = keys.find(keys.find("train") != nullptr ? "train" : "path");
-  if (keys["source"].is_null() || path == nullptr || path->text.empty()) return;
+  if (keys["source"].is_null() || path == nullptr || path->text.empty() || wants_download(keys))
+    return;
   const std::size_t wildcard = path->text.find('*');
   if (!detail::is_present(wildcard == std::string::npos
                               ? path->text
                               : path->text.substr(0, path->text.rfind('/', wildcard))))
-    fail<FileError>("{}: there is nothing at '{}'. Get {}, and set {} to it.", path->path,
-                    path->text, keys["source"].text, path->path);
+    fail<FileError>("{}: there is nothing at '{}'. Get {}, and set {} to it.{}", path->path,
+                    path->text, keys["source"].text, path->path,
+                    keys.find("download") != nullptr ? " Or set data.download=true." : "");
 }
 
 // The checkpoint would silently overrule some changes, and others would spoil the run's record.
@@ -208,7 +212,10 @@ Precision precision_of(const Setting& name) {
                                  {"amp", Precision::amp_fp16}});
 }
 
-Training prepare_training(const Catalogue& catalogue, const Setting& recipe) {
+Training prepare_training(const Catalogue& catalogue, Setting recipe) {
+  check_labels_suit_model(recipe);
+  require_data(recipe["data"]);
+  complete_from_pretrained(recipe);
   const Override settings(scope(), scope_for(recipe));
   TrainerOptions options = common_options(recipe);
   options.max_duration = recipe["max_duration"].time();
@@ -222,7 +229,6 @@ Training prepare_training(const Catalogue& catalogue, const Setting& recipe) {
   add_listeners(catalogue, recipe, options);
 
   const Setting& keys = recipe["data"];
-  require_data(keys);
   ModelContext context{
       .seed = options.seed,
       .text = prepare_text(recipe["model"], is_resuming(options) ? options.save_folder : "")};
@@ -249,8 +255,9 @@ Training prepare_training(const Catalogue& catalogue, const Setting& recipe) {
 FinishedRun open_run(const Catalogue& catalogue, const std::string& folder,
                      const std::vector<std::string>& overrides) {
   const detail::SavedRun saved = detail::read_run_folder(folder);
-  FinishedRun run{resolve_recipe(catalogue, folder + "/" + kRecipeFile, overrides),
-                  {saved.input_shape, saved.class_names}};
+  FinishedRun run{
+      resolve_recipe(catalogue, folder + "/" + kRecipeFile, overrides),
+      {.input_shape = saved.input_shape, .class_names = saved.class_names, .is_finished = true}};
   if (run.recipe["data"]["name"].text == "table")
     run.context.table = data::TableEncoder::from_json(detail::read_file(folder + "/" + kTableFile));
   run.context.text = prepare_text(run.recipe["model"], folder);

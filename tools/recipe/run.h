@@ -14,7 +14,7 @@ struct Training {
   data::Table examples;  // the rows for `show_predictions`
 };
 
-Training prepare_training(const Catalogue& catalogue, const Setting& recipe);
+Training prepare_training(const Catalogue& catalogue, Setting recipe);
 
 // Scores a finished run's model, with its own recipe and these overrides.
 Scalars evaluate(const Catalogue& catalogue, const std::string& folder,

@@ -2,6 +2,7 @@
 model: {name: resnet9, width: 16}
 data:
   name: mnist
+  kind: fashion
   path: /usr/share/datasets/fashion-mnist
   source: the four IDX files from https://github.com/zalandoresearch/fashion-mnist
   batch_size: 64

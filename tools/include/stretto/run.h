@@ -1,6 +1,7 @@
 // Applies a finished run to new data. This header needs the `stretto-recipes` library.
 #pragma once
 
+#include "stretto/data/images.h"
 #include "stretto/data/table_encoder.h"
 #include "stretto/nn/module.h"
 
@@ -8,26 +9,35 @@ namespace stretto {
 
 /// A model's answer for one sample.
 struct Prediction {
-  std::string input;  ///< The row or line as given; for a window, its last row.
+  std::string input;  ///< The path, row or line as given; for a window, its last row.
   std::string label;  ///< The likeliest class's name or, for regression, the value.
   /// Each class's probability, in the order of `Run::class_names`, or the value alone.
   std::vector<double> scores;
+  /// For segmentation: each pixel's class, [height, width] or a volume's [z, y, x]. `scores` is
+  /// then each class's share of them, and `label` the class with the most.
+  Tensor mask;
+  Tensor overlay;  ///< And a picture of it over the input, with a volume's slices side by side.
 };
 
 /// A finished run: its model, in evaluation mode, with all that it needs to read new data.
 struct Run {
   nn::Module module;
-  std::vector<std::string> class_names;      ///< Empty for regression.
-  std::optional<data::TableEncoder> table;   ///< If it was trained on one.
-  std::optional<data::Tokenizer> tokenizer;  ///< If it is a model of text.
+  std::vector<std::string> class_names;            ///< Empty for regression.
+  std::optional<data::TableEncoder> table;         ///< If it was trained on one.
+  std::optional<data::Tokenizer> tokenizer;        ///< If it is a model of text.
+  std::optional<data::ImagePreprocessing> images;  ///< If it was trained on those.
+  bool segments = false;                           ///< Whether it labels each pixel.
   int64_t batch_size = 64;
 
   /// One prediction for each row or window. Columns are found by name, and the label is not needed.
   /// For a model of text, a file that isn't named .csv, .tsv or .jsonl has a text on each line,
-  /// with a tab inside a pair.
+  /// with a tab inside a pair. For a model of images, one for each of `samples_in(path)`.
   std::vector<Prediction> predict(const std::string& path) const;
   std::vector<Prediction> predict(const data::Table& rows) const;
   std::vector<Prediction> predict_texts(const std::vector<data::Text>& texts) const;
+  /// A file itself, or a folder's images and volumes. A folder of volumes is one sample if they are
+  /// the model's channels, as in BraTS.
+  std::vector<std::string> samples_in(const std::string& path) const;
 };
 
 /// Opens a folder that `stretto train` wrote, wherever it now is, and whatever it was trained on.

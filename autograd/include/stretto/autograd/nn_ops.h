@@ -61,6 +61,30 @@ Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions<Size2d>& options = {});
 
+struct ConvTransposeOptions {
+  Size2d stride = 1;
+  Size2d padding = 0;
+  Size2d output_padding = 0;  ///< Added after the last row and column; less than the stride.
+  int64_t groups = 1;
+  Size2d dilation = 1;
+};
+
+/// The gradient of `conv2d` for its input, as an op. weight is [in, out / groups, height, width].
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                        const ConvTransposeOptions& options = {});
+
+/// How a pixel is found from those near it.
+enum class Interpolation : std::uint8_t { nearest, bilinear, bicubic };
+
+struct InterpolateOptions {
+  Interpolation mode = Interpolation::bilinear;
+  bool align_corners = false;  ///< Whether the corner pixels' centres stay, and not their edges.
+  bool antialias = false;      ///< Whether shrinking averages all the pixels, as Pillow's does.
+};
+
+/// Resizes images. Unlike PyTorch's, it is bilinear by default.
+Tensor interpolate(const Tensor& x, Size2d size, const InterpolateOptions& options = {});
+
 template <class Size>
 struct PoolOptions {
   std::optional<Size> stride;  ///< The kernel's size by default.
@@ -85,12 +109,19 @@ struct BatchNormArguments {
   double eps = 1e-5;
   Tensor residual;  ///< Added before the activation, in the same pass.
   Activation activation = Activation::none;
-  int64_t ghost_batch_size =
-      0;  ///< If positive, training normalises equal chunks of at most so many samples apart.
+  /// If positive, training normalises equal chunks of at most so many samples apart.
+  int64_t ghost_batch_size = 0;
 };
 
 /// Normalises each channel of [N, C, ...]: activation(norm(input) * weight + bias + residual).
 Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments = {});
+
+/// Normalises each sample's groups of channels.
+Tensor group_norm(const Tensor& x, int64_t num_groups, const Tensor& weight = {},
+                  const Tensor& bias = {}, double eps = 1e-5);
+/// Normalises each channel of each sample, and applies the activation in the same pass.
+Tensor instance_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& bias = {},
+                     double eps = 1e-5, Activation activation = Activation::none);
 
 /// Normalises over the last dimensions, whose sizes must be `normalized_shape`.
 Tensor layer_norm(const Tensor& input, const Shape& normalized_shape, const Tensor& weight = {},

@@ -15,9 +15,14 @@ class Dataset {
   /// Returns these samples, in this order. Loaders call it from their threads, one at a time.
   using Reader = std::function<Batch(const std::vector<int64_t>& indices)>;
 
+  /// The same for a reader that draws at random, from each sample's own stream.
+  using RandomReader =
+      std::function<Batch(const std::vector<int64_t>& indices, std::span<RandomStream> draws)>;
+
   /// A data set with no samples.
   Dataset() = default;
   Dataset(int64_t size, Reader reader, std::vector<std::string> class_names = {});
+  Dataset(int64_t size, RandomReader reader, std::vector<std::string> class_names = {});
 
   int64_t size() const { return size_; }
   /// One name for each label, or none if the data isn't classes.

@@ -8,7 +8,8 @@
 
 namespace stretto::hub {
 
-enum class Files : std::uint8_t { config, tokenizer, weights };
+/// `preprocessor` is an image model's preprocessor_config.json, if it has one.
+enum class Files : std::uint8_t { config, tokenizer, weights, preprocessor };
 
 /// A folder that holds these files of a model. A name that is a path here is returned as it is.
 /// Any other is "owner/model", with an optional "@revision", and what the cache lacks of it is

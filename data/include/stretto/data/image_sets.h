@@ -29,4 +29,11 @@ Dataset mnist(const std::string& folder, Split split, const ImageOptions& option
 /// `path` may also be one file of records.
 Dataset cifar10(const std::string& path, Split split, const ImageOptions& options = {});
 
+/// The data sets that `download` knows.
+enum class PublicSet : std::uint8_t { cifar10, fashion_mnist, mnist };
+
+/// Fetches the files that a folder lacks, and keeps each only if its MD5 is the published one.
+/// `mirror` is the address of a folder to use instead of the authors' own.
+void download(PublicSet set, const std::string& folder, const std::string& mirror = "");
+
 }  // namespace stretto::data

@@ -1,5 +1,6 @@
 // Containers look at their layers when called, and run these as one op, with the same result:
-// a BatchNorm with the residual sum and the activation after it; a Linear with its activation.
+// a BatchNorm with the residual sum and the activation after it; a Linear or an InstanceNorm with
+// its activation.
 #pragma once
 
 #include "stretto/nn/module.h"

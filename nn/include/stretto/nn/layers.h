@@ -71,6 +71,17 @@ class Conv2d final : public WeightedLayer {
   std::string describe() const override;
 };
 
+/// The transposed convolution, which upsamples by its stride.
+class ConvTranspose2d final : public WeightedLayer {
+ public:
+  ConvTransposeOptions options;
+
+  ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
+                  const ConvTransposeOptions& settings = {}, bool has_bias = true);
+  Tensor forward(const Tensor& x) override { return conv_transpose2d(x, weight, bias, options); }
+  std::string describe() const override;
+};
+
 struct EmbeddingLayerOptions {
   std::optional<int64_t> padding_idx;  ///< This row starts as zeros, and never trains.
   bool sparse = false;                 ///< Whether the gradient is rows, for a sparse optimizer.
@@ -96,6 +107,8 @@ struct BatchNormOptions {
   double momentum = 0.1;
   bool affine = true;
   int64_t ghost_batch_size = 0;  ///< As `batch_norm` takes it.
+  bool frozen =
+      false;  ///< Whether training too uses the running statistics, and leaves them alone.
 };
 
 /// Batch normalisation of [N, C, ...], for any number of further dimensions.
@@ -116,6 +129,40 @@ class BatchNorm final : public WeightedLayer {
 
 using BatchNorm1d = BatchNorm;
 using BatchNorm2d = BatchNorm;
+
+struct GroupNormOptions {
+  double eps = 1e-5;
+  bool affine = true;
+};
+
+/// Normalisation of each sample's groups of channels.
+class GroupNorm final : public WeightedLayer {
+ public:
+  int64_t num_groups;
+  double eps;
+
+  GroupNorm(int64_t groups, int64_t num_channels, const GroupNormOptions& options = {});
+  Tensor forward(const Tensor& x) override { return group_norm(x, num_groups, weight, bias, eps); }
+  void reset_parameters() override;
+};
+
+struct InstanceNormOptions {
+  double eps = 1e-5;
+  bool affine = false;
+};
+
+/// Normalisation of each channel of each sample, in evaluation too.
+class InstanceNorm final : public WeightedLayer {
+ public:
+  double eps;
+
+  explicit InstanceNorm(int64_t num_features, const InstanceNormOptions& options = {});
+  Tensor forward(const Tensor& x) override { return instance_norm(x, weight, bias, eps); }
+  void reset_parameters() override;
+};
+
+using InstanceNorm1d = InstanceNorm;
+using InstanceNorm2d = InstanceNorm;
 
 struct LayerNormOptions {
   double eps = 1e-5;

@@ -33,6 +33,20 @@ struct CrossEntropyOptions {
 Tensor cross_entropy(const Tensor& logits, const Targets& targets,
                      const CrossEntropyOptions& options = {});
 
+/// The targets as f32 probabilities of the logits' shape and device: zeros where a label is -100.
+Tensor dense_targets(const Tensor& logits, const Targets& targets);
+
+struct DiceOptions {
+  bool include_background = true;      ///< Whether class 0 counts.
+  bool ignore_absent_classes = false;  ///< Whether a sample counts only the classes that it has.
+  double smoothing = 1e-5;             ///< Added above and below the line.
+  Reduction reduction = Reduction::mean;
+};
+
+/// For each sample of logits [N, C, ...], the mean over the classes of 1 - 2 sum(p y) / sum(p + y),
+/// where p is the softmax. Pixels labelled -100 add nothing.
+Tensor dice_loss(const Tensor& logits, const Targets& targets, const DiceOptions& options = {});
+
 /// The input holds probabilities. As in PyTorch, each logarithm is at least -100.
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
                             Reduction reduction = Reduction::mean);

@@ -5,10 +5,11 @@
 
 namespace stretto::models {
 
-/// Loads what fits from a folder's model.safetensors, or its shards, of any floating type. Returns,
-/// and tells `scope().log`, which of the model's weights stay new (`missing`) and which of the
-/// file's are unused (`unexpected`). A "classifier" of another size stays new. The registry replays
-/// any surgery that a run recorded.
+/// Loads what fits from a safetensors file, or a folder's model.safetensors or its shards, of any
+/// floating type. A ResNet's names may be timm's, torchvision's or transformers'. Returns, and
+/// tells `scope().log`, which of the model's weights stay new (`missing`) and which of the file's
+/// are unused (`unexpected`). A head of another size stays new. The registry replays any surgery
+/// that a run recorded.
 nn::UnmatchedKeys load_pretrained(const nn::Module& module, const std::string& folder,
                                   const nn::SurgeryRegistry& surgeries = {});
 

@@ -73,6 +73,29 @@ struct Dropout final : Layer {
   Tensor forward(const Tensor& x) override { return dropout(x, p, is_training()); }
 };
 
+/// Dropout of whole samples, for the end of a residual branch.
+struct DropPath final : Layer {
+  double p;
+  explicit DropPath(double probability) : p(probability) {}
+  Tensor forward(const Tensor& x) override {
+    if (!is_training() || p == 0) return x;
+    Shape shape = Shape::filled(x.dim(), 1);
+    shape[0] = x.size(0);
+    return x * dropout(ones(shape, options_of(x)), p);
+  }
+};
+
+/// Multiplies both sides of an image by a whole number.
+struct Upsample final : Layer {
+  int64_t scale_factor;
+  InterpolateOptions options;
+  explicit Upsample(int64_t factor, const InterpolateOptions& settings = {})
+      : scale_factor(factor), options(settings) {}
+  Tensor forward(const Tensor& x) override {
+    return interpolate(x, {x.size(-2) * scale_factor, x.size(-1) * scale_factor}, options);
+  }
+};
+
 /// Attention without its projections. It takes q, k and v side by side in one tensor, or under the
 /// names "query", "key" and "value". It drops nothing in evaluation.
 struct Attention final : Layer {

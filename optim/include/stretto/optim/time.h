@@ -64,6 +64,7 @@ struct Timestamp {
   int64_t batch_in_epoch = 0;
   double train_seconds = 0;  ///< Evaluation left out. Times in seconds count these.
   double wall_seconds = 0;
+  double data_seconds = 0;  ///< Of the training, the part spent waiting for batches.
 };
 
 /// A timestamp, and what is needed to compare it with a Time in any unit.

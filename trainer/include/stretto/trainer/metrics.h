@@ -100,6 +100,18 @@ struct F1 final : ClassCounts {
   double compute() const override;
 };
 
+/// The mean F1 of the classes other than 0, the background, that were labelled or predicted.
+struct Dice final : ClassCounts {
+  std::string name() const override { return "dice"; }
+  double compute() const override;
+};
+
+/// The mean intersection over union of the classes that were labelled or predicted.
+struct MeanIoU final : ClassCounts {
+  std::string name() const override { return "miou"; }
+  double compute() const override;
+};
+
 /// Matthews' correlation, for any number of classes. It is 0 if either side has only one.
 struct Matthews final : ClassCounts {
   std::string name() const override { return "matthews"; }

@@ -30,6 +30,14 @@ struct Model {
 
 /// Trains on cross-entropy, and reports accuracy.
 Model classifier(const nn::Module& module);
+struct SegmenterOptions {
+  double cross_entropy_weight = 1;
+  double dice_weight = 0;
+};
+
+/// Trains on a label for each pixel, and reports accuracy, Dice and mIoU. A sample's Dice loss is
+/// over the classes that it has, and weighs as much as its labelled pixels.
+Model segmenter(const nn::Module& module, const SegmenterOptions& options = {});
 /// Trains on the mean squared error, and reports RMSE and MAE.
 Model regressor(const nn::Module& module);
 /// Trains a `models::LanguageModel` on its loss for each token, and reports perplexity. Metrics and

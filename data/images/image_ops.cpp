@@ -1,4 +1,4 @@
-#include "algorithms/image_ops.h"
+#include "data/images/image_ops.h"
 
 #include <algorithm>
 #include <cmath>

@@ -2,18 +2,10 @@
 #pragma once
 
 #include <array>
-#include <cstdint>
-#include <vector>
+
+#include "data/images/image.h"
 
 namespace stretto::detail {
-
-// A pixel's channels, one or three, lie side by side.
-struct Image {
-  std::int64_t height;
-  std::int64_t width;
-  std::int64_t channels;
-  std::vector<std::uint8_t> values;
-};
 
 void autocontrast(Image& image);
 void equalize(Image& image);

@@ -1,0 +1,129 @@
+#include "data/images/cases.h"
+
+#include <algorithm>
+
+#include "data/images/folders.h"
+#include "data/images/windows.h"
+#include "kernels/format.h"
+#include "stretto/autograd/ops.h"
+#include "stretto/tensor/scope.h"
+#include "tensor/files.h"
+
+namespace stretto::detail {
+namespace {
+
+namespace fs = std::filesystem;
+using Cases = std::map<std::string, Case>;
+
+constexpr int64_t kMaxClasses = 32767;
+
+fs::path first_present(const fs::path& parent, std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (is_present(parent / name)) return parent / name;
+  }
+  return {};
+}
+
+fs::path images_in(const fs::path& root) { return first_present(root, {"images", "imagesTr"}); }
+fs::path masks_in(const fs::path& root) {
+  return first_present(root, {"labels", "labelsTr", "masks", "annotations"});
+}
+
+bool is_scan_mask(const std::string& file) {
+  const std::string stem = stem_of(file);
+  return stem.ends_with("_seg") || stem.ends_with("-seg");
+}
+
+Cases paired(const fs::path& images, const fs::path& masks) {
+  Cases cases;
+  for (const std::string& file : files_below(images)) {
+    if (kind_of(file) == FileKind::other) continue;
+    if (!cases.try_emplace(stem_of(file), Case{stem_of(file), {images / file}}).second)
+      fail<FileError>("'{}' has two images named '{}', so their masks can't be told apart.",
+                      images.string(), stem_of(file));
+  }
+  int64_t unused = 0;
+  for (const std::string& file : files_below(masks)) {
+    if (kind_of(file) == FileKind::other) continue;
+    if (const auto found = cases.find(stem_of(file)); found != cases.end())
+      found->second.mask = masks / file;
+    else ++unused;
+  }
+  if (unused > 0)
+    notify(formatted("{} mask(s) in '{}' have no image of their name.", unused, masks.string()));
+  return cases;
+}
+
+Cases in_own_folders(const fs::path& root) {
+  Cases cases;
+  for (const std::string& file : files_below(root)) {
+    const std::string name = fs::path(file).parent_path();
+    if (kind_of(file) != FileKind::volume || name.empty()) continue;
+    Case& scan = cases.try_emplace(name, Case{name}).first->second;
+    if (is_scan_mask(file)) scan.mask = root / file;
+    else scan.inputs.push_back(root / file);
+  }
+  return cases;
+}
+
+// Clears `eval_fraction` if the layout has splits of its own.
+Cases in_any_layout(const fs::path& root, data::Split split, double& eval_fraction) {
+  if (const fs::path images = images_in(root), masks = masks_in(root);
+      !images.empty() && !masks.empty()) {
+    const fs::path training = first_present(images, {"training", "train"});
+    const fs::path held_out = first_present(images, {"validation", "val"});
+    if (training.empty()) return paired(images, masks);
+    if (!held_out.empty()) eval_fraction = 0;
+    const fs::path part =
+        (split == data::Split::test && !held_out.empty() ? held_out : training).filename();
+    return paired(images / part, masks / part);
+  }
+  const fs::path part = (root / "").parent_path();
+  const fs::path above = part.parent_path().parent_path();
+  if (images_in(above) == part.parent_path() && !masks_in(above).empty())
+    return paired(part, masks_in(above) / part.filename());
+  return in_own_folders(root);
+}
+
+}  // namespace
+
+std::vector<Case> find_cases(const std::string& folder, data::Split split, double eval_fraction) {
+  std::vector<std::string> names;
+  std::vector<Case> cases;
+  for (auto& [name, found] : in_any_layout(folder, split, eval_fraction)) {
+    names.push_back(name);
+    cases.push_back(std::move(found));
+  }
+  if (cases.empty())
+    fail<FileError>(
+        "'{}' has no images with masks. It needs the folders images and labels (or masks, or "
+        "annotations), or imagesTr and labelsTr, or a folder for each scan with a *_seg.nii.gz in "
+        "it.",
+        folder);
+  keep_marked(cases, in_split(names, split, eval_fraction));
+  return cases;
+}
+
+std::vector<std::string> channels_in(const std::string& folder) {
+  std::vector<std::string> paths;
+  for (const std::string& file : files_below(folder)) {
+    if (kind_of(file) == FileKind::volume && !is_scan_mask(file))
+      paths.push_back(fs::path(folder) / file);
+  }
+  return paths;
+}
+
+Tensor labels_of(const Tensor& mask, const std::string& path, const data::MaskOptions& options) {
+  const int first = options.reduce_zero_label ? 1 : 0;
+  Tensor labels = mask.to(DType::i32).contiguous();
+  for (std::int32_t& label : std::span(labels.data<std::int32_t>(), labels.numel())) {
+    const bool is_ignored = label == options.ignore_index || (label == 0 && first == 1);
+    if (!is_ignored && (label < 0 || label >= kMaxClasses))
+      fail<FileError>("the mask '{}' has the value {}, and classes go from 0 to {}.", path, label,
+                      kMaxClasses - 1);
+    label = is_ignored ? kUnlabelled : label - first;
+  }
+  return labels;
+}
+
+}  // namespace stretto::detail

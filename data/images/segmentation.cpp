@@ -1,0 +1,136 @@
+#include <algorithm>
+
+#include "data/images/folders.h"
+#include "data/images/slice_file.h"
+#include "data/images/windows.h"
+#include "kernels/format.h"
+#include "stretto/autograd/ops.h"
+
+namespace stretto::data {
+namespace {
+
+using detail::Case;
+using detail::FileKind;
+using detail::ImageWindow;
+using detail::SliceFile;
+
+bool is_scan(const Case& c) {
+  return detail::kind_of(c.inputs.empty() ? c.mask : c.inputs[0]) == FileKind::volume;
+}
+
+void require_whole(const Case& c) {
+  if (c.mask.empty()) fail<FileError>("'{}' has no mask.", c.inputs[0]);
+  if (c.inputs.empty()) fail<FileError>("the mask '{}' has no scan beside it.", c.mask);
+}
+
+void require_known(const Case& c, int64_t largest_label, const FolderOptions& o) {
+  if (!o.class_names.empty() && largest_label >= std::ssize(o.class_names))
+    fail<FileError>(
+        "the mask '{}' has the class {}, but there are only {} classes. If it means no label, make "
+        "it the ignore_index.",
+        c.mask, largest_label, o.class_names.size());
+}
+
+// Drops the bad cases if asked to, and returns which were kept. Classes without names get numbers.
+std::vector<bool> survey(std::vector<Case>& cases, FolderOptions& o,
+                         const std::function<int64_t(int64_t)>& largest_label_of) {
+  std::vector<int64_t> largest(cases.size(), -1);
+  std::vector<bool> kept = detail::try_each(std::ssize(cases), o, [&](int64_t i) {
+    require_whole(cases[i]);
+    const int64_t label = largest_label_of(i);
+    require_known(cases[i], label, o);
+    largest[i] = label;
+  });
+  if (o.class_names.empty()) {
+    const int64_t last = *std::max_element(largest.begin(), largest.end());
+    if (last < 1)
+      fail<FileError>(
+          "the masks, such as '{}', have no class but the first. If their 255 is a class, set "
+          "ignore_index to -1.",
+          cases[0].mask);
+    for (int64_t label = 0; label <= last; ++label) o.class_names.push_back(std::to_string(label));
+  }
+  detail::keep_marked(cases, kept);
+  return kept;
+}
+
+void require_same_size(const Case& c, Size2d image, const Tensor& labels) {
+  if (image != Size2d(labels.size(0), labels.size(1)))
+    fail<FileError>("the mask '{}' is {} by {}, but its image is {} by {}.", c.mask, labels.size(1),
+                    labels.size(0), image.width, image.height);
+}
+
+Dataset of_photos(std::vector<Case> cases, FolderOptions o, const MaskOptions& masks) {
+  const auto read_labels = [masks](const Case& c) {
+    return detail::labels_of(read_mask(c.mask), c.mask, masks);
+  };
+  o.preprocessing.crop_fraction.reset();
+  survey(cases, o, [&](int64_t i) -> int64_t {
+    if (!o.skip_bad && !o.class_names.empty()) return 0;  // each is checked as it is loaded
+    const Tensor labels = read_labels(cases[i]);
+    if (o.skip_bad) {
+      const detail::Image image = detail::decode_image(cases[i].inputs[0]);
+      require_same_size(cases[i], {image.height, image.width}, labels);
+    }
+    return labels.max().item<int64_t>();
+  });
+  const auto list = std::make_shared<const std::vector<Case>>(std::move(cases));
+  const auto read = [=](int64_t index, RandomStream& draws) {
+    const Case& c = (*list)[index];
+    const Tensor labels = read_labels(c);
+    require_known(c, labels.max().item<int64_t>(), o);
+    ImageWindow window{};
+    detail::Image image = detail::load_window(c.inputs[0], o.preprocessing, [&](Size2d size) {
+      require_same_size(c, size, labels);
+      return window = o.augment ? detail::random_zoom(size, size, *o.augment, draws)
+                                : detail::evaluation_window(size, o.preprocessing);
+    });
+    if (o.augment) detail::jitter_colors(image, o.augment->color_jitter, draws);
+    return std::pair(detail::tensor_of(image),
+                     detail::cut_out_labels(labels, window, o.preprocessing.size));
+  };
+  return detail::dataset_of(std::ssize(*list), o, read).map(normalize(o.preprocessing.normalize));
+}
+
+Dataset of_scans(std::vector<Case> cases, Split split, FolderOptions o, const MaskOptions& masks) {
+  std::vector<SliceFile> files(cases.size());
+  detail::keep_marked(files, survey(cases, o, [&](int64_t i) {
+                        return (files[i] = SliceFile(cases[i], masks)).header.largest_label;
+                      }));
+  Size2d size = o.preprocessing.size;
+  std::vector<int64_t> ends;
+  for (const SliceFile& file : files) {
+    if (file.header.channels != files[0].header.channels)
+      fail<FileError>("the scan '{}' has {} channel(s), but '{}' has {}.", cases[ends.size()].name,
+                      file.header.channels, cases[0].name, files[0].header.channels);
+    ends.push_back((ends.empty() ? 0 : ends.back()) + file.header.slices);
+    if (split == Split::test)
+      size = {std::max(size.height, file.header.height), std::max(size.width, file.header.width)};
+  }
+  const auto read = [=](int64_t index, RandomStream& draws) {
+    const auto scan = std::upper_bound(ends.begin(), ends.end(), index) - ends.begin();
+    auto [slice, labels] = files[scan].read(index - (scan == 0 ? 0 : ends[scan - 1]));
+    const Size2d whole(labels.size(0), labels.size(1));
+    const ImageWindow window = o.augment ? detail::random_zoom(whole, size, *o.augment, draws)
+                                         : detail::unscaled_window(whole, size);
+    if (o.augment) slice.mul_(1 + o.augment->color_jitter * (2 * draws.uniform() - 1));
+    return std::pair(detail::cut_out(slice, window, size, Interpolation::bilinear),
+                     detail::cut_out_labels(labels, window, size));
+  };
+  return detail::dataset_of(ends.back(), o, read);
+}
+
+}  // namespace
+
+Dataset segmentation(const std::string& folder, Split split, const FolderOptions& options,
+                     const MaskOptions& masks) {
+  detail::check(options);
+  FolderOptions o = options;
+  if (split == Split::test) o.augment.reset();
+  std::vector<Case> cases = detail::find_cases(folder, split, o.eval_fraction);
+  if (cases.empty()) return {};
+  if (is_scan(cases[0])) return of_scans(std::move(cases), split, o, masks);
+  return of_photos(std::move(cases), o, masks);
+}
+
+}  // namespace stretto::data

@@ -1,0 +1,82 @@
+#include "kernels/resample.h"
+
+#include "kernels/cpu/targets.h"
+#include "kernels/cpu/widened.h"
+#include "kernels/cuda/cuda.h"
+
+#define HWY_TARGET_INCLUDE "kernels/cpu/resample.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stretto::kernels::HWY_NAMESPACE {
+namespace {
+
+// A row's tail, or all of a pixel's three colours, is taken as a whole vector too: the lanes beyond
+// it land where the next row is written anyway. Only the ends of x and of a share must be exact.
+template <class T>
+void resample_rows(const T* x, Axis axis, const TapTable& taps, float* y, Share rows) {
+  const int64_t block_size = axis.size * axis.inner;
+  int64_t block = rows.begin / taps.outputs;
+  int64_t output = rows.begin % taps.outputs;
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const auto sum_taps = [&](int64_t i, auto lanes) {
+      Vec sum(0);
+      for (int64_t t = taps.starts[output]; t < taps.starts[output + 1]; ++t) {
+        sum = fma(Vec(taps.weights.as<float>()[t]),
+                  load(x + block * block_size + taps.sources[t] * axis.inner + i, lanes), sum);
+      }
+      store(sum, y + row * axis.inner + i, lanes);
+    };
+    const bool has_room = (rows.end - row - 1) * axis.inner >= kLanes &&
+                          (axis.outer - block - 1) * block_size >= kLanes;
+    for_each_vector(has_room ? round_up(axis.inner, kLanes) : axis.inner, sum_taps);
+    if (++output == taps.outputs) {
+      output = 0;
+      ++block;
+    }
+  }
+}
+
+void resample(const Context& context, Source x, Axis axis, const TapTable& taps, Target y) {
+  parallel_for(context, axis.outer * taps.outputs, std::max(axis.inner, kLanes), [&](Share rows) {
+    if (x.dtype == DType::u8) resample_rows(x.as<std::uint8_t>(), axis, taps, y.as<float>(), rows);
+    else resample_rows(x.as<float>(), axis, taps, y.as<float>(), rows);
+  });
+}
+
+}  // namespace
+}  // namespace stretto::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stretto::kernels {
+namespace {
+
+void reference_resample(Source x, Axis axis, const TapTable& taps, Target y) {
+  for (int64_t i = 0; i < axis.outer * taps.outputs * axis.inner; ++i) {
+    const int64_t output = i / axis.inner % taps.outputs;
+    const int64_t first = i / axis.inner / taps.outputs * axis.size * axis.inner + i % axis.inner;
+    double sum = 0;
+    for (int64_t t = taps.starts[output]; t < taps.starts[output + 1]; ++t)
+      sum += taps.weights[t] * x[first + taps.sources[t] * axis.inner];
+    y.set(i, sum);
+  }
+}
+
+}  // namespace
+
+void resample(const Context& context, Source x, Axis axis, const TapTable& taps, Target y) {
+  if (context.is_gpu()) return cuda::resample(context, x, axis, taps, y);
+  if (!context.uses_simd(y.dtype)) return reference_resample(x, axis, taps, y);
+  const bool is_bytes = x.dtype == DType::u8;
+  const Widened from(context, is_bytes ? Source() : x, axis.outer * axis.size * axis.inner);
+  const Widened to(context, y, axis.outer * taps.outputs * axis.inner, false);
+  STRETTO_SIMD(context, resample)(context, is_bytes ? x : Source(from.array()), axis, taps,
+                                  to.array());
+  to.write_back();
+}
+
+}  // namespace stretto::kernels
+#endif
