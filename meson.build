@@ -68,7 +68,8 @@ foreach layer : ['kernels', 'tensor', 'autograd', 'nn', 'optim', 'data', 'traine
   subdir(layer)
 endforeach
 
-linked_libraries = [dependency('threads'), openmp, onednn, zlib, utf8proc, curl, checksums, image_codecs, cuda_libraries]
+linked_libraries = [dependency('threads'), openmp, onednn, zlib, utf8proc, curl, checksums, image_codecs, cuda_libraries, nccl]
+linked_libraries += mpi.partial_dependency(link_args: true)
 private_includes = include_directories('.')
 # Unoptimised SIMD code is too slow even to debug with.
 kernels = static_library(
@@ -84,6 +85,12 @@ cuda = static_library(
   include_directories: [public_includes, private_includes],
   dependencies: [header_libraries, cuda_headers],
 )
+collectives = static_library(
+  'stretto-collectives',
+  collectives_sources,
+  include_directories: [public_includes, private_includes],
+  dependencies: [header_libraries, cuda_headers, mpi],
+)
 # Only one file needs Eigen's headers.
 low_rank = static_library(
   'stretto-low-rank',
@@ -94,7 +101,8 @@ low_rank = static_library(
 library = static_library(
   'stretto',
   sources,
-  link_whole: [kernels, cuda, low_rank],
+  link_whole: [kernels, cuda, collectives, low_rank],
+  cpp_pch: 'tools/precompiled/library.h',
   include_directories: [public_includes, private_includes],
   dependencies: [header_libraries, linked_libraries],
 )

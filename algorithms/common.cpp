@@ -46,6 +46,14 @@ void try_on_data(Event event, const State& state,
   attempt(state.train.dataset().get({0}));
 }
 
+std::vector<RandomStream> sample_draws(int64_t count) {
+  const std::uint64_t key = scope().random.next_key();
+  std::vector<RandomStream> streams;
+  while (std::ssize(streams) < count)
+    streams.emplace_back(mix_key(key, scope().random.first_sample + streams.size()));
+  return streams;
+}
+
 std::vector<double> dirichlet(RandomStream& draws, double alpha, int64_t count) {
   std::vector<double> shares(count);
   for (double& share : shares) share = log_of_gamma_draw(draws, alpha);
@@ -66,7 +74,7 @@ void forward_in_parts(const State& state, const Batch& batch,
                                                                 : state.microbatch_size);
   for (int64_t first = 0; first < samples; first += size) {
     const Override draws(scope().random, scope().random);
-    scope().random.first_sample = first;
+    scope().random.first_sample += first;
     const Batch part = state.batch_rules.slice(batch, first, std::min(first + size, samples));
     visit(state.model.forward(state.model.module, part), part);
   }

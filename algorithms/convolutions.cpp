@@ -94,6 +94,12 @@ struct StandardizedConv2d final : nn::WeightedLayer {
 };
 
 void standardize(Surgeon& surgeon, const WeightStandardizationOptions& o) {
+  for (const nn::BatchNorm* norm : surgeon.all<nn::BatchNorm>()) {
+    if (norm->options.frozen)
+      fail<ValueError>(
+          "weight_standardization rescales what the batch norms see, so their statistics can't "
+          "stay frozen. Set freeze_batch_norm to false.");
+  }
   int64_t left = std::ssize(surgeon.all<nn::Conv2d>()) - o.n_last_layers_ignore;
   surgeon.replace_each<nn::Conv2d>([&](const nn::Conv2d& conv, const nn::Module& /*module*/) {
     return left-- > 0 ? nn::Module(StandardizedConv2d(conv)) : nn::Module();

@@ -174,9 +174,11 @@ algorithms::GyroDropout::GyroDropout(const GyroDropoutOptions& options)
 void algorithms::GyroDropout::on(Event event, State& state) {
   SurgeryAlgorithm::on(event, state);
   if (event != Event::after_dataloader && event != Event::before_train_batch) return;
+  const Tensor samples = scalar_tensor(state.batch_rules.count_samples(state.batch));
+  state.peers.all_reduce(samples);
   for (GyroLayer* layer : Surgeon(state.model.module).all<GyroLayer>()) {
     layer->progress = state.clock().fraction();
-    layer->batch_size = state.batch_rules.count_samples(state.batch);
+    layer->batch_size = samples.item<int64_t>();
   }
 }
 

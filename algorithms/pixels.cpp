@@ -53,10 +53,10 @@ Tensor functional::cutout_batch(const Tensor& images, const CutOutOptions& optio
   const Shape shape = detail::images_of("cutout", {{"inputs", images}}).shape();
   const auto length = static_cast<int64_t>(
       options.length * static_cast<double>(options.length < 1 ? std::min(shape[2], shape[3]) : 1));
-  RandomStream draws = detail::batch_draws();
+  std::vector<RandomStream> streams = detail::sample_draws(shape[0]);
   const auto sides = [&](int64_t side) {
     std::vector<detail::Span> spans;
-    while (std::ssize(spans) < shape[0])
+    for (RandomStream& draws : streams)
       spans.emplace_back(draws, side, length, options.uniform_sampling);
     return detail::covered(spans, side).to(images.device());
   };
@@ -71,15 +71,15 @@ Tensor functional::cutout_batch(const Tensor& images, const CutOutOptions& optio
 Batch functional::colout_batch(const Batch& batch, const ColOutOptions& options) {
   check(options);
   const Shape shape = detail::images_of("colout", batch).shape();
-  RandomStream draws = detail::batch_draws();
-  const auto thinned = [&](const Batch& part) {
+  const auto thinned = [&](const Batch& part, RandomStream draws) {
     const Tensor rows = survivors(draws, shape[2], options.p_row);
     return picked(part, rows, survivors(draws, shape[3], options.p_col), has_pixel_labels(batch));
   };
-  if (options.batch) return thinned(batch);
+  if (options.batch) return thinned(batch, detail::batch_draws());
+  const std::vector<RandomStream> streams = detail::sample_draws(shape[0]);
   std::map<std::string, std::vector<Tensor>> parts;
   for (int64_t i = 0; i < shape[0]; ++i) {
-    const Batch sample = thinned(batch.slice(i, i + 1));
+    const Batch sample = thinned(batch.slice(i, i + 1), streams[i]);
     for (const auto& [name, values] : sample.tensors()) parts[name].push_back(values);
   }
   Batch result;

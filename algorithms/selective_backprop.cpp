@@ -49,7 +49,7 @@ Batch functional::select_using_loss(const Batch& batch, const Tensor& losses, do
   if (losses.shape() != Shape{count})
     fail<ShapeError>("{}: {} samples need as many losses; got {}.", kName, count, losses.shape());
   const Tensor log_weights = log((arange(count) + 0.5) / count) * (1 / keep - 1);
-  const Tensor arrivals = log(-log1p(-rand({count}))) - log_weights;
+  const Tensor arrivals = log(-log1p(-rand_per_sample({count}))) - log_weights;
   const int64_t kept = std::max<int64_t>(static_cast<int64_t>(keep * static_cast<double>(count)),
                                          std::min<int64_t>(count, 2));
   const Tensor chosen =

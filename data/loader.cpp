@@ -14,8 +14,8 @@ namespace stretto::data {
 
 class Epoch::Queue {
  public:
-  Queue(const Loader& loader, int64_t epoch, int64_t first_batch, Device device)
-      : loader_(loader), device_(device), next_(first_batch), settings_(scope()) {
+  Queue(const Loader& loader, int64_t epoch, int64_t first_batch, Device device, Shard shard)
+      : loader_(loader), device_(device), shard_(shard), next_(first_batch), settings_(scope()) {
     key_ = mix_key(mix_key(loader.options().seed.value_or(scope().random.seed), "data"), epoch);
     if (loader.options().shuffle) order_.emplace(mix_key(key_, "order"), loader.dataset().size());
     if (loader.options().prefetch > 0)
@@ -66,9 +66,10 @@ class Epoch::Queue {
                                       .threads = 1,
                                       .allocator = settings_.allocator,
                                       .random = {.seed = key_, .step = number}});
-    const int64_t first = number * loader_.options().batch_size;
-    std::vector<int64_t> indices(
-        std::min(loader_.options().batch_size, loader_.dataset().size() - first));
+    const Portion own = loader_.portion(number, shard_);
+    const int64_t first = number * loader_.options().batch_size + (own.size > 0 ? own.first : 0);
+    scope().random.first_sample = own.first;
+    std::vector<int64_t> indices(std::max<int64_t>(own.size, 1));
     for (int64_t i = 0; i < std::ssize(indices); ++i)
       indices[i] = order_ ? (*order_)[first + i] : first + i;
     return {loader_.dataset().get(indices, key_), device_};
@@ -102,6 +103,7 @@ class Epoch::Queue {
 
   Loader loader_;
   Device device_;
+  Shard shard_;
   int64_t next_;
   Scope settings_;
   std::uint64_t key_;
@@ -140,9 +142,20 @@ int64_t Loader::size() const {
   return dataset_.size() / options_.batch_size + (has_short_batch ? 1 : 0);
 }
 
-Epoch Loader::epoch(int64_t number, int64_t first_batch, Device device) const {
+Portion Loader::portion(int64_t batch, Shard shard) const {
+  if (shard.index < 0 || shard.index >= shard.count)
+    fail<IndexError>("there is no shard {} of {}.", shard.index, shard.count);
+  const int64_t samples =
+      std::min(options_.batch_size, dataset_.size() - batch * options_.batch_size);
+  const int64_t least = samples / shard.count;
+  const int64_t larger = samples % shard.count;
+  return {shard.index * least + std::min(shard.index, larger),
+          least + (shard.index < larger ? 1 : 0)};
+}
+
+Epoch Loader::epoch(int64_t number, int64_t first_batch, Device device, Shard shard) const {
   if (first_batch < 0) fail<IndexError>("an epoch can't start at batch {}.", first_batch);
-  return Epoch(std::make_unique<Epoch::Queue>(*this, number, first_batch, device));
+  return Epoch(std::make_unique<Epoch::Queue>(*this, number, first_batch, device, shard));
 }
 
 }  // namespace stretto::data

@@ -36,3 +36,14 @@ else
   cuda_headers = []
   cuda_libraries = []
 endif
+
+mpi = dependency('ompi-c', required: get_option('mpi').disable_auto_if(get_option('static_examples')), include_type: 'system')
+nccl = cpp.find_library(
+  'nccl',
+  dirs: has_cuda ? toolkit_libraries : [],
+  required: get_option('nccl').require(has_cuda, error_message: 'NCCL needs -Dcuda=enabled'),
+)
+collectives_sources = files(
+  mpi.found() ? 'collectives/mpi/mpi.cpp' : 'collectives/mpi/absent.cpp',
+  nccl.found() ? 'collectives/nccl/nccl.cpp' : 'collectives/nccl/absent.cpp',
+)

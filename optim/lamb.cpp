@@ -1,5 +1,6 @@
 #include "optim/checks.h"
 #include "optim/fused.h"
+#include "stretto/autograd/ops.h"
 #include "stretto/optim/optimizers.h"
 
 namespace stretto::optim {
@@ -15,7 +16,17 @@ Rule lamb_rule(const LambOptions& o) {
                                o.grad_averaging,
                                o.adam_w_mode,
                                o.use_nvlamb};
-  return detail::fused_rule("lamb", step, detail::Decay::in_gradient, "exp_avg", "exp_avg_sq");
+  Rule rule = detail::fused_rule("lamb", step, detail::Decay::in_gradient, "exp_avg", "exp_avg_sq");
+  // The kernel's own clipping then finds each process's part within the limit.
+  rule.before_sharing = [limit = o.max_grad_norm](const std::vector<Update>& updates) {
+    if (limit == 0) return;
+    std::vector<Tensor> norms;
+    for (const Update& update : updates)
+      norms.push_back(norm(update.state.parameter.grad()).to(DType::f64));
+    const Tensor scale = limit / clamp_min(norm(stack(norms)), limit);
+    for (const Update& update : updates) update.state.parameter.grad().mul_(scale);
+  };
+  return rule;
 }
 
 }  // namespace

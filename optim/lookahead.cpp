@@ -1,10 +1,11 @@
 #include "kernels/format.h"
+#include "optim/slow_weights.h"
 #include "stretto/optim/optimizers.h"
 
 namespace stretto::optim {
 namespace {
 
-constexpr const char* kSlowWeights = "slow_weights";
+using detail::kSlowWeights;
 
 void synchronise(const Optimizer& base, double alpha) {
   for (ParameterGroup& group : base.groups()) {

@@ -31,6 +31,17 @@ void check_gradient(const Rule& rule, const Parameter& parameter) {
       rule.sparse ? "dense" : "sparse", rule.sparse ? "dense" : "sparse");
 }
 
+void apply(const Rule& rule, const std::vector<Update>& updates, const Selector& owns) {
+  if (updates.empty()) return;
+  if (!owns) return rule.apply(updates);
+  if (rule.before_sharing) rule.before_sharing(updates);
+  std::vector<Update> own;
+  for (const Update& update : updates) {
+    if (owns(update.state.parameter)) own.push_back(update);
+  }
+  if (!own.empty()) rule.apply(own);
+}
+
 ParameterGroup empty_group_like(const ParameterGroup& model, const GroupOptions& options) {
   const double lr = detail::not_negative("lr", options.lr.value_or(model.initial_lr));
   return {{},
@@ -179,12 +190,13 @@ void Optimizer::step(const Recompute& recompute) const {
   for (const auto& [rule, updates] : work) {
     for (const Update& update : updates) ++update.state.step;
     try {
-      if (!updates.empty()) rule->apply(updates);
+      apply(*rule, updates, shared().owns);
     } catch (...) {
       for (const Update& update : updates) --update.state.step;
       throw;
     }
   }
+  if (shared().exchange) shared().exchange();
   ++step_count();
 }
 

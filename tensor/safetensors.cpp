@@ -80,10 +80,8 @@ std::vector<Entry> parse_header(const std::string& text, Metadata* metadata) {
   return entries;
 }
 
-}  // namespace
-
-void save_safetensors(const std::string& path, const NamedTensors& tensors,
-                      const Metadata& metadata) {
+void write_all(const NamedTensors& tensors, const Metadata& metadata,
+               const std::function<void(std::string_view)>& write) {
   // Wide types go first, so that every tensor is aligned for those who map the file.
   std::vector<std::pair<std::string, Tensor>> ordered(tensors.begin(), tensors.end());
   std::stable_sort(ordered.begin(), ordered.end(), [](const auto& a, const auto& b) {
@@ -106,20 +104,32 @@ void save_safetensors(const std::string& path, const NamedTensors& tensors,
   text.resize(kernels::round_up(std::ssize(text), kLengthBytes), ' ');
   const auto length = std::bit_cast<std::array<char, kLengthBytes>>(std::uint64_t{text.size()});
 
-  const detail::AtomicFile file(path);
-  file.write({length.data(), length.size()});
-  file.write(text);
+  write({length.data(), length.size()});
+  write(text);
   for (const auto& [name, tensor] : ordered) {
     const Tensor values =
         detail::conformed(detail::moved_to(tensor, Device::cpu()), tensor.dtype());
-    file.write({detail::memory(values).as<char>(),
-                static_cast<std::size_t>(values.numel() * size_of(values.dtype()))});
+    write({detail::memory(values).as<char>(),
+           static_cast<std::size_t>(values.numel() * size_of(values.dtype()))});
   }
-  file.commit();
 }
 
-NamedTensors load_safetensors(const std::string& path, Metadata* metadata) {
-  const detail::InputFile file(path);
+// Stands in for a file.
+struct Bytes {
+  std::string_view all;
+
+  void require_size(int64_t bytes) const {
+    if (bytes > std::ssize(all))
+      fail<FileError>("safetensors of {} bytes are cut short: they need {}.", all.size(), bytes);
+  }
+  void read(int64_t offset, void* to, int64_t bytes) const {
+    require_size(offset + bytes);
+    all.copy(static_cast<char*>(to), bytes, offset);
+  }
+};
+
+template <class File>
+NamedTensors read_all(const File& file, const std::string& path, Metadata* metadata) {
   std::uint64_t length = 0;
   file.read(0, &length, kLengthBytes);
   if (length > kMaxHeaderBytes)
@@ -147,6 +157,29 @@ NamedTensors load_safetensors(const std::string& path, Metadata* metadata) {
     tensors.emplace(entry.name, detail::conformed(values, entry.dtype));
   }
   return tensors;
+}
+
+}  // namespace
+
+void save_safetensors(const std::string& path, const NamedTensors& tensors,
+                      const Metadata& metadata) {
+  const detail::AtomicFile file(path);
+  write_all(tensors, metadata, [&](std::string_view bytes) { file.write(bytes); });
+  file.commit();
+}
+
+NamedTensors load_safetensors(const std::string& path, Metadata* metadata) {
+  return read_all(detail::InputFile(path), path, metadata);
+}
+
+std::string encode_safetensors(const NamedTensors& tensors, const Metadata& metadata) {
+  std::string all;
+  write_all(tensors, metadata, [&](std::string_view bytes) { all += bytes; });
+  return all;
+}
+
+NamedTensors decode_safetensors(std::string_view bytes, Metadata* metadata) {
+  return read_all(Bytes{bytes}, "the bytes given", metadata);
 }
 
 std::vector<std::string> detail::shard_names(const std::string& index_path) {

@@ -13,6 +13,15 @@ support = static_library(
   override_options: cold_code,
 )
 
+on_ranks = executable(
+  'on-ranks',
+  'parallel/on_ranks.cpp',
+  link_whole: support,
+  link_with: [op_table, recipes],
+  dependencies: internal_dep,
+  override_options: cold_code,
+)
+
 suite = executable(
   'stretto-tests',
   files(
@@ -42,11 +51,13 @@ suite = executable(
     'optim/reference_test.cpp',
     'optim/schedulers_test.cpp',
     'optim/sparse_test.cpp',
+    'parallel/ranks_test.cpp',
     'tensor/allocator_test.cpp',
     'tensor/random_test.cpp',
     'tensor/safetensors_test.cpp',
     'tensor/tensor_test.cpp',
     'tools/program_test.cpp',
+    'tools/report_test.cpp',
     'tools/resume_test.cpp',
     'tools/tabular_test.cpp',
     'tools/text_test.cpp',
@@ -57,16 +68,19 @@ suite = executable(
     'trainer/step_test.cpp',
     'trainer/trainer_test.cpp',
   ),
+  cpp_pch: '../tools/precompiled/tests.h',
   cpp_args: [
     '-DSTRETTO_PROGRAM="@0@"'.format(program.full_path()),
     '-DSTRETTO_PREDICT_EXAMPLE="@0@"'.format(predict_example.full_path()),
+    '-DSTRETTO_ON_RANKS="@0@"'.format(on_ranks.full_path()),
+    '-DSTRETTO_HAS_MPI=@0@'.format(mpi.found().to_int()),
   ],
   link_whole: support,
   link_with: [op_table, recipes],
   dependencies: [internal_dep, zlib],
   override_options: cold_code,
 )
-test('suite', suite, depends: [program, predict_example], timeout: 1200)
+test('suite', suite, depends: [program, predict_example, on_ranks], timeout: 1200)
 foreach example : examples
   test(example.name(), example, suite: 'examples')
 endforeach

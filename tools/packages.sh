@@ -3,7 +3,10 @@
 build_packages=(g++ meson ninja-build pkg-config libhwy-dev libfmt-dev nlohmann-json3-dev
   librandom123-dev libeigen3-dev zlib1g-dev libprotozero-dev libutf8proc-dev libcurl4-openssl-dev
   libmd-dev libjpeg-dev libpng-dev libyaml-cpp-dev libcli11-dev dataset-fashion-mnist)
-test_packages=("${build_packages[@]}" doctest-dev libdnnl-dev ccache)
+test_packages=("${build_packages[@]}" doctest-dev libdnnl-dev libopenmpi-dev openmpi-bin ccache)
+
+# Without this, ccache passes over every file that uses a precompiled header.
+export CCACHE_SLOPPINESS=pch_defines,time_macros
 
 install_packages() {
   if ! command -v apt-get >/dev/null; then

@@ -6,6 +6,7 @@
 #include "kernels/format.h"
 #include "stretto/tensor/safetensors.h"
 #include "tensor/json.h"
+#include "trainer/parallel/team.h"
 #include "trainer/run_folder.h"
 
 namespace stretto::detail {
@@ -29,6 +30,7 @@ void for_each_number(SomeState& state, Visit visit) {
   visit("train_seconds", state.timestamp.train_seconds);
   visit("wall_seconds", state.timestamp.wall_seconds);
   visit("data_seconds", state.timestamp.data_seconds);
+  visit("communication_seconds", state.timestamp.communication_seconds);
   visit("seed", state.seed);
   visit("loss_scale", state.loss_scale.factor);
   visit("loss_scale_clean_steps", state.loss_scale.clean_steps);
@@ -171,6 +173,9 @@ void restore_from(State& state, const std::string& path, Restore restore) {
 }  // namespace
 
 void save_checkpoint(const State& state, const std::string& path, bool weights_only) {
+  std::map<const void*, NamedTensors> elsewhere;
+  if (state.team->shards && !weights_only) elsewhere = state.team->shards->gather();
+  if (state.parallel.world.rank() > 0) return;
   NamedTensors tensors;
   put(tensors, "model/", state.model.module.state_dict());
   Json saved{{"format_version", kCheckpointFormatVersion}};
@@ -188,7 +193,9 @@ void save_checkpoint(const State& state, const std::string& path, bool weights_o
                                    {"step", part.step},
                                    {"initial_lr", group.initial_lr},
                                    {"weight_decay", group.weight_decay}};
-      put(tensors, "optimizer/" + name + "/", part.buffers);
+      const auto gathered = elsewhere.find(&part.parameter.impl());
+      put(tensors, "optimizer/" + name + "/",
+          gathered != elsewhere.end() ? gathered->second : part.buffers);
     });
     for_each_listener(state, true, [&](const std::string& prefix, const Callback& listener) {
       put(tensors, prefix, listener.state_dict());

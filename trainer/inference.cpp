@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "trainer/microbatches.h"
+#include "trainer/parallel/team.h"
 
 namespace stretto::detail {
 namespace {
@@ -79,13 +80,17 @@ void run_batch(State& state, const PassEvents& events, const Consumer& consumer)
   }
 }
 
-void run_pass(State& state, const data::Loader& loader, int64_t batch_count,
+void run_pass(State& state, const data::Loader& loader, int64_t batch_count, data::Shard shard,
               const PassEvents& events, const Consumer& consumer) {
   send(events.start, state);
-  data::Epoch batches = loader.epoch(0, 0, *state.device);
+  data::Epoch batches = loader.epoch(0, 0, *state.device, shard);
   for (int64_t number = 0; number < batch_count; ++number) {
-    const Override draws(scope().random, {.seed = mix_key(state.seed, "eval"), .step = number});
+    const data::Portion own = loader.portion(number, shard);
+    const Override draws(
+        scope().random,
+        {.seed = mix_key(state.seed, "eval"), .step = number, .first_sample = own.first});
     state.batch = batches.next().value_or(Batch());
+    if (own.size == 0) continue;
     send(events.batch_start, state);
     run_batch(state, events, consumer);
     send(events.batch_end, state);
@@ -105,13 +110,16 @@ Scalars score(State& state, const Evaluator& evaluator) {
     loss_count += state.model.loss_count(state.batch);
   };
   run_pass(state, evaluator.loader, limited(evaluator.loader.size(), state.eval_subset_num_batches),
-           kEvalEvents, {compute, keep});
+           own_shard(state), kEvalEvents, {compute, keep});
+  scores.merge(state.peers);
+  loss_count = static_cast<int64_t>(summed(state.peers, {static_cast<double>(loss_count)})[0]);
   return scores.named(evaluator.name, std::max<int64_t>(loss_count, 1));
 }
 
 }  // namespace
 
 void evaluate(State& state, const Evaluators& evaluators) {
+  share_buffers(state);
   const InferenceMode mode(state);
   state.eval_metrics.clear();
   send(Event::eval_before_all, state);
@@ -128,7 +136,7 @@ Tensor predict(State& state, const data::Loader& loader) {
   const InferenceMode mode(state);
   std::vector<Tensor> parts;
   Tensor part;
-  run_pass(state, loader, loader.size(), kPredictEvents,
+  run_pass(state, loader, loader.size(), {}, kPredictEvents,
            {[&] { part = scored(state).first; }, [&] { parts.push_back(part); }});
   send(Event::predict_end, state);
   const Tensor outputs = cat(parts);

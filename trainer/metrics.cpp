@@ -9,6 +9,22 @@
 
 namespace stretto {
 
+void Metric::merge(const parallel::World& peers) {
+  if (peers.size() > 1)
+    fail<ValueError>(
+        "the metric {} can't be summed over processes. Derive it from MeanMetric, or give it a "
+        "merge.",
+        name());
+}
+
+void MeanMetric::merge(const parallel::World& peers) {
+  const Tensor sums =
+      total_.defined() ? tensor(std::vector{total_.item(), count_.item()}) : zeros({2}, DType::f64);
+  peers.all_reduce(sums);
+  total_ = sums[0];
+  count_ = sums[1];
+}
+
 double MeanMetric::compute() const {
   return total_.defined() ? total_.item() / count_.item() : NAN;
 }
@@ -133,6 +149,21 @@ void ClassCounts::update(const Tensor& outputs, const Batch& batch) {
   correct = index_add(correct, 0, labels, one * (guesses == labels));
 }
 
+void ClassCounts::merge(const parallel::World& peers) {
+  const NamedTensors own = actual.defined()
+                               ? NamedTensors{{"counts", stack({actual, predicted, correct})}}
+                               : NamedTensors();
+  std::vector<Tensor> parts;
+  for (const NamedTensors& part : peers.all_gather(own)) {
+    if (!part.empty()) parts.push_back(part.at("counts"));
+  }
+  if (parts.empty()) return;
+  const Tensor counts = sum(stack(parts), 0);
+  actual = counts[0];
+  predicted = counts[1];
+  correct = counts[2];
+}
+
 double F1::compute() const {
   if (!actual.defined()) return NAN;
   const Tensor mentions = actual + predicted;
@@ -166,6 +197,18 @@ void Pairs::update(const Tensor& outputs, const Batch& batch) {
   const auto [left, right] = paired_values(name(), outputs, batch);
   predicted.push_back(left.clone());
   actual.push_back(right.clone());
+}
+
+void Pairs::merge(const parallel::World& peers) {
+  const NamedTensors own =
+      actual.empty() ? NamedTensors()
+                     : NamedTensors{{"predicted", cat(predicted)}, {"actual", cat(actual)}};
+  reset();
+  for (const NamedTensors& part : peers.all_gather(own)) {
+    if (part.empty()) continue;
+    predicted.push_back(part.at("predicted"));
+    actual.push_back(part.at("actual"));
+  }
 }
 
 double Pearson::compute() const {

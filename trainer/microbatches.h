@@ -40,7 +40,7 @@ class Microbatch {
                                 ? state.batch
                                 : state.batch_rules.slice(state.batch, first, first + count)),
         draws_(scope().random, scope().random) {
-    scope().random.first_sample = first;
+    scope().random.first_sample += first;
   }
 
  private:
@@ -90,6 +90,12 @@ class Scores {
     if (model_.metrics.empty()) return;
     const auto [outputs, batch] = scored(state);
     for (const Handle<Metric>& metric : model_.metrics) metric->update(outputs, batch);
+  }
+
+  void merge(const parallel::World& peers) {
+    if (peers.size() == 1) return;
+    peers.all_reduce(loss_ = loss_.to(Device::cpu()));
+    for (const Handle<Metric>& metric : model_.metrics) metric->merge(peers);
   }
 
   const Tensor& loss() const { return loss_; }

@@ -13,6 +13,9 @@
 #include "tensor/files.h"
 #include "tensor/json.h"
 #include "trainer/checkpoint.h"
+#include "trainer/records.h"
+#include "trainer/snapshots.h"
+#include "trainer/steps.h"
 
 namespace stretto::detail {
 namespace {
@@ -20,8 +23,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kDescription = "run.json";
-constexpr const char* kMetrics = "metrics.jsonl";
-constexpr const char* kSummary = "summary.json";  // written last, so it marks a finished run
 
 void write_json(const fs::path& path, const Json& json) {
   write_file(path, dump_json(json, 2) + "\n");
@@ -32,17 +33,21 @@ Json describe(const State& state) {
   const Shape shape = sample.contains("inputs") ? sample["inputs"].shape() : Shape{0};
   return {{"format_version", kRunFormatVersion},
           {"stretto_version", STRETTO_VERSION},
+          {"ranks", state.parallel.world.size()},
           {"input_shape", std::vector(shape.begin() + 1, shape.end())},
           {"class_names", state.train.dataset().class_names()}};
 }
 
 // The last value of each key. It is read from the file, which holds a resumed run's past too.
-Json summarise(const fs::path& metrics) {
+Json summarise(const fs::path& metrics, const Timestamp& end) {
   Json summary = Json::object();
   std::ifstream lines(metrics);
   for (std::string line; std::getline(lines, line);) {
     if (const Json record = try_parse_json(line); record.is_object()) summary.update(record);
   }
+  summary.update(time_as_json(end));
+  summary["measuring_s"] = end.wall_seconds - end.train_seconds;
+  summary["compute_s"] = end.train_seconds - end.data_seconds - end.communication_seconds;
   summary["peak_rss_mb"] = peak_rss_mb();
   return summary;
 }
@@ -78,13 +83,14 @@ void refuse_to_lose_anything(const TrainerOptions& options) {
   };
   const bool has_checkpoints = !list_checkpoints(folder).empty();
   if (options.save_overwrite || (options.autoresume && has_checkpoints)) return;
-  if (is_present(folder / kSummary)) refuse("a finished run");
+  if (is_present(folder / kSummaryFile)) refuse("a finished run");
   if (has_checkpoints) refuse("an unfinished run", "Set autoresume to go on with it. ");
+  if (!options.autoresume && !list_snapshots(folder).empty()) refuse("snapshots");
   const bool is_ours = is_present(folder / kDescription);
   if (is_present(folder / kWeightsFile) && !(is_ours && options.autoresume))
     refuse(formatted("a {}", kWeightsFile));
   if (is_ours) return;
-  if (is_present(folder / kMetrics)) refuse(formatted("a {}", kMetrics));
+  if (is_present(folder / kMetricsFile)) refuse(formatted("a {}", kMetricsFile));
   for (const auto& [name, contents] : options.save_files) {
     if (is_present(folder / name)) refuse("a " + name);
   }
@@ -95,7 +101,7 @@ class RunFolder final : public Logger {
   explicit RunFolder(const TrainerOptions& options)
       : folder_(options.save_folder),
         lock_(std::make_shared<FolderLock>(options.save_folder)),
-        metrics_(folder_ / kMetrics) {
+        metrics_(folder_ / kMetricsFile) {
     refuse_to_lose_anything(options);
   }
 
@@ -117,14 +123,15 @@ class RunFolder final : public Logger {
     if (event != Event::batch_checkpoint && event != Event::epoch_checkpoint) return;
     const bool is_due =
         state.clock().has_passed(state.save_interval, std::exchange(checked_, state.timestamp));
-    if (is_due || state.pause_requested) save(state);
+    save_if(is_due || state.pause_requested, state);
   }
 
   void finish(const State& state) override {
-    if (state.save_interval.value > 0) save(state);
+    save_if(state.save_interval.value > 0, state);
     metrics_.finish(state);
     save_weights(state);
-    write_json(folder_ / kSummary, summarise(folder_ / kMetrics));
+    write_goal(folder_, state.time_to_accuracy);
+    write_json(folder_ / kSummaryFile, summarise(folder_ / kMetricsFile, state.timestamp));
   }
 
   NamedTensors state_dict() const override { return metrics_.state_dict(); }
@@ -137,7 +144,11 @@ class RunFolder final : public Logger {
  private:
   void start(const State& state) {
     std::error_code absent;
-    for (const char* file : {kSummary, kWeightsFile}) fs::remove(folder_ / file, absent);
+    for (const char* file : {kSummaryFile, kWeightsFile, kScoresFile, kGoalFile})
+      fs::remove(folder_ / file, absent);
+    for (const auto& [batch, path] : list_snapshots(folder_)) {
+      if (!is_resumed_ || batch >= state.timestamp.batch) fs::remove(path, absent);
+    }
     for (const std::string& path :
          is_resumed_ ? std::vector<std::string>() : list_checkpoints(folder_))
       fs::remove(path, absent);
@@ -152,10 +163,11 @@ class RunFolder final : public Logger {
   }
 
   // Older checkpoints go only once the new one is safely on the disk.
-  void save(const State& state) {
+  void save_if(bool is_wanted, const State& state) {
     const std::tuple moment{state.timestamp.epoch, state.timestamp.batch, state.evaluated_batch,
                             state.stop_requested};
-    if (state.save_num_checkpoints_to_keep == 0 || moment == saved_) return;
+    if (state.save_num_checkpoints_to_keep == 0 || !state.peers.any(is_wanted && moment != saved_))
+      return;
     make_folder(folder_ / kCheckpointsFolder);
     save_checkpoint(state, checkpoint_path(folder_, state.timestamp), state.save_weights_only);
     saved_ = moment;
@@ -168,10 +180,7 @@ class RunFolder final : public Logger {
   void save_weights(const State& state) const {
     Metadata metadata = nn::surgery_metadata(state.model.module);
     metadata["format"] = "pt";
-    save_safetensors(
-        folder_ / kWeightsFile,
-        state.averaged_weights.empty() ? state.model.module.state_dict() : state.averaged_weights,
-        metadata);
+    save_safetensors(folder_ / kWeightsFile, evaluated_weights(state), metadata);
   }
 
   fs::path folder_;
@@ -185,9 +194,27 @@ class RunFolder final : public Logger {
   std::tuple<int64_t, int64_t, int64_t, bool> saved_{-1, -1, -1, false};
 };
 
+// What RunFolder needs of the other ranks: whether they want a checkpoint, and their part of it.
+struct RunFolderPeer final : Logger {
+  void log(const Scalars& /*record*/, const State& /*state*/) override {}
+  void on(Event event, State& state) override {
+    if (event == Event::batch_checkpoint || event == Event::epoch_checkpoint)
+      save_if(state.pause_requested, state);
+  }
+  void finish(const State& state) override { save_if(false, state); }
+
+  static void save_if(bool is_wanted, const State& state) {
+    if (state.save_num_checkpoints_to_keep != 0 && state.peers.any(is_wanted))
+      save_checkpoint(state, "", state.save_weights_only);
+  }
+};
+
 }  // namespace
 
-Handle<Logger> run_folder_logger(const TrainerOptions& options) { return RunFolder(options); }
+Handle<Logger> run_folder_logger(const TrainerOptions& options) {
+  if (options.parallel.world.rank() > 0) return RunFolderPeer();
+  return RunFolder(options);
+}
 
 SavedRun read_run_folder(const std::string& path) {
   const fs::path description = fs::path(path) / kDescription;

@@ -10,8 +10,30 @@ void send(Event event, State& state);
 // Hands the loggers what has been logged since the last record.
 void flush_log(State& state);
 
-// Computes the gradient of `state.batch`, and updates the weights.
-void train_batch(State& state);
+struct BatchCounts {
+  int64_t samples = 0;
+  int64_t tokens = 0;
+  int64_t trained_samples = 0;
+  int64_t trained_tokens = 0;
+
+  void operator+=(const BatchCounts& more) {
+    *this = {samples + more.samples, tokens + more.tokens, trained_samples + more.trained_samples,
+             trained_tokens + more.trained_tokens};
+  }
+};
+
+// From `before_dataloader` to the optimizer's step. A stand-in is the sample that a rank is given
+// when the batch has none left for it: it counts for nothing.
+BatchCounts load_and_train(State& state, data::Epoch& batches, bool is_stand_in);
+void set_learning_rate(const State& state);
+// Adds the training metrics and the rate to the next record.
+void log_step(State& state);
+// The whole of one call of `fit`.
+void fit(State& state);
+
+inline NamedTensors evaluated_weights(const State& state) {
+  return state.averaged_weights.empty() ? state.model.module.state_dict() : state.averaged_weights;
+}
 // Scores the model into `state.eval_metrics`.
 void evaluate(State& state, const Evaluators& evaluators);
 Tensor predict(State& state, const data::Loader& loader);

@@ -1,35 +1,12 @@
-#include <algorithm>
-#include <array>
-
 #include "kernels/format.h"
 #include "stretto/tensor/factories.h"
 #include "stretto/trainer/callbacks.h"
+#include "trainer/records.h"
 
 namespace stretto::callbacks {
-namespace {
 
-bool names_a_cost(const std::string& monitor) {
-  constexpr std::array kCosts = {"loss", "error", "entropy", "perplexity", "rmse", "mae"};
-  const std::string metric = monitor.substr(monitor.rfind('/') + 1);
-  return std::any_of(kCosts.begin(), kCosts.end(),
-                     [&](const char* word) { return metric.find(word) != std::string::npos; });
-}
-
-// A misspelt name would otherwise never stop anything.
-void check_is_logged(const std::string& monitor, const State& state) {
-  std::vector<std::string> names;
-  const auto add_names = [&](const std::string& prefix) {
-    names.push_back(prefix + "/loss");
-    for (const Handle<Metric>& metric : state.model.metrics)
-      names.push_back(prefix + "/" + metric->name());
-  };
-  add_names("train");
-  for (const Evaluator& evaluator : state.eval) add_names(evaluator.name);
-  if (std::find(names.begin(), names.end(), monitor) == names.end())
-    fail<ValueError>("there is no metric '{}' to monitor. This run has: {}.", monitor, join(names));
-}
-
-}  // namespace
+using detail::check_is_logged;
+using detail::names_a_cost;
 
 MetricWatcher::MetricWatcher(std::string monitor, std::optional<bool> lower_is_better,
                              bool on_each_batch)

@@ -1,10 +1,14 @@
 // One training batch. It succeeds whole or changes nothing, so it can be tried again in smaller
 // parts, or skipped when an fp16 gradient overflows.
 #include <algorithm>
+#include <chrono>
 #include <cmath>
+#include <numeric>
 
 #include "autograd/deferred.h"
+#include "autograd/shared_statistics.h"
 #include "trainer/microbatches.h"
+#include "trainer/parallel/team.h"
 
 namespace stretto::detail {
 namespace {
@@ -17,7 +21,31 @@ struct BackedOff : std::exception {};
 
 bool scales_loss(const State& state) { return state.precision == Precision::amp_fp16; }
 
-void train_microbatch(State& state, int64_t loss_count) {
+// This rank's part of the batch, as the algorithms have left it, and what it must know of the rest.
+struct Part {
+  int64_t samples;
+  int64_t first_sample;
+  int64_t most_samples;  // of any rank
+  int64_t loss_count;    // of all
+
+  Part(const State& state, bool is_stand_in)
+      : samples(is_stand_in ? 0 : state.batch_rules.count_samples(state.batch)) {
+    const int rank = state.peers.rank();
+    std::vector<double> counts(state.peers.size() + 1);
+    counts[rank] = static_cast<double>(samples);
+    counts.back() = is_stand_in ? 0 : static_cast<double>(state.model.loss_count(state.batch));
+    counts = summed(state.peers, counts);
+    first_sample =
+        state.peers.size() == 1
+            ? scope().random.first_sample
+            : static_cast<int64_t>(std::accumulate(counts.begin(), counts.begin() + rank, 0.0));
+    most_samples = static_cast<int64_t>(*std::max_element(counts.begin(), counts.end() - 1));
+    loss_count = std::max<int64_t>(static_cast<int64_t>(counts.back()), 1);
+  }
+};
+
+// `sum` is given for the last pass, if the gradients can set off during it.
+void train_microbatch(State& state, int64_t loss_count, bool counts, GradientSum* sum) {
   send(Event::before_forward, state);
   state.outputs = run_forward(state, state.model.forward);
   send(Event::after_forward, state);
@@ -26,31 +54,55 @@ void train_microbatch(State& state, int64_t loss_count) {
   state.loss = summed_loss(state) / loss_count;
   send(Event::after_loss, state);
   send(Event::before_backward, state);
-  (scales_loss(state) ? state.loss * state.loss_scale.factor : state.loss).backward();
+  const Tensor loss = scales_loss(state) ? state.loss * state.loss_scale.factor : state.loss;
+  if (sum != nullptr) sum->overlap([&] { (counts ? loss : loss * 0).backward(); });
+  else (counts ? loss : loss * 0).backward();
   send(Event::after_backward, state);
   state.outputs = state.outputs.detach();  // lets go of the tape
   state.loss = state.loss.detach();
 }
 
+// With shared statistics every rank must make as many passes, so some repeat a sample for nothing.
+void run_microbatches(State& state, const Part& part, int64_t size, Scores* scores) {
+  const bool shares = state.parallel.sync_batch_norm && state.peers.size() > 1;
+  const int64_t end = shares ? part.most_samples : part.samples;
+  for (int64_t first = 0; first < end; first += size) {
+    const bool counts = first < part.samples;
+    const Microbatch microbatch(state, counts ? first : 0,
+                                counts ? std::min(size, part.samples - first) : 1, part.samples);
+    const SharedStatistics statistics{[&](const Tensor& sums) { state.peers.all_reduce(sums); },
+                                      counts ? 1.0 : 0.0};
+    const Override sharing(scope().shared_statistics, shares ? &statistics : nullptr);
+    // A pass that may be taken back must have sent nothing.
+    const bool overlaps = first + size >= end && state.microbatch_size != kAutoMicrobatch;
+    train_microbatch(state, part.loss_count, counts,
+                     overlaps ? state.team->gradients.get() : nullptr);
+    if (scores != nullptr && counts) scores->add(state.loss, state);
+  }
+}
+
 // `scores` is null when SAM asks for the same batch's gradient a second time.
-void accumulate_gradients(State& state, Scores* scores) {
+void accumulate_gradients(State& state, const Part& part, Scores* scores) {
   const MicrobatchSize microbatch(state, state.auto_train_microbatch);
-  const int64_t samples = state.batch_rules.count_samples(state.batch);
-  const int64_t size = microbatch.of(samples);
-  const int64_t loss_count = std::max<int64_t>(state.model.loss_count(state.batch), 1);
+  const int64_t size = microbatch.of(part.most_samples);
+  GradientSum* const sum = state.team->gradients.get();
   state.model.module.zero_grad();
   state.optimizer.zero_grad();
+  if (sum != nullptr) sum->begin(state);
+  bool ran_out = false;
   try {
-    for (int64_t first = 0; first < samples; first += size) {
-      const Microbatch part(state, first, std::min(size, samples - first), samples);
-      train_microbatch(state, loss_count);
-      if (scores != nullptr) scores->add(state.loss, state);
-    }
+    run_microbatches(state, part, size, scores);
   } catch (const OutOfMemoryError& error) {
     state.outputs = state.loss = Tensor();
     microbatch.back_off(size, error);
+    ran_out = true;
+  }
+  if (state.microbatch_size == kAutoMicrobatch && state.peers.any(ran_out)) {
+    state.auto_train_microbatch = size / 2;
     throw BackedOff();
   }
+  if (sum != nullptr) sum->finish();
+  if (scores != nullptr) scores->merge(state.peers);
 }
 
 void finish_gradients(State& state, const Scores& scores) {
@@ -71,17 +123,17 @@ void update_loss_scale(State& state, bool overflowed) {
 }
 
 // False if it must be tried again.
-bool try_step(State& state) {
+bool try_step(State& state, const Part& part) {
   DeferredUpdates statistics;
   Scores scores(state.model);
   bool overflowed = false;
   try {
-    accumulate_gradients(state, &scores);
+    accumulate_gradients(state, part, &scores);
     finish_gradients(state, scores);
     state.optimizer.step([&] {
       const DeferredUpdates dropped;
       const Override first_outputs(state.outputs, {});
-      accumulate_gradients(state, nullptr);
+      accumulate_gradients(state, part, nullptr);
       finish_gradients(state, scores);
     });
     statistics.apply();
@@ -97,15 +149,39 @@ bool try_step(State& state) {
 
 }  // namespace
 
-void train_batch(State& state) {
+void set_learning_rate(const State& state) {
   Clock clock = state.clock();
   clock.schedule_ratio = state.scale_schedule_ratio;
   state.optimizer.set_lr_factor(state.scheduler ? state.scheduler(clock) : 1);
-  send(Event::before_train_batch, state);
-  while (!try_step(state))
-    state.log("microbatch_size", static_cast<double>(state.auto_train_microbatch));
+}
+
+void log_step(State& state) {
   state.pending_log.insert(state.train_metrics.begin(), state.train_metrics.end());
   state.log("lr", state.optimizer.groups().front().lr);
+}
+
+BatchCounts load_and_train(State& state, data::Epoch& batches, bool is_stand_in) {
+  const BatchRules& rules = state.batch_rules;
+  send(Event::before_dataloader, state);
+  const auto asked = std::chrono::steady_clock::now();
+  state.batch = batches.next().value_or(Batch());
+  state.timestamp.data_seconds +=
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - asked).count();
+  const int64_t samples = rules.count_samples(state.batch);
+  const int64_t tokens = rules.count_tokens(state.batch);
+  send(Event::after_dataloader, state);
+  send(Event::batch_start, state);
+  set_learning_rate(state);
+  send(Event::before_train_batch, state);
+
+  const Part part(state, is_stand_in);
+  scope().random.first_sample = part.first_sample;
+  while (!try_step(state, part))
+    state.log("microbatch_size", static_cast<double>(state.auto_train_microbatch));
+  share_buffers(state);
+  log_step(state);
+  return is_stand_in ? BatchCounts()
+                     : BatchCounts{samples, tokens, part.samples, rules.count_tokens(state.batch)};
 }
 
 }  // namespace stretto::detail

@@ -1,12 +1,15 @@
 #include "stretto/trainer/trainer.h"
 
-#include <chrono>
+#include <algorithm>
 #include <cmath>
 #include <set>
 
 #include "kernels/format.h"
 #include "stretto/optim/optimizers.h"
+#include "stretto/trainer/callbacks.h"
 #include "trainer/checkpoint.h"
+#include "trainer/parallel/team.h"
+#include "trainer/records.h"
 #include "trainer/run_folder.h"
 #include "trainer/steps.h"
 
@@ -14,111 +17,6 @@ namespace stretto {
 namespace {
 
 using detail::send;
-
-// One call of `fit`.
-class Fit {
- public:
-  explicit Fit(State& state) : state_(state), now_(state.timestamp) {}
-
-  void run() {
-    state_.model.module.train();
-    send(Event::fit_start, state_);
-    state_.model.module.to(*state_.device);  // for layers that a callback has added
-    while (!is_over()) run_epoch();
-    if (state_.pause_requested) return;
-    send(Event::fit_end, state_);
-    if (state_.eval_interval.value > 0) evaluate();
-    detail::flush_log(state_);
-    for (const Handle<Logger>& logger : state_.loggers) logger->finish(state_);
-  }
-
- private:
-  using Instant = std::chrono::steady_clock;
-
-  bool has_batches_left() const { return now_.batch_in_epoch < state_.batches_per_epoch(); }
-  bool is_between_iterations() const {
-    return state_.iteration_epochs > 0 && now_.epoch % state_.iteration_epochs == 0;
-  }
-
-  // An epoch whose batches are all done still gets its ending, unless the run only pauses.
-  bool is_over() const {
-    return state_.pause_requested ||
-           (has_batches_left() &&
-            (state_.stop_requested || state_.clock().has_reached(state_.max_duration)));
-  }
-
-  void run_epoch() {
-    scope().random = {.seed = state_.seed, .step = now_.batch, .site = mix_key(0, "epoch start")};
-    if (now_.batch_in_epoch == 0 && is_between_iterations()) send(Event::iteration_start, state_);
-    if (now_.batch_in_epoch == 0) send(Event::epoch_start, state_);
-    data::Epoch batches = state_.train.epoch(now_.epoch, now_.batch_in_epoch, *state_.device);
-    while (has_batches_left() && !is_over()) run_batch(batches);
-    if (!is_over()) end_epoch();
-  }
-
-  void run_batch(data::Epoch& batches) {
-    const Timestamp before = now_;
-    const BatchRules& rules = state_.batch_rules;
-    scope().random = {.seed = state_.seed, .step = now_.batch};
-    send(Event::before_dataloader, state_);
-    const Instant::time_point asked = Instant::now();
-    state_.batch = batches.next().value_or(Batch());
-    now_.data_seconds += std::chrono::duration<double>(Instant::now() - asked).count();
-    const int64_t samples = rules.count_samples(state_.batch);
-    const int64_t tokens = rules.count_tokens(state_.batch);
-    send(Event::after_dataloader, state_);
-    send(Event::batch_start, state_);
-    detail::train_batch(state_);
-
-    ++now_.batch;
-    ++now_.batch_in_epoch;
-    now_.sample += samples;
-    now_.token += tokens;
-    now_.trained_sample += rules.count_samples(state_.batch);
-    now_.trained_token += rules.count_tokens(state_.batch);
-    now_.train_seconds += lap();
-    send(Event::batch_end, state_);
-    detail::flush_log(state_);
-    if (state_.clock().has_passed(state_.eval_interval, before)) evaluate();
-    send(Event::batch_checkpoint, state_);
-  }
-
-  void end_epoch() {
-    const Timestamp before = now_;
-    scope().random = {.seed = state_.seed, .step = now_.batch, .site = mix_key(0, "epoch end")};
-    ++now_.epoch;
-    now_.batch_in_epoch = 0;
-    send(Event::epoch_end, state_);
-    if (state_.clock().has_passed(state_.eval_interval, before)) evaluate();
-    detail::flush_log(state_);
-    send(Event::epoch_checkpoint, state_);
-    if (!is_between_iterations()) return;
-    send(Event::iteration_end, state_);
-    send(Event::iteration_checkpoint, state_);
-  }
-
-  // The same weights are never scored twice.
-  void evaluate() {
-    if (state_.eval.empty() || state_.evaluated_batch == now_.batch) return;
-    now_.train_seconds += lap();
-    detail::evaluate(state_, Evaluators(state_.eval));
-    state_.evaluated_batch = now_.batch;
-    lap();
-    detail::flush_log(state_);
-  }
-
-  // Moves the wall clock on, and returns by how many seconds.
-  double lap() {
-    const Instant::time_point previous = std::exchange(last_lap_, Instant::now());
-    const double seconds = std::chrono::duration<double>(last_lap_ - previous).count();
-    now_.wall_seconds += seconds;
-    return seconds;
-  }
-
-  State& state_;
-  Timestamp& now_;
-  Instant::time_point last_lap_ = Instant::now();
-};
 
 void check_evaluators(const Evaluators& evaluators) {
   std::set<std::string> names{"train"};
@@ -129,6 +27,21 @@ void check_evaluators(const Evaluators& evaluators) {
     if (evaluator.loader.size() == 0)
       fail<ValueError>("the evaluator '{}' has no data. Give it a loader.", evaluator.name);
   }
+}
+
+void check_and_add_goal(State& state) {
+  const Goal& goal = state.time_to_accuracy;
+  if (state.eval_mode == EvalMode::snapshots && (state.save_folder.empty() || goal.stop))
+    fail<ValueError>("snapshots need a save_folder, and are scored too late to stop a run.");
+  if (!goal.thresholds.empty() || !goal.times.empty()) detail::check_is_logged(goal.metric, state);
+  if (!goal.stop) return;
+  if (goal.thresholds.empty()) fail<ValueError>("time_to_accuracy needs a threshold to stop at.");
+  const bool is_cost = detail::lower_is_better(goal);
+  const auto [least, most] = std::minmax_element(goal.thresholds.begin(), goal.thresholds.end());
+  // The stopper wants a value strictly past its threshold.
+  const double nearly =
+      is_cost ? std::nextafter(*least, INFINITY) : std::nextafter(*most, -INFINITY);
+  state.callbacks.emplace_back(callbacks::ThresholdStopper({goal.metric, nearly, true, is_cost}));
 }
 
 void check_and_complete(State& state) {
@@ -147,6 +60,7 @@ void check_and_complete(State& state) {
   if (state.autoresume && state.save_weights_only)
     fail<ValueError>("autoresume needs whole checkpoints. Switch off save_weights_only.");
   check_evaluators(state.eval);
+  check_and_add_goal(state);
 
   if (!state.device) {
     const std::vector<Parameter> parameters = model.module.parameters();
@@ -181,11 +95,14 @@ Trainer::Trainer(TrainerOptions options)
              .log = scope().log} {
   check_and_complete(state_);
   const Override settings(scope(), scope_);
+  state_.team = std::make_shared<detail::Team>(state_);
+  if (state_.parallel.world.rank() > 0) state_.loggers.clear();
   if (!state_.save_folder.empty()) state_.loggers.push_back(detail::run_folder_logger(state_));
   send(Event::init, state_);
   send(Event::before_load, state_);
   load();
   send(Event::after_load, state_);
+  state_.team->start(state_);
 }
 
 void Trainer::load() {
@@ -217,7 +134,7 @@ void Trainer::fit() {
   }
   state_.pause_requested = false;
   const Override settings(scope(), scope_);
-  Fit(state_).run();
+  detail::fit(state_);
 }
 
 void Trainer::fit(Time duration) {

@@ -2,6 +2,7 @@
 
 #include "autograd/deferred.h"
 #include "autograd/ops/images.h"
+#include "autograd/shared_statistics.h"
 #include "kernels/parallel.h"
 
 namespace stretto {
@@ -26,6 +27,7 @@ struct Settings {
   Activation activation;
   int64_t chunk_rows = rows;
   int64_t chunks = 1;
+  double shared_rows = 0;  // over all the processes, if they share the statistics
 
   Settings(const Tensor& x, const BatchNormArguments& a)
       : rows(detail::with_size(x.shape(), 1, 1).numel()),
@@ -114,17 +116,55 @@ void check_arguments(const Tensor& x, const BatchNormArguments& a) {
         a.eps, a.momentum);
 }
 
+[[noreturn]] void refuse_one_value(const Tensor& x) {
+  fail<ShapeError>(
+      "batch_norm: training needs more than one value for each channel; got input {}. Use a larger "
+      "batch, or drop_last so that no batch has one sample.",
+      x.shape());
+}
+
 void update_running_statistics(const BatchNormArguments& a, const Tensor& mean,
                                const Tensor& variance, const Settings& settings) {
   detail::DeferredUpdates::apply_or_defer(
       [=, running_mean = a.running_mean, running_var = a.running_var,
        momentum = a.momentum / static_cast<double>(settings.chunks)] {
         for (int64_t chunk = 0; chunk < settings.chunks; ++chunk) {
-          const auto rows = static_cast<double>(settings.rows_of(chunk));
+          const double rows = settings.shared_rows > 0
+                                  ? settings.shared_rows
+                                  : static_cast<double>(settings.rows_of(chunk));
           running_mean.lerp_(mean[chunk], momentum);
           running_var.lerp_(variance[chunk] * (rows / (rows - 1)), momentum);
         }
       });
+}
+
+Tensor summed_over_processes(const std::vector<Tensor>& rows) {
+  Tensor sums = stack(rows).to(Device::cpu()).to(DType::f64) * scope().shared_statistics->weight;
+  scope().shared_statistics->sum(sums);
+  return sums;
+}
+
+// Turns this process's moments into those of all. Returns the rows of all.
+double share_moments(const Tensor& mean, const Tensor& variance, int64_t rows) {
+  const Tensor own = mean.to(DType::f64);
+  const Tensor sums =
+      summed_over_processes({own * rows, (variance + square(own)) * rows, full_like(own, rows)});
+  mean.copy_(sums[0] / sums[2]);
+  variance.copy_(clamp_min(sums[1] / sums[2] - square(sums[0] / sums[2]), 0));
+  return sums[2].flatten()[0].item();
+}
+
+// What reaches x through shared moments is linear in x, so the forward kernel can add it to dx.
+Tensor with_shared_terms(Settings settings, Saved saved, const Grads& own) {
+  const Tensor& variance = saved[kVariance];
+  const Tensor sums =
+      summed_over_processes({own[1], own[2]}).to(variance.dtype()).to(variance.device());
+  Tensor scale =
+      rsqrt(variance + settings.eps) * (-scope().shared_statistics->weight / settings.shared_rows);
+  if (saved[kWeight].defined()) scale = scale * saved[kWeight];
+  settings.activation = Activation::none;
+  return settings(
+      std::vector{saved[kX], saved[kMean], variance, sums[0] * scale, sums[1] * scale, own[0]});
 }
 
 Grads backward(const Settings& settings, bool training, const Tensor& gradient, Saved saved,
@@ -135,15 +175,18 @@ Grads backward(const Settings& settings, bool training, const Tensor& gradient, 
   };
   const bool is_linear =
       settings.activation == Activation::none;  // then the residual's gradient is dy
-  const Grads grads{like(needs[0], dy), like(needs[1], saved[kMean]), like(needs[2], saved[kMean]),
-                    like(needs[3] && !is_linear, dy)};
+  const bool is_shared =
+      settings.shared_rows > 0 && needs[0] && scope().shared_statistics != nullptr;
+  Grads grads{like(needs[0], dy), like(needs[1] || is_shared, saved[kMean]),
+              like(needs[2] || is_shared, saved[kMean]), like(needs[3] && !is_linear, dy)};
   settings.for_each_chunk(dy.device(), [&](const kernels::Context& context, int64_t chunk) {
     kernels::batch_norm_backward(
         context, settings.describe(saved, chunk),
-        {settings.values(dy, chunk), training, settings.values(grads[0], chunk),
+        {settings.values(dy, chunk), training && !is_shared, settings.values(grads[0], chunk),
          settings.statistic(grads[1], chunk), settings.statistic(grads[2], chunk),
          settings.values(grads[3], chunk)});
   });
+  if (is_shared) grads[0] = with_shared_terms(settings, saved, grads);
   // The tape sums over the chunks.
   const auto of_layer = [&](const Tensor& g) {
     return g.defined() && settings.chunks == 1 ? g[0] : g;
@@ -156,13 +199,10 @@ Grads backward(const Settings& settings, bool training, const Tensor& gradient, 
 Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments) {
   const BatchNormArguments& a = arguments;
   check_arguments(input, a);
-  const Settings settings(input, a);
-  if (a.training && settings.rows == 1) {
-    fail<ShapeError>(
-        "batch_norm: training needs more than one value for each channel; got input {}. Use a "
-        "larger batch, or drop_last so that no batch has one sample.",
-        input.shape());
-  }
+  Settings settings(input, a);
+  const bool is_shared = a.training && a.ghost_batch_size == 0 && settings.rows > 0 &&
+                         scope().shared_statistics != nullptr;
+  if (a.training && !is_shared && settings.rows == 1) refuse_one_value(input);
   const Tensor x = channels_last(input);
   const DType dtype = kernels::compute_type(x.dtype());
   const auto statistic = [&](const Tensor& running) {
@@ -183,6 +223,9 @@ Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments) {
                                settings.statistic(tensors[kVariance], chunk));
     });
   }
+  if (is_shared)
+    settings.shared_rows = share_moments(tensors[kMean], tensors[kVariance], settings.rows);
+  if (settings.shared_rows == 1) refuse_one_value(input);
   const Tensor y = settings(tensors);
   if (a.training && a.running_mean.defined() && settings.rows > 0)
     update_running_statistics(a, tensors[kMean], tensors[kVariance], settings);

@@ -16,6 +16,8 @@ namespace fs = std::filesystem;
 using Cases = std::map<std::string, Case>;
 
 constexpr int64_t kMaxClasses = 32767;
+constexpr std::pair<const char*, const char*> kRenamedChannels[] = {
+    {"-t2f", "_flair"}, {"-t1n", "_t1"}, {"-t1c", "_t1ce"}, {"-t2w", "_t2"}};
 
 fs::path first_present(const fs::path& parent, std::initializer_list<const char*> names) {
   for (const char* name : names) {
@@ -32,6 +34,19 @@ fs::path masks_in(const fs::path& root) {
 bool is_scan_mask(const std::string& file) {
   const std::string stem = stem_of(file);
   return stem.ends_with("_seg") || stem.ends_with("-seg");
+}
+
+// BraTS renamed its channels in 2023. Either set of names gives the same order.
+void sort_channels(std::vector<std::string>& paths) {
+  const auto key = [](const std::string& path) {
+    const std::string stem = stem_of(path);
+    for (const auto& [newer, older] : kRenamedChannels) {
+      if (stem.ends_with(newer)) return stem.substr(0, stem.size() - 4) + older;
+    }
+    return std::string(stem);
+  };
+  std::sort(paths.begin(), paths.end(),
+            [&](const std::string& a, const std::string& b) { return key(a) < key(b); });
 }
 
 Cases paired(const fs::path& images, const fs::path& masks) {
@@ -63,6 +78,7 @@ Cases in_own_folders(const fs::path& root) {
     if (is_scan_mask(file)) scan.mask = root / file;
     else scan.inputs.push_back(root / file);
   }
+  for (auto& [name, scan] : cases) sort_channels(scan.inputs);
   return cases;
 }
 
@@ -71,9 +87,13 @@ Cases in_any_layout(const fs::path& root, data::Split split, double& eval_fracti
   if (const fs::path images = images_in(root), masks = masks_in(root);
       !images.empty() && !masks.empty()) {
     const fs::path training = first_present(images, {"training", "train"});
-    const fs::path held_out = first_present(images, {"validation", "val"});
+    const fs::path held_out = first_present(images, {"validation", "val", "valid"});
     if (training.empty()) return paired(images, masks);
     if (!held_out.empty()) eval_fraction = 0;
+    for (const std::string& name : subfolders(images)) {
+      if (split == data::Split::train && name != training.filename() && name != held_out.filename())
+        notify(formatted("'{}' is not used.", (images / name).string()));
+    }
     const fs::path part =
         (split == data::Split::test && !held_out.empty() ? held_out : training).filename();
     return paired(images / part, masks / part);
@@ -110,6 +130,7 @@ std::vector<std::string> channels_in(const std::string& folder) {
     if (kind_of(file) == FileKind::volume && !is_scan_mask(file))
       paths.push_back(fs::path(folder) / file);
   }
+  sort_channels(paths);
   return paths;
 }
 

@@ -20,8 +20,9 @@ void refuse_other_layouts(const std::string& folder, const std::vector<std::stri
     fail<FileError>(
         "'{}' has no folders. Put each class's images in a folder of its name, such as cats/1.jpg.",
         folder);
-  const auto is_split = [](const std::string& name) {
-    return name == "train" || name == "test" || name.starts_with("val");
+  const auto is_split = [](std::string name) {
+    for (char& letter : name) letter = static_cast<char>(letter | 0x20);  // lower case
+    return name.starts_with("train") || name.starts_with("test") || name.starts_with("val");
   };
   if (std::all_of(classes.begin(), classes.end(), is_split))
     fail<FileError>("'{}' holds splits ({}), and not classes. Name one of those folders.", folder,
@@ -57,6 +58,9 @@ std::vector<Labelled> list_images(const std::string& folder, Split split, Folder
     notify(formatted(
         "'{}' has {} file(s) not named as a JPEG or a PNG, such as '{}'. They are not used.",
         folder, others.size(), others[0]));
+  if (known.size() == 1)
+    fail<FileError>("'{}' has only the class '{}'. Give each of at least two classes a folder.",
+                    folder, known[0]);
   if (images.empty() && (split == Split::train || options.eval_fraction == 0))
     fail<FileError>("'{}' has no JPEG or PNG files in its folders.", folder);
   return images;

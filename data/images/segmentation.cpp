@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 
 #include "data/images/folders.h"
 #include "data/images/slice_file.h"
@@ -32,7 +33,7 @@ void require_known(const Case& c, int64_t largest_label, const FolderOptions& o)
 }
 
 // Drops the bad cases if asked to, and returns which were kept. Classes without names get numbers.
-std::vector<bool> survey(std::vector<Case>& cases, FolderOptions& o,
+std::vector<bool> survey(std::vector<Case>& cases, Split split, FolderOptions& o,
                          const std::function<int64_t(int64_t)>& largest_label_of) {
   std::vector<int64_t> largest(cases.size(), -1);
   std::vector<bool> kept = detail::try_each(std::ssize(cases), o, [&](int64_t i) {
@@ -41,15 +42,14 @@ std::vector<bool> survey(std::vector<Case>& cases, FolderOptions& o,
     require_known(cases[i], label, o);
     largest[i] = label;
   });
-  if (o.class_names.empty()) {
-    const int64_t last = *std::max_element(largest.begin(), largest.end());
-    if (last < 1)
-      fail<FileError>(
-          "the masks, such as '{}', have no class but the first. If their 255 is a class, set "
-          "ignore_index to -1.",
-          cases[0].mask);
-    for (int64_t label = 0; label <= last; ++label) o.class_names.push_back(std::to_string(label));
-  }
+  const int64_t last = *std::max_element(largest.begin(), largest.end());
+  if (last < 1 && (split == Split::train || o.class_names.empty()))
+    fail<FileError>(
+        "the masks, such as '{}', have no class but the first. If they are black and white, set "
+        "ignore_index to -1 and num_classes to 2.",
+        cases[0].mask);
+  for (int64_t label = std::ssize(o.class_names); label <= last; ++label)
+    o.class_names.push_back(std::to_string(label));
   detail::keep_marked(cases, kept);
   return kept;
 }
@@ -60,19 +60,24 @@ void require_same_size(const Case& c, Size2d image, const Tensor& labels) {
                     labels.size(0), image.width, image.height);
 }
 
-Dataset of_photos(std::vector<Case> cases, FolderOptions o, const MaskOptions& masks) {
-  const auto read_labels = [masks](const Case& c) {
-    return detail::labels_of(read_mask(c.mask), c.mask, masks);
+Dataset of_photos(std::vector<Case> cases, Split split, FolderOptions o, const MaskOptions& masks) {
+  const auto read_labels = [masks, is_binary = o.class_names.size() == 2](const Case& c) {
+    const Tensor labels = detail::labels_of(read_mask(c.mask), c.mask, masks);
+    return is_binary ? where(labels == 255, 1, labels) : labels;
   };
   o.preprocessing.crop_fraction.reset();
-  survey(cases, o, [&](int64_t i) -> int64_t {
-    if (!o.skip_bad && !o.class_names.empty()) return 0;  // each is checked as it is loaded
+  std::atomic<bool> has_seen_a_class = false;
+  survey(cases, split, o, [&](int64_t i) -> int64_t {
+    // The rest are checked as they are loaded.
+    if (!o.skip_bad && !o.class_names.empty() && has_seen_a_class) return 0;
     const Tensor labels = read_labels(cases[i]);
     if (o.skip_bad) {
       const detail::Image image = detail::decode_image(cases[i].inputs[0]);
       require_same_size(cases[i], {image.height, image.width}, labels);
     }
-    return labels.max().item<int64_t>();
+    const auto largest = labels.max().item<int64_t>();
+    if (largest > 0) has_seen_a_class = true;
+    return largest;
   });
   const auto list = std::make_shared<const std::vector<Case>>(std::move(cases));
   const auto read = [=](int64_t index, RandomStream& draws) {
@@ -94,9 +99,21 @@ Dataset of_photos(std::vector<Case> cases, FolderOptions o, const MaskOptions& m
 
 Dataset of_scans(std::vector<Case> cases, Split split, FolderOptions o, const MaskOptions& masks) {
   std::vector<SliceFile> files(cases.size());
-  detail::keep_marked(files, survey(cases, o, [&](int64_t i) {
-                        return (files[i] = SliceFile(cases[i], masks)).header.largest_label;
-                      }));
+  std::map<std::size_t, int64_t> scans_by_files;
+  for (const Case& c : cases) ++scans_by_files[c.inputs.size()];
+  const std::size_t usual =
+      std::max_element(scans_by_files.begin(), scans_by_files.end(),
+                       [](const auto& a, const auto& b) {
+                         return std::tie(a.second, a.first) < std::tie(b.second, b.first);
+                       })
+          ->first;
+  const auto unpack = [&](int64_t i) {
+    if (cases[i].inputs.size() != usual)
+      fail<FileError>("the scan '{}' has {} volume(s), but most have {}.", cases[i].name,
+                      cases[i].inputs.size(), usual);
+    return (files[i] = SliceFile(cases[i], masks)).header.largest_label;
+  };
+  detail::keep_marked(files, survey(cases, split, o, unpack));
   Size2d size = o.preprocessing.size;
   std::vector<int64_t> ends;
   for (const SliceFile& file : files) {
@@ -130,7 +147,7 @@ Dataset segmentation(const std::string& folder, Split split, const FolderOptions
   std::vector<Case> cases = detail::find_cases(folder, split, o.eval_fraction);
   if (cases.empty()) return {};
   if (is_scan(cases[0])) return of_scans(std::move(cases), split, o, masks);
-  return of_photos(std::move(cases), o, masks);
+  return of_photos(std::move(cases), split, o, masks);
 }
 
 }  // namespace stretto::data

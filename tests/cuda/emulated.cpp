@@ -13,6 +13,7 @@ namespace stretto::testing {
 using emulator::machine;
 
 bool is_emulated() { return true; }
+bool& has_lost_a_peer() { return machine().has_lost_a_peer; }
 
 void in_each_order(const std::function<void()>& body) {
   for (const bool reverse : {false, true}) {

@@ -8,6 +8,8 @@ namespace stretto::testing {
 inline constexpr Device kGpu = Device::cuda();
 
 bool is_emulated();
+// The emulator's switch that makes NCCL report an error.
+bool& has_lost_a_peer();
 // Calls `body` once on a GPU, and on the emulator once in each order of threads.
 void in_each_order(const std::function<void()>& body);
 

@@ -1,7 +1,9 @@
 # The same suites are linked to the real libraries, for tools/gpu-check, and to the emulator.
+checks_nccl = nccl.found() and mpi.found()
 suites = static_library(
   'gpu-suites',
   files('devices_test.cpp', 'op_table_test.cpp', 'runs.cpp', 'training_test.cpp'),
+  checks_nccl ? files('nccl_test.cpp') : [],
   dependencies: internal_dep,
   override_options: cold_code,
 )
@@ -43,7 +45,8 @@ endforeach
 emulator = static_library(
   'emulator',
   files('emulated.cpp', 'emulator/blocks.cpp', 'emulator/cublas.cpp', 'emulator/cudnn.cpp', 'emulator/memory.cpp', 'emulator/runtime.cpp'),
-  dependencies: [internal_dep, cuda_headers],
+  checks_nccl ? files('emulator/nccl.cpp') : [],
+  dependencies: [internal_dep, cuda_headers, mpi],
 )
 
 # Each fault is one edit of one part, and the cases that must then fail.
@@ -82,6 +85,10 @@ foreach name, fault : variants
     foreach filter : ['--test-case=f32 and*', '--test-case=16-bit*', '--test-case-exclude=f32 and*,16-bit*']
       test('emulated ' + filter, variant, args: filter, suite: 'cuda', timeout: 900)
     endforeach
+    if checks_nccl
+      on_two = ['--allow-run-as-root', '--oversubscribe', '-n', '2', variant, '--test-case=under mpirun*']
+      test('emulated ranks', find_program('mpirun'), args: on_two, suite: 'cuda', timeout: 300)
+    endif
   else
     test(name, variant, args: '--test-case=f32 and*', env: {'STRETTO_OPS': fault['ops']}, should_fail: true, suite: 'cuda')
   endif

@@ -5,6 +5,7 @@
 namespace stretto::testing {
 
 bool is_emulated() { return false; }
+bool& has_lost_a_peer() { throw Error("only the emulator can lose a peer on request."); }
 void in_each_order(const std::function<void()>& body) { body(); }
 
 namespace {

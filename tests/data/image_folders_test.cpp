@@ -39,6 +39,7 @@ TEST_CASE("folders as people have them give each class its images") {
               "the class 'blue'");
   CHECK_ERROR(data::image_folder(folder / "set/blue", Split::train), FileError, "has no folders");
   write_classes(folder / "root/train", 1);
+  write_classes(folder / "root/Testing", 1);
   CHECK_ERROR(data::image_folder(folder / "root", Split::train), FileError, "holds splits");
 }
 
@@ -71,6 +72,8 @@ TEST_CASE("random crops have the asked share of the area, and don't depend on th
   write_picture(folder / "a/ramps.png", stack({ramp, ramp.t(), ramp}));
   data::FolderOptions options = unscaled(40);
   options.augment = {.min_scale = 0.2, .max_scale = 0.6};
+  CHECK_ERROR(data::image_folder(folder.path(), Split::train), FileError, "only the class 'a'");
+  write_picture(folder / "b/other.png", zeros({3, 40, 40}));
   const data::Dataset set = data::image_folder(folder.path(), Split::train, options);
   std::vector<Tensor> areas;
   for (int key = 0; key < 100; ++key) {
@@ -137,6 +140,42 @@ TEST_CASE("a mask that is missing, or has a wrong size or class, is named or ski
   const Notes notes;
   CHECK(load().size() == 1);
   CHECK(contains(notes.text, "Skipped 3 of 4"));
+}
+
+TEST_CASE("black and white masks are two classes, or the error says how to make them so") {
+  const TemporaryFolder folder;
+  const Tensor white = arange(64).view({1, 8, 8}) % 3 == 0;
+  write_picture(folder / "images/a.png", zeros({3, 8, 8}));
+  write_picture(folder / "masks/a.png", white * 255);
+  data::FolderOptions options = unscaled(8);
+  options.class_names = {"ground", "crack"};
+  CHECK_ERROR(data::segmentation(folder.path(), Split::train, options), FileError,
+              "black and white");
+  CHECK(equal(all_of(data::segmentation(folder.path(), Split::train, options,
+                                        {.ignore_index = -1}))["labels"],
+              white.to(DType::i64)));
+}
+
+TEST_CASE(
+    "both of BraTS's namings give one order of channels, and a scan that lacks one is named") {
+  const TemporaryFolder folder;
+  const auto write_scan = [&](const std::string& name, const Names& endings) {
+    for (int i = 0; i < std::ssize(endings); ++i)
+      write_volume(folder / ("scans/" + name + "/" + name + endings[i] + ".nii"),
+                   arange(24) % (i + 2));
+  };
+  write_scan("a", {"_seg", "_flair", "_t1", "_t1ce", "_t2"});
+  write_scan("b", {"-seg", "-t2f", "-t1n", "-t1c", "-t2w"});
+  write_scan("c", {"-seg", "-t2f"});
+  data::FolderOptions options = unscaled({3, 4});
+  const auto load = [&] {
+    return all_of(data::segmentation(folder / "scans", Split::train, options,
+                                     {.cache = folder / "cache"}))["inputs"];
+  };
+  CHECK_ERROR(load(), FileError, "'c' has 1 volume(s)");
+  options.skip_bad = true;
+  const Notes notes;
+  CHECK(equal(load().slice(0, 0, 2), load().slice(0, 2, 4)));
 }
 
 TEST_CASE("volumes give their slices, are held out whole, and are cached until they change") {

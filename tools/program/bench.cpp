@@ -10,6 +10,7 @@
 #include "stretto/trainer/trainer.h"
 #include "tools/program/commands.h"
 #include "tools/program/output.h"
+#include "tools/recipe/ranks.h"
 #include "tools/recipe/run.h"
 
 namespace stretto::program {
@@ -67,10 +68,12 @@ std::vector<Workload> workloads() {
 }
 
 std::vector<double> time_steps(const Setup& setup, int64_t steps, Device device,
-                               Precision precision) {
+                               Precision precision, const parallel::World& world) {
   const int64_t batch_size = setup.batch.size();
-  const data::Dataset repeated(
-      batch_size * steps, [&](const std::vector<int64_t>& /*indices*/) { return setup.batch; });
+  const data::Dataset repeated(batch_size * steps, [&](const std::vector<int64_t>& indices) {
+    return std::ssize(indices) == batch_size ? setup.batch
+                                             : setup.batch.slice(0, std::ssize(indices));
+  });
   std::vector<double> seconds;
   double previous = 0;
   const auto take_time = [&](const State& state) {
@@ -84,6 +87,7 @@ std::vector<double> time_steps(const Setup& setup, int64_t steps, Device device,
               .callbacks = {OnEvent(Event::batch_end, take_time)},
               .device = device,
               .precision = precision,
+              .parallel = {world},
           })
       .fit();
   return seconds;
@@ -103,7 +107,8 @@ double rounded(double value, double steps_in_one) {
 void bench(const BenchArguments& arguments) {
   const std::vector<Workload> known = workloads();
   const Workload& workload = recipe::find_named(known, "workload", arguments.workload);
-  const Device device = parse_device(arguments.device);
+  const parallel::World world = recipe::join_ranks();
+  const Device device = recipe::device_named(arguments.device, world);
   scope().backend = parse_backend(arguments.backend);
   if (arguments.threads > 0) scope().threads = arguments.threads;
 
@@ -115,13 +120,15 @@ void bench(const BenchArguments& arguments) {
   if (const Tensor inputs = setup.batch["inputs"]; is_floating(inputs.dtype()))
     setup.batch.set("inputs", inputs.to(device));
   const std::vector<double> seconds =
-      time_steps(setup, kWarmupSteps + arguments.steps, device, precision);
+      time_steps(setup, kWarmupSteps + arguments.steps, device, precision, world);
+  if (world.rank() > 0) return;
   const double step = median({seconds.begin() + kWarmupSteps, seconds.end()});
   print_fields({{"workload", workload.name},
                 {"channels_last", setup.batch["inputs"].dim() == 4},
                 {"compile", false},
                 {"steps", arguments.steps},
                 {"threads", int64_t{scope().threads}},
+                {"ranks", int64_t{world.size()}},
                 {"device", to_string(device)},
                 {"precision", arguments.precision},
                 {"tf32", arguments.tf32},

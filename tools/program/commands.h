@@ -44,6 +44,15 @@ struct ExportArguments {
   std::string folder;
 };
 
+struct ReportArguments {
+  std::vector<std::string> runs;
+  std::string metric;  // these two are the runs' own if empty
+  std::vector<double> thresholds;
+  double price = 0;  // for an hour; 0 for none
+  std::string output = "report.html";
+  bool json = false;
+};
+
 struct BenchArguments {
   std::string workload;
   std::int64_t steps = 5;
@@ -64,6 +73,8 @@ struct ListArguments {
 
 void train(const RunArguments& arguments);
 void eval(const RunArguments& arguments);
+void score(const RunArguments& arguments);
+void report(const ReportArguments& arguments);
 void predict(const PredictArguments& arguments);
 void tokenize(const TokenizeArguments& arguments);
 void generate(const GenerateArguments& arguments);

@@ -45,7 +45,12 @@ void list(const ListArguments& arguments) {
   const recipe::Catalogue catalogue = recipe::builtin_catalogue();
   const std::string& kind = arguments.kind;
   if (kind == "recipes") return list_recipes(catalogue.recipes, arguments);
-  if (kind == "keys") return print_keys(recipe::top_level_keys(), arguments.json);
+  if (kind == "keys")
+    return print_keys(
+        arguments.name.empty()
+            ? recipe::top_level_keys()
+            : recipe::find_named(recipe::key_maps(), "map of keys", arguments.name).keys,
+        arguments.json);
   std::vector<std::string> kinds{"recipes", "keys"};
   catalogue.for_each_section([&](const recipe::Section& section, const auto& entries) {
     if (kinds.emplace_back(section.kind) == kind) list_entries(entries, section.noun, arguments);

@@ -2,6 +2,7 @@
 #include <cstdio>
 
 #include "build_config.h"
+#include "data/environment.h"
 #include "stretto/kernels/error.h"
 #include "tools/program/commands.h"
 
@@ -89,6 +90,22 @@ void add_bench_command(CLI::App* command, BenchArguments& arguments) {
   command->add_flag("--json", arguments.json, kJsonHelp);
 }
 
+void add_report_command(CLI::App* command, ReportArguments& arguments) {
+  command->add_option("runs", arguments.runs, "Runs' folders; the first is the baseline")
+      ->required();
+  command->add_option("--metric", arguments.metric,
+                      "By default that of the runs' time_to_accuracy, or eval/accuracy");
+  command
+      ->add_option("--thresholds", arguments.thresholds,
+                   "Such as 0.8,0.9; by default the runs' own")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command->add_option("--price", arguments.price, "What an hour of a whole run costs")
+      ->check(CLI::NonNegativeNumber);
+  command->add_option("--output", arguments.output, "The page to write")->capture_default_str();
+  command->add_flag("--json", arguments.json, kJsonHelp);
+}
+
 void add_list_command(CLI::App* command, ListArguments& arguments) {
   command
       ->add_option("kind", arguments.kind,
@@ -113,6 +130,11 @@ int run(int argc, char** argv) {
                   "A YAML file, or a name from `stretto list recipes`", run);
   add_run_command(command("eval", "Score a finished run's model", eval, run), "run",
                   "A run's folder", run);
+  add_run_command(command("score", "Score a run's snapshots", score, run), "run", "A run's folder",
+                  run);
+  ReportArguments comparison;
+  add_report_command(
+      command("report", "Compare runs by their time to accuracy", report, comparison), comparison);
   PredictArguments samples;
   add_predict_command(command("predict", "Apply a finished run to new samples", predict, samples),
                       samples);
@@ -141,8 +163,11 @@ int run(int argc, char** argv) {
   return kBadInput;
 }
 
-int report(const std::exception& error, int status) {
-  std::fprintf(stderr, "stretto: %s\n", error.what());
+int complain(const std::exception& error, int status) {
+  const std::string rank =
+      detail::environment({"OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"});
+  std::fprintf(stderr, "stretto%s: %s\n", (rank.empty() ? "" : " on rank " + rank).c_str(),
+               error.what());
   return status;
 }
 
@@ -154,8 +179,8 @@ int main(int argc, char** argv) {
   try {
     return program::run(argc, argv);
   } catch (const stretto::InputError& error) {
-    return program::report(error, program::kBadInput);
+    return program::complain(error, program::kBadInput);
   } catch (const std::exception& error) {
-    return program::report(error, program::kFailure);
+    return program::complain(error, program::kFailure);
   }
 }

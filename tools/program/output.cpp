@@ -50,6 +50,11 @@ void print_table(const std::vector<Row>& rows, bool json) {
   for (const Row& row : rows) print_json(row);
 }
 
+Row headings_of(Row row) {
+  for (Field& field : row) field.second = field.first;
+  return row;
+}
+
 std::string table_text(const std::vector<Row>& rows) {
   std::vector<std::size_t> widths(rows.empty() ? 0 : rows[0].size());
   for (const Row& row : rows) {

@@ -19,5 +19,7 @@ void print_fields(const Row& fields, bool json);
 // One JSON object for each row, or the values in columns.
 void print_table(const std::vector<Row>& rows, bool json);
 std::string table_text(const std::vector<Row>& rows);
+// A row that holds another's names.
+Row headings_of(Row row);
 
 }  // namespace stretto::program

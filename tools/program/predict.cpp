@@ -2,6 +2,7 @@
 
 #include "data/images/folders.h"
 #include "kernels/format.h"
+#include "stretto/autograd/ops.h"
 #include "stretto/data/volumes.h"
 #include "tensor/files.h"
 #include "tools/program/commands.h"
@@ -11,7 +12,7 @@ namespace stretto::program {
 namespace {
 
 // Writes NAME.overlay.png and the mask beside it, or NAME-2 and so on if that is taken.
-Row write_pictures(const Prediction& prediction, const std::string& folder) {
+Row write_pictures(const Run& run, const Prediction& prediction, const std::string& folder) {
   const std::string name = detail::stem_of(std::filesystem::path(prediction.input).filename());
   const std::vector<std::string> volumes = recipe::volumes_of(prediction.input);
   const char* mask_ending = volumes.empty() ? ".mask.png" : ".mask.nii";
@@ -23,15 +24,16 @@ Row write_pictures(const Prediction& prediction, const std::string& folder) {
   detail::make_folder(folder);
   data::write_png(stem + ".overlay.png", prediction.overlay);
   Row fields{{"overlay", stem + ".overlay.png"}, {"mask", stem + mask_ending}};
-  if (!volumes.empty()) data::write_nifti_mask(stem + mask_ending, prediction.mask, volumes[0]);
-  else if (prediction.scores.size() <= 256)
-    data::write_png(stem + mask_ending, prediction.mask.to(DType::u8).unsqueeze(0));
+  const Tensor mask = prediction.mask + run.first_mask_value;
+  if (!volumes.empty()) data::write_nifti_mask(stem + mask_ending, mask, volumes[0]);
+  else if (std::ssize(prediction.scores) + run.first_mask_value <= 256)
+    data::write_png(stem + mask_ending, mask.to(DType::u8).unsqueeze(0));
   else fields[1].second = nullptr;  // a byte can't hold the classes
   return fields;
 }
 
 void show(const Run& run, const Prediction& prediction, const PredictArguments& arguments) {
-  const Row pictures = run.segments ? write_pictures(prediction, arguments.output) : Row();
+  const Row pictures = run.segments ? write_pictures(run, prediction, arguments.output) : Row();
   if (!arguments.json)
     return print((run.segments ? std::get<std::string>(pictures[0].second) : prediction.label) +
                  "\t" + prediction.input + "\n");

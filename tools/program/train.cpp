@@ -7,6 +7,7 @@
 #include "stretto/run.h"
 #include "tools/program/commands.h"
 #include "tools/program/output.h"
+#include "tools/recipe/ranks.h"
 #include "tools/recipe/run.h"
 
 namespace stretto::program {
@@ -45,6 +46,8 @@ void announce(const recipe::Setting& recipe, const State& state,
   std::string text = formatted(
       "Training {} ({} parameters) on {} samples {}, for {}.\n", recipe["model"]["name"].string(),
       state.model.module.num_parameters(), state.train.dataset().size(), kind, state.max_duration);
+  if (const int ranks = state.parallel.world.size(); ranks > 1)
+    text += formatted("{} ranks, by {}.\n", ranks, recipe["parallel"]["strategy"].text);
   if (state.timestamp.batch > 0)
     text += formatted("Resuming after batch {}.\n", state.timestamp.batch);
   std::fputs(text.c_str(), stderr);
@@ -79,16 +82,18 @@ void train(const RunArguments& arguments) {
   const recipe::Catalogue catalogue = recipe::builtin_catalogue();
   recipe::Setting settings =
       recipe::resolve_recipe(catalogue, arguments.source, arguments.overrides);
+  const parallel::World world = recipe::join_ranks(settings);
   if (settings["save_folder"].is_null()) {
     if (settings["autoresume"].boolean())
       fail<ValueError>("autoresume needs a save_folder to look in.");
-    settings.entry("save_folder").assign(recipe::Setting::scalar(unused_folder(arguments.source)));
+    settings.entry("save_folder")
+        .assign(recipe::Setting::scalar(world.all_gather(unused_folder(arguments.source))[0]));
   }
 
-  recipe::Training training = recipe::prepare_training(catalogue, settings);
+  recipe::Training training = recipe::prepare_training(catalogue, settings, world);
   State& state = training.trainer.state();
   pause_on_signals(state);
-  announce(settings, state, training.context);
+  if (world.rank() == 0) announce(settings, state, training.context);
   training.trainer.fit();
   if (state.pause_requested) {
     const bool can_resume = state.save_num_checkpoints_to_keep != 0 && !state.save_weights_only;
@@ -97,6 +102,7 @@ void train(const RunArguments& arguments) {
                                        state.save_folder)
                            : "");
   }
+  if (world.rank() > 0) return;
   Row fields(state.eval_metrics.begin(), state.eval_metrics.end());
   fields.insert(fields.end(), state.train_metrics.begin(), state.train_metrics.end());
   fields.emplace_back("save_folder", state.save_folder);
@@ -106,7 +112,8 @@ void train(const RunArguments& arguments) {
 
 void eval(const RunArguments& arguments) {
   const Scalars results =
-      recipe::evaluate(recipe::builtin_catalogue(), arguments.source, arguments.overrides);
+      recipe::prepare_evaluation(recipe::builtin_catalogue(), arguments.source, arguments.overrides)
+          .eval();
   print_fields({results.begin(), results.end()}, arguments.json);
 }
 

@@ -61,12 +61,14 @@ Run load_run(const std::string& folder, Device device) {
   const recipe::FinishedRun run = recipe::open_run(recipe::builtin_catalogue(), folder, {});
   run.model.module.to(device).eval();
   const recipe::ModelContext& context = run.context;
+  const bool segments = recipe::has_masks(run.recipe["data"]);
   return {run.model.module,
           context.class_names,
           context.table,
           context.text ? std::optional(context.text->tokenizer) : std::nullopt,
           recipe::image_preprocessing(run.recipe["data"], context.input_shape),
-          recipe::has_masks(run.recipe["data"])};
+          segments,
+          segments && run.recipe["data"]["reduce_zero_label"].boolean() ? 1 : 0};
 }
 
 std::vector<Prediction> Run::predict(const std::string& path) const {

@@ -22,8 +22,13 @@ bool is_folder(const std::string& path) {
   return fs::is_directory(path, unreadable);
 }
 
+int64_t channels_of(const Run& run) { return run.module.parameters().at(0).size(1); }
+
 Tensor logits_for(const Run& run, const Tensor& inputs, const std::string& sample) {
   const auto guard = no_grad();
+  if (run.segments && inputs.size(1) != channels_of(run))
+    fail<ShapeError>("'{}' has {} channel(s), but this run was trained on {}.", sample,
+                     inputs.size(1), channels_of(run));
   Tensor logits = run.module(inputs.to(run.module.parameters().at(0).device())).to(Device::cpu());
   if (!all(isfinite(logits)).item<bool>())
     fail<Error>("the model's output for '{}' is not finite: its training diverged.", sample);
@@ -99,7 +104,7 @@ std::vector<std::string> Run::samples_in(const std::string& path) const {
   std::map<std::string, std::vector<std::string>> scans;
   for (const std::string& file : segments ? detail::channels_in(path) : std::vector<std::string>())
     scans[fs::path(file).parent_path()].push_back(file);
-  const int64_t channels = module.parameters().at(0).size(1);
+  const int64_t channels = channels_of(*this);
   for (const auto& [folder, files] : scans) {
     const bool is_one_scan =
         channels > 1 && std::ssize(files) == channels && data::read_nifti(files[0]).size(0) == 1;

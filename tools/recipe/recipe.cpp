@@ -136,6 +136,10 @@ const std::vector<Key>& top_level_keys() {
       {"max_duration", kRequired, "how long to train, such as 3ep, 500ba or 60sec"},
       {"scale_schedule_ratio", "1", "multiplies max_duration and the schedule's times"},
       {"eval_interval", "1ep", "how often to evaluate, besides at the end; 0ep for never"},
+      {"eval_mode", "in_line",
+       "in_line; snapshots, for `stretto score`; or rank, where the last one only evaluates"},
+      {"time_to_accuracy", "{}", "a map: see `stretto list keys time_to_accuracy`"},
+      {"parallel", "{}", "a map, for runs under mpirun: see `stretto list keys parallel`"},
       {"train_subset_num_batches", "null", "the most batches in an epoch"},
       {"eval_subset_num_batches", "null", "the most batches in an evaluation"},
       {"seed", "0", "decides the weights, the order of the data and every random draw"},
@@ -162,6 +166,32 @@ const std::vector<Key>& top_level_keys() {
   return keys;
 }
 
+const std::vector<Description>& key_maps() {
+  static const std::vector<Description> maps = {
+      {"time_to_accuracy",
+       "",
+       {{"metric", "eval/accuracy", "any that the run logs"},
+        {"thresholds", "[]", "the run records when it first reached each"},
+        {"times", "[]", "and the metric after each of so many seconds"},
+        {"lower_is_better", "null", "by default, whether the name is that of a loss or an error"},
+        {"stop", "false", "whether the run ends at the hardest threshold"}}},
+      {"parallel",
+       "",
+       {{"strategy", "all_reduce", "all_reduce, parameter_server or gossip"},
+        {"timeout", "300sec", "how long a rank may keep the others waiting"},
+        {"sync_batch_norm", "false",
+         "all_reduce: whether statistics are over all the ranks' samples"},
+        {"shard_optimizer", "false",
+         "all_reduce: whether each parameter's optimizer state is on only one rank"},
+        {"bf16_gradients", "false", "all_reduce: whether gradients travel in 16 bits"},
+        {"bucket_size", "4MiB", "all_reduce: how much travels at once"},
+        {"max_staleness", "4",
+         "parameter_server: the most steps by which a gradient may be out of date"},
+        {"topology", "ring", "gossip: ring, exponential or complete"}}},
+  };
+  return maps;
+}
+
 Setting resolve_recipe(const Catalogue& catalogue, const std::string& source,
                        const std::vector<std::string>& overrides) {
   Setting recipe = read_recipe(catalogue, source);
@@ -171,6 +201,7 @@ Setting resolve_recipe(const Catalogue& catalogue, const std::string& source,
     apply(recipe, assignment);
   }
   complete_keys(recipe, top_level_keys());
+  for (const Description& map : key_maps()) complete_keys(recipe.entry(map.name), map.keys);
   catalogue.for_each_section([&](const Section& kind, const auto& entries) {
     Setting& section = recipe.entry(kind.key);
     if (!kind.takes_list || (section.kind != Setting::Kind::list && !section.is_null()))

@@ -7,6 +7,8 @@ namespace stretto::recipe {
 
 // The keys at a recipe's top level.
 const std::vector<Key>& top_level_keys();
+// Those of them that are plain maps, with their own keys.
+const std::vector<Description>& key_maps();
 
 // `source` is a built-in name or a YAML file. Each override is `dotted.key=YAML`.
 Setting resolve_recipe(const Catalogue& catalogue, const std::string& source,

@@ -8,6 +8,7 @@
 #include "stretto/optim/optimizers.h"
 #include "stretto/trainer/loggers.h"
 #include "tensor/files.h"
+#include "tools/recipe/ranks.h"
 #include "trainer/checkpoint.h"
 #include "trainer/run_folder.h"
 
@@ -25,12 +26,13 @@ int64_t count_or_all(const Setting& count) {
   return count.is_null() || count.text == "-1" ? 0 : count.integer(1);
 }
 
-Device device_of(const Setting& recipe) {
-  return recipe["device"].naming_errors([&] { return parse_device(recipe["device"].string()); });
+Device device_of(const Setting& recipe, const parallel::World& world) {
+  return recipe["device"].naming_errors(
+      [&] { return device_named(recipe["device"].string(), world); });
 }
 
-Scope scope_for(const Setting& recipe) {
-  Scope settings{.log = scope().log};
+Scope scope_for(const Setting& recipe, const parallel::World& world = {}) {
+  Scope settings{.threads = scope().threads, .log = scope().log};
   settings.tf32 = recipe["tf32"].boolean();
   settings.deterministic = recipe["deterministic"].boolean();
   settings.backend =
@@ -40,7 +42,7 @@ Scope scope_for(const Setting& recipe) {
     settings.threads = static_cast<int>(threads.integer(1));
   }
   if (!recipe["memory_limit"].is_null())
-    settings.allocator.set_limit(recipe["memory_limit"].bytes(), device_of(recipe));
+    settings.allocator.set_limit(recipe["memory_limit"].bytes(), device_of(recipe, world));
   return settings;
 }
 
@@ -116,11 +118,11 @@ optim::Optimizer make_optimizer(const Catalogue& catalogue, const Setting& secti
 }
 
 // What training and evaluation share.
-TrainerOptions common_options(const Setting& recipe) {
+TrainerOptions common_options(const Setting& recipe, const parallel::World& world = {}) {
   const Setting& microbatch = recipe["microbatch_size"];
   return {.train_subset_num_batches = count_or_all(recipe["train_subset_num_batches"]),
           .eval_subset_num_batches = count_or_all(recipe["eval_subset_num_batches"]),
-          .device = device_of(recipe),
+          .device = device_of(recipe, world),
           .precision = precision_of(recipe["precision"]),
           .microbatch_size = microbatch.text == "auto" ? kAutoMicrobatch : count_or_all(microbatch),
           .seed = static_cast<std::uint64_t>(recipe["seed"].integer())};
@@ -194,6 +196,18 @@ void check_is_same_run(const Catalogue& catalogue, const Setting& recipe,
   }
 }
 
+Goal goal_of(const Setting& keys) {
+  const Setting& direction = keys["lower_is_better"];
+  Goal goal{keys["metric"].string(),
+            keys["thresholds"].reals(),
+            {},
+            direction.is_null() ? std::nullopt : std::optional(direction.boolean()),
+            keys["stop"].boolean()};
+  for (const Setting& time : keys["times"].list())
+    goal.times.push_back(time.text.ends_with("sec") ? time.time().value : time.real());
+  return goal;
+}
+
 data::Table rows_to_show(const Setting& count, const DataSource& source) {
   if (count.integer() == 0) return {};
   if (!source.table || source.table->options.text.empty())
@@ -212,12 +226,18 @@ Precision precision_of(const Setting& name) {
                                  {"amp", Precision::amp_fp16}});
 }
 
-Training prepare_training(const Catalogue& catalogue, Setting recipe) {
+Training prepare_training(const Catalogue& catalogue, Setting recipe,
+                          const parallel::World& world) {
   check_labels_suit_model(recipe);
   require_data(recipe["data"]);
   complete_from_pretrained(recipe);
-  const Override settings(scope(), scope_for(recipe));
-  TrainerOptions options = common_options(recipe);
+  const Override settings(scope(), scope_for(recipe, world));
+  TrainerOptions options = common_options(recipe, world);
+  options.parallel = parallel_options(recipe["parallel"], world);
+  options.eval_mode = recipe["eval_mode"].choice<EvalMode>({{"in_line", EvalMode::in_line},
+                                                            {"snapshots", EvalMode::snapshots},
+                                                            {"rank", EvalMode::rank}});
+  options.time_to_accuracy = goal_of(recipe["time_to_accuracy"]);
   options.max_duration = recipe["max_duration"].time();
   options.eval_interval = recipe["eval_interval"].time();
   options.scale_schedule_ratio = recipe["scale_schedule_ratio"].real();
@@ -269,8 +289,8 @@ FinishedRun open_run(const Catalogue& catalogue, const std::string& folder,
   return run;
 }
 
-Scalars evaluate(const Catalogue& catalogue, const std::string& folder,
-                 const std::vector<std::string>& overrides) {
+Trainer prepare_evaluation(const Catalogue& catalogue, const std::string& folder,
+                           const std::vector<std::string>& overrides) {
   const FinishedRun run = open_run(catalogue, folder, overrides);
   const Override settings(scope(), scope_for(run.recipe));
   TrainerOptions options = common_options(run.recipe);
@@ -279,7 +299,7 @@ Scalars evaluate(const Catalogue& catalogue, const std::string& folder,
   options.eval = keys.naming_errors(
       [&] { return make_evaluators(keys, make(catalogue.data, keys, run.context), run.context); });
   if (options.eval.empty()) fail<ValueError>("this run held no data out. Give data.eval=FILE.");
-  return Trainer(std::move(options)).eval();
+  return Trainer(std::move(options));
 }
 
 }  // namespace stretto::recipe

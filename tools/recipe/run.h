@@ -14,11 +14,12 @@ struct Training {
   data::Table examples;  // the rows for `show_predictions`
 };
 
-Training prepare_training(const Catalogue& catalogue, Setting recipe);
+Training prepare_training(const Catalogue& catalogue, Setting recipe,
+                          const parallel::World& world = {});
 
-// Scores a finished run's model, with its own recipe and these overrides.
-Scalars evaluate(const Catalogue& catalogue, const std::string& folder,
-                 const std::vector<std::string>& overrides);
+// A Trainer to score a finished run's model, with its own recipe and these overrides.
+Trainer prepare_evaluation(const Catalogue& catalogue, const std::string& folder,
+                           const std::vector<std::string>& overrides);
 
 // A finished run's recipe, and its model with the trained weights.
 struct FinishedRun {

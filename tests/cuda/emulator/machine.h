@@ -16,6 +16,7 @@ enum class Support : std::uint8_t { all, unfused, nothing };
 struct Machine {
   bool reverse = false;  // the last block, warp and lane first, and buffers at the lower guard page
   bool has_driver = true;
+  bool has_lost_a_peer = false;
   int devices = 3;
   std::size_t free_bytes = std::size_t{1} << 30;
   std::map<int, Support> support{{1, Support::unfused}, {2, Support::nothing}};  // by device
@@ -23,6 +24,7 @@ struct Machine {
   int launches = 0;
   int host_waits = 0;
   int library_calls = 0;
+
   int library_questions = 0;
   std::map<const void*, int> shared_limits;  // by kernel
 

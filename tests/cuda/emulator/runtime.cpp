@@ -122,6 +122,13 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) 
   });
 }
 
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  return locked([&] {
+    for (auto& [device, own] : streams) std::erase(own, stream);
+    delete stream;
+  });
+}
+
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   return locked([&] {

@@ -27,6 +27,7 @@ struct Run {
   std::optional<data::Tokenizer> tokenizer;        ///< If it is a model of text.
   std::optional<data::ImagePreprocessing> images;  ///< If it was trained on those.
   bool segments = false;                           ///< Whether it labels each pixel.
+  int64_t first_mask_value = 0;                    ///< What its training masks call class 0.
   int64_t batch_size = 64;
 
   /// One prediction for each row or window. Columns are found by name, and the label is not needed.

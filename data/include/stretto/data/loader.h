@@ -14,6 +14,18 @@ struct LoaderOptions {
   std::optional<std::uint64_t> seed;  ///< By default the scope's, which a Trainer sets to its own.
 };
 
+/// One of several equal parts of each batch, such as one process's.
+struct Shard {
+  int64_t index = 0;
+  int64_t count = 1;
+};
+
+/// Where a shard lies in its batch.
+struct Portion {
+  int64_t first;
+  int64_t size;
+};
+
 /// One pass over a loader's batches: `for (const Batch& batch : loader.epoch(n))`.
 class Epoch {
  public:
@@ -56,7 +68,9 @@ class Loader {
   const LoaderOptions& options() const { return options_; }
   /// A batch's floating and u8 tensors arrive on `device`. Ids, labels and lengths stay on the
   /// host, where they can be counted without waiting, and ops on the device take them from there.
-  Epoch epoch(int64_t number, int64_t first_batch = 0, Device device = {}) const;
+  Epoch epoch(int64_t number, int64_t first_batch = 0, Device device = {}, Shard shard = {}) const;
+  /// In a short batch a shard may be empty. `epoch` then gives it the batch's first sample instead.
+  Portion portion(int64_t batch, Shard shard) const;
 
  private:
   Dataset dataset_;

@@ -107,8 +107,7 @@ struct BatchNormOptions {
   double momentum = 0.1;
   bool affine = true;
   int64_t ghost_batch_size = 0;  ///< As `batch_norm` takes it.
-  bool frozen =
-      false;  ///< Whether training too uses the running statistics, and leaves them alone.
+  bool frozen = false;           ///< Whether training uses the running statistics, unchanged.
 };
 
 /// Batch normalisation of [N, C, ...], for any number of further dimensions.

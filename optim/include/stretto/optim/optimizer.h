@@ -32,6 +32,8 @@ struct Rule {
   /// Called once in a step, under `no_grad`, for all of this rule's parameters.
   std::function<void(const std::vector<Update>& updates)> apply;
   bool sparse = false;  ///< Whether it takes gradients as rows, and not dense ones.
+  /// When processes share the updates out, `apply` sees only some. This sees all of them first.
+  std::function<void(const std::vector<Update>& updates)> before_sharing;
 };
 
 /// Parameters that share a rule, a rate and a weight decay.
@@ -91,6 +93,13 @@ class Optimizer {
   /// bias's.
   void follow(const std::vector<Parameter>& before, const std::vector<Parameter>& after) const;
 
+  /// Makes a step update only the parameters that `owns` chooses, and then call `exchange`. With no
+  /// arguments, it updates all again.
+  void share_out(Selector owns = {}, std::function<void()> exchange = {}) const {
+    shared().owns = std::move(owns);
+    shared().exchange = std::move(exchange);
+  }
+
   std::vector<ParameterGroup>& groups() const { return shared().groups; }
   /// The states of the parameters that the next step would update.
   std::vector<ParameterState*> active_states() const;
@@ -102,6 +111,8 @@ class Optimizer {
   struct Shared {
     std::vector<ParameterGroup> groups;
     int64_t steps = 0;
+    Selector owns;
+    std::function<void()> exchange;
   };
   Shared& shared() const;
 

@@ -64,7 +64,8 @@ struct Timestamp {
   int64_t batch_in_epoch = 0;
   double train_seconds = 0;  ///< Evaluation left out. Times in seconds count these.
   double wall_seconds = 0;
-  double data_seconds = 0;  ///< Of the training, the part spent waiting for batches.
+  double data_seconds = 0;           ///< Of the training, the part spent waiting for batches.
+  double communication_seconds = 0;  ///< And that spent waiting for other processes.
 };
 
 /// A timestamp, and what is needed to compare it with a Time in any unit.

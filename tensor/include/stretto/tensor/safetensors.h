@@ -14,4 +14,8 @@ void save_safetensors(const std::string& path, const NamedTensors& tensors,
 /// Reads every tensor, and the metadata if asked. Throws FileError if the file is cut or malformed.
 NamedTensors load_safetensors(const std::string& path, Metadata* metadata = nullptr);
 
+/// The same two, to and from a file's bytes in memory.
+std::string encode_safetensors(const NamedTensors& tensors, const Metadata& metadata = {});
+NamedTensors decode_safetensors(std::string_view bytes, Metadata* metadata = nullptr);
+
 }  // namespace stretto

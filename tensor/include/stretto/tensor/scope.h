@@ -16,6 +16,7 @@ namespace detail {
 class SaveHook;
 class DeferredUpdates;
 class OpObserver;
+struct SharedStatistics;
 }  // namespace detail
 
 /// The coordinates of random draws. A draw depends on these alone and not on what other sites
@@ -53,6 +54,7 @@ struct Scope {
   detail::SaveHook* save_hook = nullptr;
   detail::DeferredUpdates* deferred_updates = nullptr;
   detail::OpObserver* op_observer = nullptr;
+  const detail::SharedStatistics* shared_statistics = nullptr;
 };
 
 /// This thread's settings, to read or change.

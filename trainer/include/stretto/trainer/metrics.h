@@ -1,6 +1,7 @@
 #pragma once
 
 #include "stretto/data/batch.h"
+#include "stretto/trainer/parallel.h"
 
 namespace stretto {
 
@@ -17,6 +18,8 @@ class Metric {
   virtual void reset() = 0;
   virtual void update(const Tensor& outputs, const Batch& batch) = 0;
   virtual double compute() const = 0;
+  /// Adds what the other processes' copies have seen. The default throws, if there are any.
+  virtual void merge(const parallel::World& peers);
 };
 
 /// A metric that is the mean of some terms. The sums stay tensors until `compute`.
@@ -25,6 +28,7 @@ class MeanMetric : public Metric {
   void reset() override { total_ = count_ = {}; }
   /// NaN if there were no terms.
   double compute() const override;
+  void merge(const parallel::World& peers) override;
 
  protected:
   /// Adds the sum of `terms`, which stand for `count` values.
@@ -86,6 +90,7 @@ struct Perplexity final : CrossEntropy {
 class ClassCounts : public Metric {
  public:
   void reset() override { actual = predicted = correct = {}; }
+  void merge(const parallel::World& peers) override;
   void update(const Tensor& outputs, const Batch& batch) override;
 
  protected:
@@ -135,6 +140,7 @@ struct MAE final : MeanMetric {
 class Pairs : public Metric {
  public:
   void reset() override { predicted = actual = {}; }
+  void merge(const parallel::World& peers) override;
   void update(const Tensor& outputs, const Batch& batch) override;
 
  protected:

@@ -10,6 +10,10 @@
 
 namespace stretto {
 
+namespace detail {
+class Team;
+}
+
 /// Data to score the model on. Its results are logged as "NAME/loss" and so on.
 struct Evaluator {
   std::string name;
@@ -36,6 +40,22 @@ struct BatchRules {
 /// As `microbatch_size`: start with the whole batch, and halve whenever memory runs out.
 inline constexpr int64_t kAutoMicrobatch = -1;
 
+/// How the model is scored at each `eval_interval`.
+enum class EvalMode : std::uint8_t {
+  in_line,    ///< Training stops meanwhile.
+  snapshots,  ///< The weights go to `save_folder` in the background, for `stretto score`.
+  rank,       ///< The last rank does nothing else. While it is busy, it is sent no new weights.
+};
+
+/// What a run's time_to_accuracy.json records.
+struct Goal {
+  std::string metric = "eval/accuracy";
+  std::vector<double> thresholds;       ///< When each was first reached.
+  std::vector<double> times;            ///< The metric after so many seconds.
+  std::optional<bool> lower_is_better;  ///< By default, whether it is named as a loss or an error.
+  bool stop = false;                    ///< Whether the run ends at the hardest threshold.
+};
+
 struct TrainerOptions {
   Model model;
   data::Loader train;
@@ -53,11 +73,14 @@ struct TrainerOptions {
       0;  ///< If positive, the `iteration_` events come every so many epochs.
   int64_t train_subset_num_batches = 0;  ///< If positive, the most batches in an epoch.
   int64_t eval_subset_num_batches = 0;
+  EvalMode eval_mode = EvalMode::in_line;
+  Goal time_to_accuracy;
 
   std::optional<Device> device;  ///< The model is moved there. By default, where it is already.
   Precision precision = Precision::fp32;
   int64_t microbatch_size = 0;  ///< Samples to compute at once; 0 means the whole batch.
   BatchRules batch_rules;
+  parallel::Options parallel;  ///< Only rank 0 keeps its loggers, and writes `save_folder`.
 
   std::string save_folder;    ///< If given, the run's folder: metrics, checkpoints and the model.
   Time save_interval = 1_ep;  ///< A checkpoint also ends each `fit`. Zero means never.
@@ -97,6 +120,10 @@ struct State : TrainerOptions {
   /// If not empty, a state dict that stands in for the model's in evaluation, in prediction and in
   /// the run's model.safetensors.
   NamedTensors averaged_weights;
+
+  /// Those that hold the other parts of each batch. In an asynchronous run, this process alone.
+  parallel::World peers;
+  std::shared_ptr<detail::Team> team;  ///< For the Trainer's own use.
 
   LossScale loss_scale;
   int64_t auto_train_microbatch = 0;  ///< What `kAutoMicrobatch` has come down to; 0 if it hasn't.

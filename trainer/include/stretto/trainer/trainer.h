@@ -20,7 +20,7 @@ class Trainer {
   Scalars eval(const Evaluators& evaluators);
   /// The model's outputs for every sample, in the loader's order.
   Tensor predict(const data::Loader& loader);
-  /// Writes a checkpoint that `load_path` can resume.
+  /// Writes a checkpoint that `load_path` can resume. Every rank must call this, and `eval`.
   void save_checkpoint(const std::string& path) const;
 
   State& state() { return state_; }

@@ -1,0 +1,7 @@
+#include "kernels/collectives/collectives.h"
+#include "stretto/kernels/error.h"
+
+std::unique_ptr<stretto::kernels::Communicator> stretto::kernels::join_mpi() {
+  throw ValueError(
+      "several processes were launched, but this build has no MPI. Build with -Dmpi=enabled.");
+}

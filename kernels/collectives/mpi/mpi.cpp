@@ -1,0 +1,194 @@
+#define OMPI_SKIP_MPICXX 1
+#include <mpi.h>
+
+#include <algorithm>
+#include <array>
+#include <list>
+#include <map>
+#include <set>
+#include <vector>
+
+#include "kernels/collectives/collectives.h"
+#include "kernels/format.h"
+
+namespace stretto::kernels {
+namespace {
+
+void check(int status) {
+  if (status == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> reason{};
+  int length = 0;
+  MPI_Error_string(status, reason.data(), &length);
+  fail<Error>("MPI failed: {}.", reason.data());
+}
+
+int as_count(int64_t count) {
+  if (count > std::numeric_limits<int>::max())
+    fail<Error>("{} values are more than MPI takes in one message.", count);
+  return static_cast<int>(count);
+}
+
+bool has_ended(MPI_Request& request) {
+  int ended = 0;
+  check(MPI_Test(&request, &ended, MPI_STATUS_IGNORE));
+  return ended != 0;
+}
+
+// `kept` lives as long as the operation.
+template <class Start>
+Pending started(Start start, std::shared_ptr<const void> kept = nullptr) {
+  const auto request = std::make_shared<MPI_Request>();
+  check(start(request.get()));
+  return [request, kept = std::move(kept)] { return has_ended(*request); };
+}
+
+template <class Half>
+void add_halves(void* terms, void* sums, int* count, MPI_Datatype* /*type*/) {
+  auto* to = static_cast<Half*>(sums);
+  std::transform(to, to + *count, static_cast<const Half*>(terms), to, [](Half a, Half b) {
+    return Half(static_cast<float>(a) + static_cast<float>(b));
+  });
+}
+
+// MPI from its start to its end, unless the host program started it.
+class Session {
+ public:
+  Session() {
+    int has_finished = 0;
+    MPI_Finalized(&has_finished);
+    if (has_finished != 0)
+      fail<Error>(
+          "MPI has ended, and can't start again. Keep the first World for as long as it is "
+          "needed.");
+    MPI_Initialized(&was_running_);
+    int level = 0;
+    if (was_running_ == 0) check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level));
+    check(MPI_Op_create(add_halves<BFloat16>, 1, &add_bf16));
+    check(MPI_Op_create(add_halves<Float16>, 1, &add_f16));
+  }
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  // After an error the others may never come. Ending without this makes the launcher end them.
+  ~Session() {
+    if (was_running_ == 0 && std::uncaught_exceptions() == 0) MPI_Finalize();
+  }
+
+  MPI_Op add_bf16{};
+  MPI_Op add_f16{};
+
+ private:
+  int was_running_ = 0;
+};
+
+class Mpi final : public Communicator {
+ public:
+  Mpi(std::shared_ptr<Session> session, MPI_Comm parent, int group) : session_(std::move(session)) {
+    check(MPI_Comm_split(parent, group, 0, &comm_));
+    MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN);
+    MPI_Comm_rank(comm_, &rank);
+    MPI_Comm_size(comm_, &size);
+    MPI_Comm local{};
+    check(MPI_Comm_split_type(comm_, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &local));
+    MPI_Comm_rank(local, &local_rank);
+    MPI_Comm_size(local, &local_size);
+    MPI_Comm_free(&local);
+  }
+
+  Pending start_sum(Target values, int64_t count) override {
+    const auto [type, sum] = [&]() -> std::pair<MPI_Datatype, MPI_Op> {
+      switch (values.dtype) {
+        case DType::f32: return {MPI_FLOAT, MPI_SUM};
+        case DType::f64: return {MPI_DOUBLE, MPI_SUM};
+        case DType::bf16: return {MPI_UINT16_T, session_->add_bf16};
+        case DType::f16: return {MPI_UINT16_T, session_->add_f16};
+        case DType::i32: return {MPI_INT32_T, MPI_SUM};
+        case DType::i64: return {MPI_INT64_T, MPI_SUM};
+        default: fail<DTypeError>("all_reduce can't sum {}. Convert it to i32.", values.dtype);
+      }
+    }();
+    return started([&, type = type, sum = sum](MPI_Request* request) {
+      return MPI_Iallreduce(MPI_IN_PLACE, values.data, as_count(count), type, sum, comm_, request);
+    });
+  }
+
+  Pending start_broadcast(Target values, int64_t count, int root) override {
+    return started([&](MPI_Request* request) {
+      return MPI_Ibcast(values.data, as_count(count * size_of(values.dtype)), MPI_BYTE, root, comm_,
+                        request);
+    });
+  }
+
+  Pending start_gather(char* all, std::span<const int64_t> ends) override {
+    const auto places =
+        std::make_shared<std::vector<int>>(2 * size);  // the starts, then the lengths
+    for (int r = 0; r < size; ++r) {
+      (*places)[r] = r == 0 ? 0 : as_count(ends[r - 1]);
+      (*places)[size + r] = as_count(ends[r]) - (*places)[r];
+    }
+    return started(
+        [&](MPI_Request* request) {
+          return MPI_Iallgatherv(MPI_IN_PLACE, 0, MPI_BYTE, all, places->data() + size,
+                                 places->data(), MPI_BYTE, comm_, request);
+        },
+        places);
+  }
+
+  Pending start_send(int to, int channel, std::shared_ptr<const std::string> bytes) override {
+    return started(
+        [&](MPI_Request* request) {
+          return MPI_Isend(bytes->data(), as_count(std::ssize(*bytes)), MPI_BYTE, to, channel,
+                           comm_, request);
+        },
+        bytes);
+  }
+
+  // A long message moves only while its sender polls too, so none is waited for.
+  std::optional<Message> try_receive(int channel) override {
+    std::list<Arriving>& arriving = arriving_[channel];
+    while (accept(channel, arriving)) continue;
+    std::set<int> held_up;
+    for (auto next = arriving.begin(); next != arriving.end(); ++next) {
+      if (!held_up.insert(next->message.from).second || !has_ended(next->request)) continue;
+      Message message = std::move(next->message);
+      arriving.erase(next);
+      return message;
+    }
+    return std::nullopt;
+  }
+
+  std::unique_ptr<Communicator> split(int group) override {
+    return std::make_unique<Mpi>(session_, comm_, group);
+  }
+
+ private:
+  struct Arriving {
+    Message message;
+    MPI_Request request;
+  };
+
+  bool accept(int channel, std::list<Arriving>& arriving) {
+    int found = 0;
+    MPI_Message handle{};
+    MPI_Status status{};
+    check(MPI_Improbe(MPI_ANY_SOURCE, channel, comm_, &found, &handle, &status));
+    if (found == 0) return false;
+    int bytes = 0;
+    MPI_Get_count(&status, MPI_BYTE, &bytes);
+    Arriving& next = arriving.emplace_back(Arriving{{status.MPI_SOURCE, std::string(bytes, '\0')}});
+    check(MPI_Imrecv(next.message.bytes.data(), bytes, MPI_BYTE, &handle, &next.request));
+    return true;
+  }
+
+  std::map<int, std::list<Arriving>> arriving_;
+  std::shared_ptr<Session> session_;
+  MPI_Comm comm_{};
+};
+
+}  // namespace
+
+std::unique_ptr<Communicator> join_mpi() {
+  auto session = std::make_shared<Session>();
+  return std::make_unique<Mpi>(std::move(session), MPI_COMM_WORLD, 0);
+}
+
+}  // namespace stretto::kernels

@@ -1,0 +1,11 @@
+#include "kernels/collectives/collectives.h"
+
+namespace stretto::kernels {
+
+std::unique_ptr<Collectives> join_nccl(int /*device*/, int /*rank*/, int /*size*/,
+                                       const std::function<void(std::string&)>& /*share*/,
+                                       const std::function<void(const Pending&)>& /*wait*/) {
+  return nullptr;
+}
+
+}  // namespace stretto::kernels

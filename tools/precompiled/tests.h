@@ -1,0 +1,3 @@
+// Precompiled for the tests.
+#include "tests/support/testing.h"
+#include "tools/precompiled/library.h"

@@ -1,0 +1,121 @@
+#include "trainer/parallel/team.h"
+
+#include "kernels/format.h"
+#include "nn/tree.h"
+#include "stretto/autograd/ops.h"
+
+namespace stretto::detail {
+namespace {
+
+using parallel::Strategy;
+
+void check(const State& state) {
+  const parallel::Options& o = state.parallel;
+  if (o.strategy != Strategy::all_reduce &&
+      (o.sync_batch_norm || o.shard_optimizer || o.bf16_gradients))
+    fail<ValueError>(
+        "sync_batch_norm, shard_optimizer and bf16_gradients need the strategy all_reduce.");
+  if (o.max_staleness < 1 || o.bucket_bytes < 1)
+    fail<ValueError>("max_staleness and the bucket's size must be at least 1; got {} and {}.",
+                     o.max_staleness, o.bucket_bytes);
+  if (o.sync_batch_norm && state.microbatch_size == kAutoMicrobatch)
+    fail<ValueError>(
+        "sync_batch_norm needs the ranks to keep in step, so microbatch_size can't be auto. Give a "
+        "number.");
+  if (state.eval_mode == EvalMode::rank && (o.world.size() < 2 || state.eval.empty()))
+    fail<ValueError>(
+        "an evaluating rank needs data to evaluate on, and at least two processes: start them with "
+        "mpirun -n 2.");
+}
+
+// Of a few samples' whole numbers. Reals may differ in their last bits between processors.
+std::uint64_t fingerprint(const data::Dataset& dataset) {
+  const int64_t last = dataset.size() - 1;
+  std::uint64_t key = 0;
+  for (const auto& [name, values] :
+       NamedTensors(dataset.get({0, last / 3, last / 2, last}).tensors())) {
+    if (is_floating(values.dtype())) continue;
+    for (const int64_t value : values.to_vector<int64_t>()) key = mix_key(key, value);
+  }
+  return key;
+}
+
+// What would make the ranks wait for one another for ever, or sum unlike things.
+void require_alike(const State& state) {
+  std::uint64_t shapes = 0;
+  for (const auto& [name, values] : state.model.module.state_dict())
+    shapes = mix_key(mix_key(shapes, name), to_string(values.shape()));
+  std::vector<std::string> to_evaluate;
+  for (const Evaluator& evaluator : state.eval)
+    to_evaluate.push_back(std::to_string(evaluator.loader.dataset().size()));
+  const std::vector<std::string> all = state.parallel.world.all_gather(
+      formatted("{} samples ({:x}) in batches of {}, [{}] to evaluate, seed {}, model {:x}, and "
+                "batch {} of {} in epoch {}",
+                state.train.dataset().size(), fingerprint(state.train.dataset()),
+                state.train.options().batch_size, join(to_evaluate), state.seed, shapes,
+                state.timestamp.batch, state.max_duration, state.timestamp.epoch));
+  for (std::size_t rank = 1; rank < all.size(); ++rank) {
+    if (all[rank] != all[0])
+      fail<ValueError>(
+          "rank {} has {}, but rank 0 has {}. All need the same data, model and checkpoint.", rank,
+          all[rank], all[0]);
+  }
+}
+
+}  // namespace
+
+Team::Team(State& state) : trainers(state.parallel.world) {
+  check(state);
+  const parallel::World& world = state.parallel.world;
+  if (state.eval_mode == EvalMode::rank) {
+    trainers = world.ranks()->first(world.size() - 1);
+    if (world.rank() == world.size() - 1) role = Role::evaluator;
+  }
+  if (trainers.size() == 1) return;
+  if (state.parallel.strategy != Strategy::all_reduce) {
+    role = trainers.rank() == 0 ? Role::coordinator : Role::worker;
+    return;
+  }
+  state.peers = trainers;
+  gradients = std::make_shared<GradientSum>();
+  trainers.ranks()->connect(*state.device);
+}
+
+void Team::start(const State& state) {
+  if (state.parallel.world.size() == 1) return;
+  require_alike(state);
+  for (const auto& [name, values] : state.model.module.state_dict()) trainers.broadcast(values);
+  if (gradients && state.parallel.shard_optimizer && state.optimizer.defined())
+    shards.emplace(state.optimizer, state.peers);
+}
+
+// One message for each type, since a model has hundreds of small buffers.
+void share_buffers(const State& state) {
+  const parallel::World& world = state.peers;
+  if (world.size() == 1) return;
+  std::map<DType, std::vector<Tensor>> by_type;
+  for (const auto& [name, values] : buffers_of(state.model.module))
+    by_type[values.dtype()].push_back(values);
+  for (const auto& [dtype, parts] : by_type) {
+    std::vector<Tensor> flat;
+    for (const Tensor& part : parts) flat.push_back(part.flatten());
+    const Tensor all = cat(flat);
+    world.broadcast(all);
+    int64_t offset = 0;
+    for (const Tensor& part : parts) {
+      if (world.rank() > 0) part.copy_(all.narrow(0, offset, part.numel()).view(part.shape()));
+      offset += part.numel();
+    }
+  }
+}
+
+NamedTensors buffers_of(const nn::Module& module) {
+  NamedTensors buffers;
+  for (const auto& [path, part] : module.named_modules()) {
+    for (const auto& [name, values] : nn::detail::members_of(part).buffers)
+      buffers[nn::detail::child_path(path, name)] = values->detach();
+  }
+  return buffers;
+}
+
+}  // namespace stretto::detail
