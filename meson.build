@@ -2,6 +2,7 @@ project(
   'stretto',
   'cpp',
   version: '0.1.0',
+  license: 'Apache-2.0',
   meson_version: '>=1.0.1',
   default_options: ['cpp_std=c++20', 'buildtype=custom', 'optimization=2', 'debug=false', 'warning_level=2'],
 )
@@ -9,6 +10,8 @@ project(
 cpp = meson.get_compiler('cpp')
 fs = import('fs')
 has_cuda = get_option('cuda').enabled()
+installs = not meson.is_subproject()
+fuzzing_args = get_option('fuzzers') ? ['-fsanitize=fuzzer-no-link'] : []
 
 add_project_arguments(
   cpp.get_supported_arguments(
@@ -32,6 +35,7 @@ endforeach
 eigen = dependency('eigen3', include_type: 'system').partial_dependency(compile_args: true, includes: true)
 cpp.has_header('Random123/philox.h', required: true)
 has_protozero = cpp.has_header('protozero/pbf_writer.hpp', required: get_option('tensorboard'))
+has_dlpack = cpp.has_header('dlpack/dlpack.h', required: get_option('dlpack'))
 
 openmp = dependency('openmp', required: get_option('openmp'))
 utf8proc = dependency('libutf8proc', required: get_option('tokenizers'), static: get_option('static_examples'))
@@ -53,6 +57,7 @@ configure_file(
   configuration: {
     'STRETTO_HAS_AVX512': get_option('avx512').to_int(),
     'STRETTO_HAS_CURL': checksums.found().to_int(),
+    'STRETTO_HAS_DLPACK': has_dlpack.to_int(),
     'STRETTO_HAS_IMAGES': (image_codecs[0].found() and image_codecs[1].found()).to_int(),
     'STRETTO_HAS_PROTOZERO': has_protozero.to_int(),
     'STRETTO_HAS_UTF8PROC': utf8proc.found().to_int(),
@@ -64,7 +69,8 @@ configure_file(
 # Each layer adds its sources and its public headers, which users see as <stretto/LAYER/...>.
 sources = []
 public_includes = [include_directories('tools/include')]
-foreach layer : ['kernels', 'tensor', 'autograd', 'nn', 'optim', 'data', 'trainer', 'algorithms']
+layers = ['kernels', 'tensor', 'autograd', 'nn', 'optim', 'data', 'trainer', 'algorithms']
+foreach layer : layers
   subdir(layer)
 endforeach
 
@@ -103,6 +109,8 @@ library = static_library(
   sources,
   link_whole: [kernels, cuda, collectives, low_rank],
   cpp_pch: 'tools/precompiled/library.h',
+  cpp_args: fuzzing_args,
+  install: installs,
   include_directories: [public_includes, private_includes],
   dependencies: [header_libraries, linked_libraries],
 )
@@ -127,6 +135,9 @@ cli11 = dependency('CLI11', required: program_option, include_type: 'system')
 has_program = yaml.found() and cli11.found()
 if has_program
   subdir('tools')
+endif
+if installs
+  subdir('tools/packaging')
 endif
 examples = []
 has_examples = get_option('examples').disable_auto_if(meson.is_subproject()).allowed()

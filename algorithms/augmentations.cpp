@@ -56,6 +56,9 @@ void check(const AugMixOptions& o) {
 
 template <class Augment>
 void attach(const char* method, Event event, State& state, Augment augment) {
+  if (event == Event::fit_start && state.train.size() == 0)
+    fail<ValueError>(
+        "augmix and randaugment act in the `train` loader, and this Trainer has none.");
   if (event != Event::init || state.train.size() == 0) return;
   const data::Dataset augmented =
       state.train.dataset().augment([=](Batch& batch, std::span<RandomStream> draws) {

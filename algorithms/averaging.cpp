@@ -19,7 +19,7 @@ void recompute_batch_norms(const State& state, int64_t batches) {
   std::erase_if(norms, [](const nn::BatchNorm* norm) {
     return norm->options.momentum == 0 || norm->options.frozen || !norm->is_training();
   });
-  if (norms.empty()) return;
+  if (norms.empty() || state.train.size() == 0) return;
   std::vector<nn::BatchNormOptions> usual;
   for (const nn::BatchNorm* norm : norms) usual.push_back(norm->options);
   double seen = 0;

@@ -8,6 +8,7 @@ sources += files(
   'dropping.cpp',
   'factorize.cpp',
   'gradient_clipping.cpp',
+  'lora.cpp',
   'mixing.cpp',
   'pixels.cpp',
   'selective_backprop.cpp',
@@ -15,5 +16,6 @@ sources += files(
   'shortening.cpp',
   'surgery.cpp',
   'transformers.cpp',
+  'whitening.cpp',
 )
 low_rank_source = files('low_rank.cpp')

@@ -7,7 +7,7 @@
 namespace stretto::detail {
 
 // An earlier one's new layers are open to a later one.
-enum class Turn : std::uint8_t { gating, wrapping, blurring, factorizing, swapping };
+enum class Turn : std::uint8_t { gating, wrapping, blurring, factorizing, swapping, adapting };
 
 class Surgeon {
  public:

@@ -13,4 +13,6 @@ foreach name : ['cifar_functional', 'cifar_trainer']
 endforeach
 if has_program
   predict_example = executable('predict', 'predict.cpp', dependencies: stretto_recipes_dep, link_args: example_link_args)
+  add_languages('c', native: false)
+  examples += executable('from_c', 'from_c.c', dependencies: stretto_recipes_dep, link_args: example_link_args, link_language: 'cpp')
 endif

@@ -6,11 +6,10 @@
 #include <array>
 #include <charconv>
 #include <cstring>
-#include <fstream>
 #include <thread>
 
 #include "build_config.h"
-#include "kernels/array.h"
+#include "kernels/cpu_quota.h"
 #include "kernels/cuda/cuda.h"
 #include "kernels/format.h"
 #include "kernels/onednn/onednn.h"
@@ -46,10 +45,7 @@ int default_thread_count() {
 #ifdef __linux__
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
-  int64_t quota = 0;
-  int64_t period = 0;
-  std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period;  // "max" when there is no quota
-  if (quota > 0 && period > 0) count = std::min(count, kernels::divide_up(quota, period));
+  if (const int64_t quota = kernels::cpu_quota(); quota > 0) count = std::min(count, quota);
 #endif
   return static_cast<int>(std::max<int64_t>(count, 1));
 }

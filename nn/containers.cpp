@@ -1,6 +1,9 @@
 #include "stretto/nn/containers.h"
 
+#include <cmath>
+
 #include "kernels/format.h"
+#include "stretto/autograd/tape.h"
 #include "stretto/nn/layers.h"
 #include "stretto/nn/stateless.h"
 
@@ -71,9 +74,43 @@ Tensor run_residual(const Residual& block, const Tensor& x, Activation activatio
   return last_norm->fused_forward(branch, shortcut, activation);
 }
 
+bool recomputes() { return scope().recompute_activations && scope().grad_enabled; }
+
+// What lies inside is computed twice, and no more often.
+template <class Run>
+Tensor checkpointed(Run run, const Tensor& x) {
+  return checkpoint(
+      [run](const Tensor& input) {
+        const Override outermost(scope().recompute_activations, false);
+        return run(input);
+      },
+      x);
+}
+
+// With stretches of sqrt(n) layers, their inputs and one stretch's insides are about as large.
+Tensor run_in_stretches(const Sequential& sequence, const Steps& steps, Tensor x) {
+  const auto length = static_cast<std::ptrdiff_t>(std::sqrt(steps.size()));
+  for (auto first = steps.begin(); first != steps.end();) {
+    auto last = first + std::min(length, steps.end() - first);
+    if (last != steps.end() && fusable_kind(*last) != Activation::none) ++last;
+    x = checkpointed([owners = sequence.layers, part = Steps(first, last)](
+                         const Tensor& input) { return run_steps(part, input); },
+                     x);
+    first = last;
+  }
+  return x;
+}
+
 }  // namespace
 
-Tensor Sequential::forward(const Tensor& x) { return run_steps(steps_of(*this), x); }
+Tensor Sequential::forward(const Tensor& x) {
+  const Steps steps = steps_of(*this);
+  return recomputes() ? run_in_stretches(*this, steps, x) : run_steps(steps, x);
+}
+
+Tensor run_block(const Module& block, const Tensor& x) {
+  return recomputes() ? checkpointed(block, x) : block(x);
+}
 
 void Sequential::members(Members& list) {
   for (std::size_t i = 0; i < layers.size(); ++i) list.child(std::to_string(i), layers[i]);

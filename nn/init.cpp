@@ -7,6 +7,7 @@
 #include "kernels/format.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/tensor/random.h"
+#include "stretto/tensor/scope.h"
 
 namespace stretto::nn::init {
 namespace {
@@ -18,6 +19,7 @@ Tensor fill_with(const Tensor& x, Tensor (*draw)(const Shape&, const TensorOptio
   constexpr int64_t kValuesAtOnce = 1 << 20;
   if (!is_floating(x.dtype()))
     fail<DTypeError>("initialisers need a floating tensor; got {}.", x.dtype());
+  if (scope().skips_initialisers) return x;
   const Tensor rows = x.dim() == 0 ? x.detach().unsqueeze(0) : x.detach();
   const int64_t row_size = std::max<int64_t>(rows.shape().slice(1, rows.dim()).numel(), 1);
   for (const Tensor& part : split(rows, std::max<int64_t>(kValuesAtOnce / row_size, 1)))
@@ -73,6 +75,17 @@ Tensor xavier_uniform_(const Tensor& weight, double gain) {
 }
 Tensor xavier_normal_(const Tensor& weight, double gain) {
   return normal_(weight, 0, xavier_deviation(weight, gain));
+}
+
+Tensor dirac_(const Tensor& weight) {
+  if (weight.dim() < 3)
+    fail<ShapeError>("dirac_: needs a convolution's weight [out, in, ...]; got {}.",
+                     weight.shape());
+  Tensor centre = weight.detach().zero_();
+  while (centre.dim() > 2) centre = centre.select(-1, centre.size(-1) / 2);
+  const int64_t passed = std::min(weight.size(0), weight.size(1));
+  centre.narrow(0, 0, passed).narrow(1, 0, passed).copy_(eye(passed, options_of(weight)));
+  return weight;
 }
 
 }  // namespace stretto::nn::init

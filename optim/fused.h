@@ -32,16 +32,20 @@ inline kernels::ParameterRange range_of(const Update& u, Decay decay, const char
 // One kernel for all the parameters. Every buffer is made before it runs, so it can't fail halfway.
 template <class Step, class... Names>
 Rule fused_rule(const char* name, const Step& step, Decay decay, Names... buffers) {
-  return {name, [=](const std::vector<Update>& updates) {
-            std::vector<kernels::ParameterRange> ranges;
-            ranges.reserve(updates.size());
-            for (const Update& update : updates)
-              ranges.push_back(range_of(update, decay, buffers...));
-            kernels::optimizer_step(
-                stretto::detail::context(name, updates[0].state.parameter.device()), step, ranges);
-            for (const Update& update : updates)
-              stretto::detail::note_write(update.state.parameter);
-          }};
+  Rule rule{name, [=](const std::vector<Update>& updates) {
+              std::vector<kernels::ParameterRange> ranges;
+              ranges.reserve(updates.size());
+              for (const Update& update : updates)
+                ranges.push_back(range_of(update, decay, buffers...));
+              kernels::optimizer_step(
+                  stretto::detail::context(name, updates[0].state.parameter.device()), step,
+                  ranges);
+              for (const Update& update : updates)
+                stretto::detail::note_write(update.state.parameter);
+            }};
+  for (const char* buffer : std::initializer_list<const char*>{buffers...})
+    rule.buffers += buffer != nullptr ? 1 : 0;
+  return rule;
 }
 
 }  // namespace stretto::optim::detail

@@ -30,6 +30,7 @@ void muon_step(const MuonOptions& o, const Update& update) {
       orthogonalised(direction.flatten(1), o.ns_steps).reshape(weights.shape()).to(weights.dtype());
   const double aspect =
       static_cast<double>(weights.size(-2)) / static_cast<double>(weights.size(-1));
+  if (o.renormalize) weights.mul_(std::sqrt(weights.size(0)) / clamp_min(norm(weights), 1e-12));
   weights.mul_(1 - update.lr * update.weight_decay)
       .sub_(change.mul_(update.lr * std::sqrt(std::max(1.0, aspect))));
 }
@@ -45,10 +46,15 @@ Optimizer muon_with_adamw(const std::vector<Parameter>& parameters, const MuonOp
   if (matrices.empty())
     fail<ValueError>("muon was given no parameter of two or more dimensions. Use adamw.");
   const Optimizer muon(matrices, o.lr, o.weight_decay,
-                       {"muon", [o](const std::vector<Update>& updates) {
+                       {"muon",
+                        [o](const std::vector<Update>& updates) {
                           for (const Update& update : updates) muon_step(o, update);
-                        }});
-  return others.empty() ? muon : combine({muon, AdamW(others, o.adamw)});
+                        },
+                        false,
+                        {},
+                        1});
+  if (others.empty()) return muon;
+  return combine({muon, o.others ? o.others(others) : AdamW(others, o.adamw)});
 }
 
 }  // namespace

@@ -11,7 +11,12 @@
 #include "kernels/cuda/cuda.h"
 #include "kernels/format.h"
 
-#ifdef __SANITIZE_ADDRESS__
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#define STRETTO_HAS_ASAN
+#endif
+#endif
+#if defined(__SANITIZE_ADDRESS__) || defined(STRETTO_HAS_ASAN)
 #include <sanitizer/asan_interface.h>
 #endif
 
@@ -28,7 +33,7 @@ constexpr int64_t kSmallSegment = int64_t{1} << 20;
 constexpr int64_t kCacheSlack = int64_t{1} << 24;
 
 // AddressSanitizer can't see inside a pool unless it is told which parts are in use.
-#ifdef __SANITIZE_ADDRESS__
+#ifdef ASAN_POISON_MEMORY_REGION
 constexpr int64_t kRedZone = kAlignment;
 void mark_free(void* memory, int64_t bytes) { ASAN_POISON_MEMORY_REGION(memory, bytes); }
 void mark_usable(void* memory, int64_t bytes) { ASAN_UNPOISON_MEMORY_REGION(memory, bytes); }
@@ -44,15 +49,16 @@ double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20);
 
 class Allocator::Pool {
  public:
-  explicit Pool(Device device) : device_(device) {}
+  Pool(Device device, HostMemory source) : device_(device), source_(std::move(source)) {}
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool() { release_free_segments(); }
 
   void* allocate(int64_t bytes) {
     const int64_t padded = std::max<int64_t>(bytes, 1) + (is_gpu() ? 0 : kRedZone);
-    const int64_t size =
-        caches ? kernels::round_up(padded, is_gpu() ? kGpuAlignment : kAlignment) : padded;
+    const int64_t size = is_gpu() && !caches
+                             ? padded
+                             : kernels::round_up(padded, is_gpu() ? kGpuAlignment : kAlignment);
     const bool small = size <= kLargestSmallBlock;
     FreeList& list = free_list(small);
     auto best = list.lower_bound({size, nullptr});
@@ -108,6 +114,7 @@ class Allocator::Pool {
       free_list(block.small).erase({block.size, start});
       if (!is_gpu()) mark_usable(start, block.size);
       if (is_gpu()) kernels::cuda::release(device_.index, start);
+      else if (source_.deallocate) source_.deallocate(start, block.size);
       else munmap(start, block.size);
       stats.reserved -= block.size;
       return true;
@@ -144,6 +151,7 @@ class Allocator::Pool {
   std::byte* map_segment(int64_t size) const {
     if (limit > 0 && size > limit - stats.reserved) return nullptr;
     if (is_gpu()) return static_cast<std::byte*>(kernels::cuda::allocate(device_.index, size));
+    if (source_.allocate) return static_cast<std::byte*>(source_.allocate(size));
     void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) return nullptr;
 #ifdef MADV_HUGEPAGE
@@ -182,6 +190,7 @@ class Allocator::Pool {
   }
 
   Device device_;
+  HostMemory source_;
   Blocks blocks_;
   FreeList free_small_;
   FreeList free_large_;
@@ -189,6 +198,7 @@ class Allocator::Pool {
 
 struct Allocator::Pools {
   std::mutex mutex;
+  HostMemory source;
   std::map<int, Pool> by_device;
 
   // Calls `action` on a device's pool, under the lock.
@@ -196,12 +206,20 @@ struct Allocator::Pools {
   auto with(Device device, Action action) {
     const std::lock_guard lock(mutex);
     return action(
-        by_device.try_emplace(device.kind == Device::Kind::cpu ? -1 : device.index, device)
+        by_device.try_emplace(device.kind == Device::Kind::cpu ? -1 : device.index, device, source)
             .first->second);
   }
 };
 
 Allocator::Allocator() : pools_(std::make_shared<Pools>()) {}
+
+Allocator::Allocator(HostMemory source) : Allocator() {
+  if (!source.allocate != !source.deallocate)
+    fail<ValueError>("the host's memory needs both functions: allocate and deallocate.");
+  pools_->source = std::move(source);
+}
+
+Allocator Allocator::fresh() const { return Allocator(pools_->source); }
 
 void* Allocator::allocate(int64_t bytes, Device device) const {
   return pools_->with(device, [&](Pool& pool) { return pool.allocate(bytes); });
@@ -218,9 +236,11 @@ void Allocator::set_limit(int64_t bytes, Device device) const {
   });
 }
 
+int64_t Allocator::limit(Device device) const {
+  return pools_->with(device, [](const Pool& pool) { return pool.limit; });
+}
+
 void Allocator::set_caching(bool enabled, Device device) const {
-  if (device.kind == Device::Kind::cpu)
-    fail<ValueError>("set_caching: needs a GPU. AddressSanitizer sees inside the CPU's cache.");
   pools_->with(device, [&](Pool& pool) { pool.caches = enabled; });
 }
 

@@ -79,16 +79,25 @@ Tensor detail::copy_of_values(const void* values, DType dtype, int64_t count,
   return moved_to(result, options.device);
 }
 
-Tensor from_blob(void* data, const Shape& shape, DType dtype) {
+Tensor detail::borrowed(void* data, const Layout& layout, const TensorOptions& options,
+                        std::shared_ptr<void> lender) {
+  auto storage = std::make_shared<Storage>();
+  storage->lender = std::move(lender);
+  storage->data = data;
+  storage->device = options.device;
+  return Tensor(std::make_shared<TensorImpl>(
+      TensorImpl{std::move(storage), options.dtype.value_or(DType::f32), layout}));
+}
+
+Tensor from_blob(void* data, const Shape& shape, DType dtype, std::shared_ptr<void> owner) {
   if (shape.numel() == 0) return empty(shape, dtype);
   if (data == nullptr)
     fail<ValueError>("from_blob: the pointer is null, but the shape is {}.", shape);
-  auto storage = std::make_shared<detail::Storage>();
-  storage->data = data;
+  if (reinterpret_cast<std::uintptr_t>(data) % size_of(dtype) != 0)
+    fail<ValueError>("from_blob: {} values must be aligned to {} bytes.", dtype, size_of(dtype));
   const Shape strides =
       detail::dense_strides(shape, detail::order_of(MemoryFormat::contiguous, shape.size()));
-  return Tensor(std::make_shared<detail::TensorImpl>(
-      detail::TensorImpl{std::move(storage), dtype, {shape, strides}}));
+  return detail::borrowed(data, {shape, strides}, dtype, std::move(owner));
 }
 
 }  // namespace stretto

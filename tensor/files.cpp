@@ -1,6 +1,7 @@
 #include "tensor/files.h"
 
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -40,11 +41,22 @@ void InputFile::require_size(std::int64_t bytes) const {
 
 void InputFile::read(std::int64_t offset, void* to, std::int64_t bytes) const {
   require_size(offset + bytes);
-  if (bytes > 0 &&
-      (fseeko(file_.get(), offset, SEEK_SET) != 0 || std::fread(to, bytes, 1, file_.get()) != 1)) {
-    fail<FileError>("cannot read '{}': {}.", path_,
-                    std::feof(file_.get()) != 0 ? "it shrank while being read" : last_error());
+  for (std::int64_t done = 0; done < bytes;) {
+    const ssize_t count =
+        pread(fileno(file_.get()), static_cast<char*>(to) + done, bytes - done, offset + done);
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0)
+      fail<FileError>("cannot read '{}': {}.", path_,
+                      count == 0 ? "it shrank while being read" : last_error());
+    done += count;
   }
+}
+
+std::shared_ptr<void> InputFile::map(bool writable) const {
+  void* memory = mmap(nullptr, size_, writable ? PROT_READ | PROT_WRITE : PROT_READ, MAP_PRIVATE,
+                      fileno(file_.get()), 0);
+  if (memory == MAP_FAILED) fail<FileError>("cannot map '{}': {}.", path_, last_error());
+  return {memory, [bytes = size_](void* start) { munmap(start, bytes); }};
 }
 
 std::string read_file(const std::string& path) {

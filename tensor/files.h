@@ -23,6 +23,8 @@ class InputFile {
   // Lets a reader refuse a cut file before it allocates what the header promises.
   void require_size(std::int64_t bytes) const;
   void read(std::int64_t offset, void* to, std::int64_t bytes) const;
+  // The whole file as memory, read as it is touched. Writes to that never reach the file.
+  std::shared_ptr<void> map(bool writable) const;
 
  private:
   std::string path_;

@@ -13,6 +13,7 @@ struct TapeNode;  // the autograd layer's
 
 struct Storage {
   std::optional<Allocator> owner;  // none for borrowed memory
+  std::shared_ptr<void> lender;    // kept alive for as long as its memory is borrowed
   void* data = nullptr;
   Device device;
   std::atomic<std::uint64_t> version = 0;  // counts writes in place, so the tape can notice them

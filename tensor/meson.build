@@ -2,6 +2,7 @@ public_includes += include_directories('include')
 sources += files(
   'allocator.cpp',
   'devices.cpp',
+  'dlpack.cpp',
   'factories.cpp',
   'files.cpp',
   'json.cpp',

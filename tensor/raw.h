@@ -39,6 +39,9 @@ inline const Layout& layout_of(const Tensor& tensor) { return tensor.impl().layo
 inline void note_write(const Tensor& tensor) { ++tensor.impl().storage->version; }
 
 Tensor empty_in_order(const Shape& shape, const Shape& order, const TensorOptions& options);
+// A tensor over someone else's memory. `lender` may be null.
+Tensor borrowed(void* data, const Layout& layout, const TensorOptions& options,
+                std::shared_ptr<void> lender);
 Tensor view_of(const Tensor& base, const Layout& layout);
 Tensor permuted_view(const Tensor& base, const Shape& order);
 

@@ -129,7 +129,8 @@ struct Bytes {
 };
 
 template <class File>
-NamedTensors read_all(const File& file, const std::string& path, Metadata* metadata) {
+NamedTensors read_all(const File& file, const std::string& path, Metadata* metadata,
+                      const std::shared_ptr<void>& mapping = {}) {
   std::uint64_t length = 0;
   file.read(0, &length, kLengthBytes);
   if (length > kMaxHeaderBytes)
@@ -150,10 +151,16 @@ NamedTensors read_all(const File& file, const std::string& path, Metadata* metad
 
   NamedTensors tensors;
   for (const Entry& entry : entries) {
+    const int64_t offset = data_start + entry.begin;
+    if (mapping && is_floating(entry.dtype) && offset % size_of(entry.dtype) == 0) {
+      tensors.emplace(entry.name, from_blob(static_cast<std::byte*>(mapping.get()) + offset,
+                                            entry.shape, entry.dtype, mapping));
+      continue;
+    }
     // Any byte may be read as u8, but only 0 and 1 as bool.
     const Tensor values =
         empty(entry.shape, entry.dtype == DType::boolean ? DType::u8 : entry.dtype);
-    file.read(data_start + entry.begin, detail::memory(values).data, entry.end - entry.begin);
+    file.read(offset, detail::memory(values).data, entry.end - entry.begin);
     tensors.emplace(entry.name, detail::conformed(values, entry.dtype));
   }
   return tensors;
@@ -170,6 +177,12 @@ void save_safetensors(const std::string& path, const NamedTensors& tensors,
 
 NamedTensors load_safetensors(const std::string& path, Metadata* metadata) {
   return read_all(detail::InputFile(path), path, metadata);
+}
+
+NamedTensors map_safetensors(const std::string& path, Metadata* metadata) {
+  const detail::InputFile file(path);
+  file.require_size(kLengthBytes);
+  return read_all(file, path, metadata, file.map(true));
 }
 
 std::string encode_safetensors(const NamedTensors& tensors, const Metadata& metadata) {

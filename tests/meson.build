@@ -22,9 +22,30 @@ on_ranks = executable(
   override_options: cold_code,
 )
 
+# The op table alone, for emulated processors.
+op_table_suite = static_library('op-table-suite', 'kernels/op_table_test.cpp', dependencies: internal_dep, override_options: cold_code)
+executable('op-table-tests', link_whole: [support, op_table_suite], link_with: [op_table, recipes], dependencies: internal_dep)
+
+parsers = static_library('parsers', 'fuzz/parsers.cpp', dependencies: internal_dep, override_options: cold_code)
+fuzzer = static_library('fuzzer-entry', 'fuzz/fuzzer.cpp', dependencies: internal_dep, override_options: cold_code)
+if get_option('fuzzers')
+  executable('fuzzer', link_whole: fuzzer, link_with: [parsers, recipes], link_args: '-fsanitize=fuzzer', dependencies: internal_dep)
+endif
+
+# Eigen has no choice of instruction set at run time, so this runs only where it was built.
+executable(
+  'kernel-bench',
+  'kernels/benchmark.cpp',
+  cpp_args: cpp.get_supported_arguments('-march=native', '-ffp-contract=fast', '-Wno-maybe-uninitialized'),
+  link_with: op_table,
+  dependencies: [internal_dep, eigen, openmp],
+  build_by_default: false,
+)
+
 suite = executable(
   'stretto-tests',
   files(
+    'algorithms/adapting_test.cpp',
     'algorithms/arithmetic_test.cpp',
     'algorithms/distributions_test.cpp',
     'algorithms/every_method_test.cpp',
@@ -40,8 +61,8 @@ suite = executable(
     'data/public_sets_test.cpp',
     'data/table_test.cpp',
     'data/tokenizer_test.cpp',
+    'fuzz/parsers_test.cpp',
     'kernels/numerics_test.cpp',
-    'kernels/op_table_test.cpp',
     'kernels/properties_test.cpp',
     'nn/module_test.cpp',
     'nn/parity_test.cpp',
@@ -56,6 +77,8 @@ suite = executable(
     'tensor/random_test.cpp',
     'tensor/safetensors_test.cpp',
     'tensor/tensor_test.cpp',
+    'tools/c_api_test.cpp',
+    'tools/formats_test.cpp',
     'tools/program_test.cpp',
     'tools/report_test.cpp',
     'tools/resume_test.cpp',
@@ -64,10 +87,13 @@ suite = executable(
     'tools/vision_test.cpp',
     'trainer/callbacks_test.cpp',
     'trainer/checkpoint_test.cpp',
+    'trainer/guest_test.cpp',
+    'trainer/memory_test.cpp',
     'trainer/metrics_test.cpp',
     'trainer/step_test.cpp',
     'trainer/trainer_test.cpp',
   ),
+  has_dlpack ? files('tensor/dlpack_test.cpp') : [],
   cpp_pch: '../tools/precompiled/tests.h',
   cpp_args: [
     '-DSTRETTO_PROGRAM="@0@"'.format(program.full_path()),
@@ -75,8 +101,8 @@ suite = executable(
     '-DSTRETTO_ON_RANKS="@0@"'.format(on_ranks.full_path()),
     '-DSTRETTO_HAS_MPI=@0@'.format(mpi.found().to_int()),
   ],
-  link_whole: support,
-  link_with: [op_table, recipes],
+  link_whole: [support, op_table_suite],
+  link_with: [op_table, parsers, recipes],
   dependencies: [internal_dep, zlib],
   override_options: cold_code,
 )

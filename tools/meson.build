@@ -1,6 +1,7 @@
 recipe_names = [
   'bert-base-c4',
   'bert-lamb',
+  'cifar10-94',
   'cifar10-resnet20',
   'cifar10-resnet56',
   'cola',
@@ -23,6 +24,7 @@ recipe_names = [
   'resnet50-imagenet-mild',
   'rte',
   'sst2',
+  'sst2-lora',
   'stsb',
   'tabular',
   'unet-brats',
@@ -44,9 +46,11 @@ recipes = static_library(
     'recipe/builtin_models.cpp',
     'recipe/builtin_optimizers.cpp',
     'recipe/builtin_schedulers.cpp',
+    'recipe/c_api.cpp',
     'recipe/catalogue.cpp',
     'recipe/image_data.cpp',
     'recipe/load_run.cpp',
+    'recipe/options.cpp',
     'recipe/predict_images.cpp',
     'recipe/pretrained_resnet.cpp',
     'recipe/ranks.cpp',
@@ -65,7 +69,9 @@ recipes = static_library(
   ),
   cpp_pch: 'precompiled/programs.h',
   dependencies: [internal_dep, yaml],
+  cpp_args: fuzzing_args,
   build_by_default: false,
+  install: installs,
   override_options: cold_code,
 )
 
@@ -91,6 +97,7 @@ program = executable(
   cpp_pch: 'precompiled/programs.h',
   link_with: recipes,
   dependencies: [internal_dep, cli11],
-  build_by_default: not meson.is_subproject(),
+  build_by_default: installs,
+  install: installs,
   override_options: cold_code,
 )

@@ -3,7 +3,8 @@
 build_packages=(g++ meson ninja-build pkg-config libhwy-dev libfmt-dev nlohmann-json3-dev
   librandom123-dev libeigen3-dev zlib1g-dev libprotozero-dev libutf8proc-dev libcurl4-openssl-dev
   libmd-dev libjpeg-dev libpng-dev libyaml-cpp-dev libcli11-dev dataset-fashion-mnist)
-test_packages=("${build_packages[@]}" doctest-dev libdnnl-dev libopenmpi-dev openmpi-bin ccache)
+test_packages=("${build_packages[@]}" doctest-dev libdnnl-dev libopenmpi-dev openmpi-bin ccache
+  libdlpack-dev locales)
 
 # Without this, ccache passes over every file that uses a precompiled header.
 export CCACHE_SLOPPINESS=pch_defines,time_macros
@@ -38,4 +39,15 @@ configure() {
   fi
   meson setup "${wipe[@]}" "$folder" "$@" >&2
   echo "$*" >"$folder/.options"
+}
+
+# build-sanitize/: clang with AddressSanitizer and UndefinedBehaviorSanitizer, for tests and fuzzing.
+# Kernels that this machine can't run aren't built.
+configure_sanitized() {
+  local avx512=false
+  if grep -q avx512f /proc/cpuinfo; then avx512=true; fi
+  install_packages "${test_packages[@]}" clang-19 libclang-rt-19-dev libomp-19-dev mold
+  CC='ccache clang-19' CXX='ccache clang++-19' CXX_LD=mold configure build-sanitize -Dwerror=true \
+    -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=0 -Dfuzzers=true \
+    -Dcpp_args=-fno-sanitize-recover=all -Davx512=$avx512
 }

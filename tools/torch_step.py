@@ -13,7 +13,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 WARMUP_STEPS = 2
-BATCH_SIZES = {"mlp": 32, "resnet9": 128, "resnet56": 128, "bert-base": 16, "gpt2": 4}
+BATCH_SIZES = {"mlp": 32, "resnet9": 128, "resnet56": 128, "resnet50": 16, "bert-base": 16, "gpt2": 4}
+IMAGE_SHAPES = {"mlp": (1, 28, 28), "resnet9": (3, 32, 32), "resnet56": (3, 32, 32), "resnet50": (3, 224, 224)}
+LAYOUTS = {"channels_last": torch.channels_last, "channels_first": torch.contiguous_format}
 TYPES = {"fp32": None, "amp_bf16": torch.bfloat16}
 
 Step = tuple[Callable[[], Tensor], torch.optim.Optimizer]
@@ -33,14 +35,27 @@ def normed(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> list[nn
     return [conv, nn.BatchNorm2d(outputs)]
 
 
-def unit(inputs: int, outputs: int, stride: int = 1) -> list[nn.Module]:
-    return [*normed(inputs, outputs, 3, stride), nn.ReLU(inplace=True)]
+def unit(inputs: int, outputs: int, stride: int = 1, size: int = 3) -> list[nn.Module]:
+    return [*normed(inputs, outputs, size, stride), nn.ReLU(inplace=True)]
+
+
+def resnet50_layers() -> list[nn.Module]:
+    layers, width = [*unit(3, 64, 2, 7), nn.MaxPool2d(3, 2, 1)], 64
+    for inner in [64] * 3 + [128] * 4 + [256] * 6 + [512] * 3:
+        stride = 2 if width == 2 * inner else 1
+        skip = normed(width, 4 * inner, 1, stride) if width != 4 * inner else []
+        body = unit(width, inner, 1, 1) + unit(inner, inner, stride) + normed(inner, 4 * inner, 1)
+        layers += [Sum(body, skip), nn.ReLU(inplace=True)]
+        width = 4 * inner
+    return [*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, 1000)]
 
 
 def image_layers(name: str) -> list[nn.Module]:
     if name == "mlp":
         hidden = [nn.Linear(784, 128), nn.ReLU(), nn.Linear(128, 64), nn.ReLU()]
         return [nn.Flatten(), *hidden, nn.Linear(64, 10)]
+    if name == "resnet50":
+        return resnet50_layers()
     if name == "resnet9":
         layers = [*unit(3, 64), *unit(64, 128), nn.MaxPool2d(2)]
         layers += [Sum(unit(128, 128) + unit(128, 128), []), *unit(128, 256), nn.MaxPool2d(2)]
@@ -57,10 +72,9 @@ def image_layers(name: str) -> list[nn.Module]:
     return [*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, 10)]
 
 
-def on_images(name: str, batch_size: int) -> Step:
-    model = nn.Sequential(*image_layers(name)).to(memory_format=torch.channels_last)
-    shape = (1, 28, 28) if name == "mlp" else (3, 32, 32)
-    x = torch.randn(batch_size, *shape).contiguous(memory_format=torch.channels_last)
+def on_images(name: str, batch_size: int, layout: torch.memory_format) -> Step:
+    model = nn.Sequential(*image_layers(name)).to(memory_format=layout)
+    x = torch.randn(batch_size, *IMAGE_SHAPES[name]).contiguous(memory_format=layout)
     labels = torch.randint(10, (batch_size,))
     sgd = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, weight_decay=5e-4, fused=True)
     return lambda: F.cross_entropy(model(x), labels), sgd
@@ -80,11 +94,25 @@ def on_text(name: str, batch_size: int) -> Step:
     return lambda: model(input_ids=ids, labels=labels).loss, adamw
 
 
+def build(options: argparse.Namespace) -> Step:
+    if options.workload in IMAGE_SHAPES:
+        return on_images(options.workload, options.batch_size, LAYOUTS[options.layout])
+    return on_text(options.workload, options.batch_size)
+
+
+def count_flops(options: argparse.Namespace) -> int:
+    """Of a step's products and direct convolutions, on tensors that have only shapes."""
+    from torch.utils.flop_counter import FlopCounterMode
+
+    with torch._subclasses.FakeTensorMode(), FlopCounterMode(display=False) as counter:
+        build(options)[0]().backward()
+    return int(counter.get_total_flops())
+
+
 def time_steps(options: argparse.Namespace) -> list[float]:
     device = torch.device(options.device)
     with device:
-        build = on_text if options.workload in ("bert-base", "gpt2") else on_images
-        compute_loss, optimizer = build(options.workload, options.batch_size)
+        compute_loss, optimizer = build(options)
     if options.compile:
         compute_loss = torch.compile(compute_loss)
     dtype = TYPES[options.precision]
@@ -110,6 +138,8 @@ def main() -> None:
     parser.add_argument("--precision", choices=TYPES, default="fp32")
     parser.add_argument("--tf32", action="store_true")
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--layout", choices=LAYOUTS, default="channels_last")
+    parser.add_argument("--count-flops", action="store_true")
     options = parser.parse_args()
     options.batch_size = options.batch_size or BATCH_SIZES[options.workload]
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = options.tf32
@@ -126,6 +156,8 @@ def main() -> None:
     }
     if options.device != "cpu":
         result["peak_allocated_mb"] = torch.cuda.max_memory_allocated() >> 20
+    if options.count_flops:
+        result["flops"] = count_flops(options)
     print(json.dumps(result))
 
 

@@ -140,12 +140,18 @@ void restore_run(State& state, const Json& saved, const NamedTensors& tensors, b
   });
 }
 
-void restore_from(State& state, const std::string& path, Restore restore) {
+struct Contents {
+  NamedTensors tensors;
   Metadata metadata;
-  const NamedTensors tensors = load_safetensors(path, &metadata);
+};
+
+// `path` names it in errors.
+void restore_from(State& state, const Contents& contents, const std::string& path,
+                  Restore restore) {
+  const auto& [tensors, metadata] = contents;
   try {
     const bool is_checkpoint = metadata.contains(kMetadataKey);
-    const Json saved = is_checkpoint ? parse_json(metadata[kMetadataKey]) : Json::object();
+    const Json saved = is_checkpoint ? parse_json(metadata.at(kMetadataKey)) : Json::object();
     if (const int version = saved.value("format_version", 0); version > kCheckpointFormatVersion) {
       fail<ValueError>(
           "it has format version {}, and this Stretto reads up to {}. Use a later release.",
@@ -170,12 +176,17 @@ void restore_from(State& state, const std::string& path, Restore restore) {
   }
 }
 
-}  // namespace
+void restore_from(State& state, const std::string& path, Restore restore) {
+  Contents contents;
+  contents.tensors = load_safetensors(path, &contents.metadata);
+  restore_from(state, contents, path, restore);
+}
 
-void save_checkpoint(const State& state, const std::string& path, bool weights_only) {
+// Only rank 0 gets them.
+std::optional<Contents> contents_of(const State& state, bool weights_only) {
   std::map<const void*, NamedTensors> elsewhere;
   if (state.team->shards && !weights_only) elsewhere = state.team->shards->gather();
-  if (state.parallel.world.rank() > 0) return;
+  if (state.parallel.world.rank() > 0) return std::nullopt;
   NamedTensors tensors;
   put(tensors, "model/", state.model.module.state_dict());
   Json saved{{"format_version", kCheckpointFormatVersion}};
@@ -203,7 +214,25 @@ void save_checkpoint(const State& state, const std::string& path, bool weights_o
   }
   Metadata metadata = nn::surgery_metadata(state.model.module);
   metadata[kMetadataKey] = dump_json(saved);
-  save_safetensors(path, tensors, metadata);
+  return Contents{tensors, metadata};
+}
+
+}  // namespace
+
+void save_checkpoint(const State& state, const std::string& path, bool weights_only) {
+  if (const auto contents = contents_of(state, weights_only))
+    save_safetensors(path, contents->tensors, contents->metadata);
+}
+
+std::string encode_checkpoint(const State& state) {
+  const auto contents = contents_of(state, false);
+  return contents ? encode_safetensors(contents->tensors, contents->metadata) : "";
+}
+
+void decode_checkpoint(State& state, std::string_view bytes, Restore restore) {
+  Contents contents;
+  contents.tensors = decode_safetensors(bytes, &contents.metadata);
+  restore_from(state, contents, "load_bytes", restore);
 }
 
 void load_checkpoint(State& state, const std::string& path, Restore restore) {

@@ -16,6 +16,9 @@ enum class Restore : std::uint8_t {
 void save_checkpoint(const State& state, const std::string& path, bool weights_only);
 // `path` may also be a run's folder.
 void load_checkpoint(State& state, const std::string& path, Restore restore);
+// The same two in memory.
+std::string encode_checkpoint(const State& state);
+void decode_checkpoint(State& state, std::string_view bytes, Restore restore);
 
 // Where a run keeps the checkpoint of this moment.
 std::string checkpoint_path(const std::string& run_folder, const Timestamp& timestamp);

@@ -7,6 +7,8 @@ sources += files(
   'in_memory_logger.cpp',
   'inference.cpp',
   'json_lines_logger.cpp',
+  'loop.cpp',
+  'memory_need.cpp',
   'metrics.cpp',
   'model.cpp',
   'monitors.cpp',

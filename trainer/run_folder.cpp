@@ -29,7 +29,8 @@ void write_json(const fs::path& path, const Json& json) {
 }
 
 Json describe(const State& state) {
-  const Batch sample = state.train.dataset().get({0});  // algorithms may have resized the batch
+  // Algorithms may have resized the batch, so it serves only where there is no data set.
+  const Batch sample = state.train.size() > 0 ? state.train.dataset().get({0}) : state.batch;
   const Shape shape = sample.contains("inputs") ? sample["inputs"].shape() : Shape{0};
   return {{"format_version", kRunFormatVersion},
           {"stretto_version", STRETTO_VERSION},

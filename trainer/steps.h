@@ -1,6 +1,8 @@
 // The pieces that the training loop is made of.
 #pragma once
 
+#include <atomic>
+
 #include "stretto/trainer/state.h"
 
 namespace stretto::detail {
@@ -24,12 +26,17 @@ struct BatchCounts {
 
 // From `before_dataloader` to the optimizer's step. A stand-in is the sample that a rank is given
 // when the batch has none left for it: it counts for nothing.
-BatchCounts load_and_train(State& state, data::Epoch& batches, bool is_stand_in);
+BatchCounts load_and_train(State& state, const std::function<Batch()>& load, bool is_stand_in);
+inline BatchCounts load_and_train(State& state, data::Epoch& batches, bool is_stand_in) {
+  return load_and_train(state, [&] { return batches.next().value_or(Batch()); }, is_stand_in);
+}
 void set_learning_rate(const State& state);
 // Adds the training metrics and the rate to the next record.
 void log_step(State& state);
 // The whole of one call of `fit`.
-void fit(State& state);
+void fit(State& state, std::atomic<bool>& cancelled);
+// What comes before the loop.
+void start_fit(State& state);
 
 inline NamedTensors evaluated_weights(const State& state) {
   return state.averaged_weights.empty() ? state.model.module.state_dict() : state.averaged_weights;

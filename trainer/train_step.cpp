@@ -64,6 +64,7 @@ void train_microbatch(State& state, int64_t loss_count, bool counts, GradientSum
 
 // With shared statistics every rank must make as many passes, so some repeat a sample for nothing.
 void run_microbatches(State& state, const Part& part, int64_t size, Scores* scores) {
+  const Override recomputing(scope().recompute_activations, state.recompute_activations);
   const bool shares = state.parallel.sync_batch_norm && state.peers.size() > 1;
   const int64_t end = shares ? part.most_samples : part.samples;
   for (int64_t first = 0; first < end; first += size) {
@@ -94,11 +95,13 @@ void accumulate_gradients(State& state, const Part& part, Scores* scores) {
     run_microbatches(state, part, size, scores);
   } catch (const OutOfMemoryError& error) {
     state.outputs = state.loss = Tensor();
-    microbatch.back_off(size, error);
+    if (state.microbatch_size != kAutoMicrobatch || state.recompute_activations)
+      microbatch.back_off(size, error);
     ran_out = true;
   }
   if (state.microbatch_size == kAutoMicrobatch && state.peers.any(ran_out)) {
-    state.auto_train_microbatch = size / 2;
+    state.auto_train_microbatch = std::max<int64_t>(size / 2, 1);
+    if (size <= 1) state.recompute_activations = true;
     throw BackedOff();
   }
   if (sum != nullptr) sum->finish();
@@ -160,11 +163,12 @@ void log_step(State& state) {
   state.log("lr", state.optimizer.groups().front().lr);
 }
 
-BatchCounts load_and_train(State& state, data::Epoch& batches, bool is_stand_in) {
+BatchCounts load_and_train(State& state, const std::function<Batch()>& load, bool is_stand_in) {
   const BatchRules& rules = state.batch_rules;
   send(Event::before_dataloader, state);
   const auto asked = std::chrono::steady_clock::now();
-  state.batch = batches.next().value_or(Batch());
+  state.batch = {};  // the last one need not be held beside the next
+  state.batch = load();
   state.timestamp.data_seconds +=
       std::chrono::duration<double>(std::chrono::steady_clock::now() - asked).count();
   const int64_t samples = rules.count_samples(state.batch);

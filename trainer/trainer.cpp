@@ -8,6 +8,7 @@
 #include "stretto/optim/optimizers.h"
 #include "stretto/trainer/callbacks.h"
 #include "trainer/checkpoint.h"
+#include "trainer/loop.h"
 #include "trainer/parallel/team.h"
 #include "trainer/records.h"
 #include "trainer/run_folder.h"
@@ -44,6 +45,10 @@ void check_and_add_goal(State& state) {
   state.callbacks.emplace_back(callbacks::ThresholdStopper({goal.metric, nearly, true, is_cost}));
 }
 
+optim::Optimizer default_optimizer(const Model& model) {
+  return optim::DecoupledSGDW(model.module.parameters(), {.lr = 0.1});
+}
+
 void check_and_complete(State& state) {
   Model& model = state.model;
   if (!model.module.defined() || !model.loss)
@@ -59,6 +64,8 @@ void check_and_complete(State& state) {
     fail<ValueError>("autoresume needs a save_folder to look in.");
   if (state.autoresume && state.save_weights_only)
     fail<ValueError>("autoresume needs whole checkpoints. Switch off save_weights_only.");
+  if (!state.load_path.empty() && !state.load_bytes.empty())
+    fail<ValueError>("give load_path or load_bytes, and not both.");
   check_evaluators(state.eval);
   check_and_add_goal(state);
 
@@ -74,99 +81,154 @@ void check_and_complete(State& state) {
     };
   if (!model.loss_count) model.loss_count = state.batch_rules.count_samples;
   if (!state.optimizer.defined() && state.train.size() > 0)
-    state.optimizer = optim::DecoupledSGDW(model.module.parameters(), {.lr = 0.1});
+    state.optimizer = default_optimizer(model);
 }
 
 }  // namespace
 
 int64_t State::batches_per_epoch() const {
-  return detail::limited(train.size(), train_subset_num_batches);
+  constexpr int64_t kEndless = int64_t{1} << 40;
+  return detail::limited(train.size() > 0 ? train.size() : kEndless, train_subset_num_batches);
 }
 
-Trainer::Trainer(TrainerOptions options)
-    : state_(std::move(options)),
-      scope_{.backend = scope().backend,
-             .isa = scope().isa,
-             .threads = scope().threads,
-             .tf32 = scope().tf32,
-             .deterministic = scope().deterministic,
-             .allocator = scope().allocator,
-             .random = {.seed = state_.seed},
-             .log = scope().log} {
-  check_and_complete(state_);
-  const Override settings(scope(), scope_);
-  state_.team = std::make_shared<detail::Team>(state_);
-  if (state_.parallel.world.rank() > 0) state_.loggers.clear();
-  if (!state_.save_folder.empty()) state_.loggers.push_back(detail::run_folder_logger(state_));
-  send(Event::init, state_);
-  send(Event::before_load, state_);
-  load();
-  send(Event::after_load, state_);
-  state_.team->start(state_);
-}
-
-void Trainer::load() {
-  const std::vector<std::string> own =
-      state_.autoresume ? detail::list_checkpoints(state_.save_folder) : std::vector<std::string>();
-  has_just_resumed_ = !own.empty();
-  if (has_just_resumed_) {
-    detail::load_checkpoint(state_, own.back(), detail::Restore::run_and_logs);
-  } else if (!state_.load_path.empty()) {
-    detail::load_checkpoint(
-        state_, state_.load_path,
-        state_.load_weights_only ? detail::Restore::weights : detail::Restore::run);
+class Trainer::Run {
+ public:
+  explicit Run(TrainerOptions options) : state(std::move(options)) {
+    check_and_complete(state);
+    const Override own(scope(), settings);
+    state.team = std::make_shared<detail::Team>(state);
+    if (state.parallel.world.rank() > 0) state.loggers.clear();
+    if (!state.save_folder.empty()) state.loggers.push_back(detail::run_folder_logger(state));
+    send(Event::init, state);
+    send(Event::before_load, state);
+    load();
+    send(Event::after_load, state);
+    state.team->start(state);
   }
-  scope().random.seed = scope_.random.seed = state_.seed;
-}
 
-void Trainer::fit() {
-  if (state_.train.size() == 0)
-    fail<ValueError>("fit: the Trainer has no training data. Set its `train` loader.");
-  // A run that was killed near its end, or after it, only has its ending left to do.
-  if (!std::exchange(has_just_resumed_, false) && !state_.pause_requested) {
-    if (state_.clock().has_reached(state_.max_duration)) {
-      fail<ValueError>(
-          "max_duration ({}) leaves nothing to train after {} batches. Raise it, or give fit a "
-          "further duration.",
-          state_.max_duration, state_.timestamp.batch);
+  void fit() {
+    require_data("fit");
+    const Override own(scope(), settings);
+    if (stepping_) {
+      while (step(nullptr)) {
+      }
+      return;
     }
-    state_.stop_requested = false;
+    prepare();
+    detail::fit(state, cancelled);
   }
-  state_.pause_requested = false;
-  const Override settings(scope(), scope_);
-  detail::fit(state_);
-}
+
+  // After an error the loop is built again, and so tries the same batch.
+  bool step(const Batch* given) {
+    if (state.parallel.world.size() > 1)
+      fail<ValueError>("step: several processes must train with fit.");
+    if (given == nullptr) require_data("step");
+    const Override own(scope(), settings);
+    std::unique_ptr<detail::Loop> loop = std::move(stepping_);
+    if (!loop) {
+      prepare();
+      detail::start_fit(state);
+      loop = std::make_unique<detail::Loop>(state, cancelled);
+    }
+    if (loop->step(given)) stepping_ = std::move(loop);
+    return stepping_ != nullptr;
+  }
+
+  State state;
+  Scope settings{.backend = scope().backend,
+                 .isa = scope().isa,
+                 .threads = scope().threads,
+                 .tf32 = scope().tf32,
+                 .deterministic = scope().deterministic,
+                 .allocator = scope().allocator,
+                 .random = {.seed = state.seed},
+                 .log = scope().log};
+  std::atomic<bool> cancelled = false;
+
+ private:
+  void load() {
+    using detail::Restore;
+    const std::vector<std::string> own =
+        state.autoresume ? detail::list_checkpoints(state.save_folder) : std::vector<std::string>();
+    const Restore restore = state.load_weights_only ? Restore::weights : Restore::run;
+    const std::string bytes = std::exchange(state.load_bytes, {});
+    has_just_resumed_ = !own.empty();
+    if (has_just_resumed_) detail::load_checkpoint(state, own.back(), Restore::run_and_logs);
+    else if (!bytes.empty()) detail::decode_checkpoint(state, bytes, restore);
+    else if (!state.load_path.empty()) detail::load_checkpoint(state, state.load_path, restore);
+    scope().random.seed = settings.random.seed = state.seed;
+  }
+
+  void require_data(const char* call) const {
+    if (state.train.size() == 0)
+      fail<ValueError>(
+          "{}: the Trainer has no training data. Set its `train` loader, or pass each batch to "
+          "step.",
+          call);
+  }
+
+  void prepare() {
+    if (!state.optimizer.defined()) state.optimizer = default_optimizer(state.model);
+    // A run that was killed near its end, or after it, only has its ending left to do.
+    if (!std::exchange(has_just_resumed_, false) && !state.pause_requested) {
+      if (state.clock().has_reached(state.max_duration)) {
+        fail<ValueError>(
+            "max_duration ({}) leaves nothing to train after {} batches. Raise it, or give fit a "
+            "further duration.",
+            state.max_duration, state.timestamp.batch);
+      }
+      state.stop_requested = false;
+    }
+    state.pause_requested = false;
+  }
+
+  bool has_just_resumed_ = false;
+  std::unique_ptr<detail::Loop> stepping_;  // between calls of `step`
+};
+
+Trainer::Trainer(TrainerOptions options) : run_(std::make_shared<Run>(std::move(options))) {}
+
+State& Trainer::state() { return run_->state; }
+const State& Trainer::state() const { return run_->state; }
+
+void Trainer::fit() { run_->fit(); }
 
 void Trainer::fit(Time duration) {
-  const Clock clock = state_.clock();
+  const Clock clock = state().clock();
   const bool in_whole_epochs = duration.unit == TimeUnit::epoch && clock.now.batch_in_epoch == 0;
   const Time more = in_whole_epochs ? duration : clock.resolve(duration);
-  state_.max_duration = {clock.elapsed(more.unit) + more.value, more.unit};
-  state_.stop_requested = false;
+  state().max_duration = {clock.elapsed(more.unit) + more.value, more.unit};
+  state().stop_requested = false;
   fit();
 }
+
+bool Trainer::step() { return run_->step(nullptr); }
+bool Trainer::step(const Batch& batch) { return run_->step(&batch); }
+void Trainer::cancel() const noexcept { run_->cancelled = true; }
 
 Scalars Trainer::eval(const Evaluators& evaluators) {
   if (evaluators.empty())
     fail<ValueError>(
         "eval: there is no data to score. Set the Trainer's `eval` loader, or pass one.");
   check_evaluators(evaluators);
-  const Override settings(scope(), scope_);
-  send(Event::eval_standalone_start, state_);
-  detail::evaluate(state_, Evaluators(evaluators));
-  send(Event::eval_standalone_end, state_);
-  detail::flush_log(state_);
-  return state_.eval_metrics;
+  const Override settings(scope(), run_->settings);
+  send(Event::eval_standalone_start, state());
+  detail::evaluate(state(), Evaluators(evaluators));
+  send(Event::eval_standalone_end, state());
+  detail::flush_log(state());
+  return state().eval_metrics;
 }
 
 Tensor Trainer::predict(const data::Loader& loader) {
   if (loader.size() == 0) fail<ValueError>("predict: the loader has no data.");
-  const Override settings(scope(), scope_);
-  return detail::predict(state_, loader);
+  const Override settings(scope(), run_->settings);
+  return detail::predict(state(), loader);
 }
 
 void Trainer::save_checkpoint(const std::string& path) const {
-  detail::save_checkpoint(state_, path, false);
+  detail::save_checkpoint(state(), path, false);
 }
+
+std::string Trainer::checkpoint_bytes() const { return detail::encode_checkpoint(state()); }
 
 }  // namespace stretto

@@ -1,21 +1,20 @@
 #include "stretto/data/image_sets.h"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "kernels/format.h"
 #include "stretto/autograd/ops.h"
 #include "tensor/files.h"
+#include "tensor/raw.h"
 
 namespace stretto::data {
 namespace {
 
 namespace fs = std::filesystem;
 
-Dataset image_set(const Tensor& images, const Tensor& labels, std::vector<std::string> class_names,
-                  const ImageOptions& options, const Normalization& usual) {
-  Dataset dataset =
-      from_tensors({{"inputs", images}, {"labels", labels.to(DType::i64)}}, std::move(class_names));
+Dataset transformed(Dataset dataset, const ImageOptions& options, const Normalization& usual) {
   if (options.flip) dataset = dataset.augment(random_flip());
   if (options.shift != 0) dataset = dataset.augment(random_shift(options.shift));
   return dataset.map(normalize(options.normalize.value_or(usual)));
@@ -51,7 +50,9 @@ std::string idx_path(const std::string& folder, Split split, const std::string& 
 }
 
 constexpr int64_t kCifarClasses = 10;
-constexpr int64_t kCifarRecord = 1 + 3 * 32 * 32;  // a label, then a red, a green and a blue plane
+constexpr int64_t kCifarPlane = 1024;
+constexpr int64_t kCifarRecord =
+    1 + 3 * kCifarPlane;  // a label, then a red, a green and a blue plane
 
 std::vector<std::string> cifar_paths(const std::string& path, Split split) {
   if (std::error_code unreadable; fs::is_regular_file(path, unreadable)) return {path};
@@ -71,37 +72,59 @@ std::vector<std::string> cifar_paths(const std::string& path, Split split) {
   return paths;
 }
 
-int64_t count_records(const std::string& path) {
-  const int64_t size = detail::InputFile(path).size();
-  if (size == 0 || size % kCifarRecord != 0) {
-    fail<FileError>(
-        "'{}' is cut short or isn't CIFAR-10: its {} bytes are not a whole number of {}-byte "
-        "records. Copy or download it again.",
-        path, size, kCifarRecord);
-  }
-  return size / kCifarRecord;
-}
-
-// Reads a piece at a time, so that the file is never in memory beside its images.
-void read_records(const std::string& path, const Tensor& images, const Tensor& labels) {
-  constexpr int64_t kPiece = 256;
-  const detail::InputFile file(path);
-  for (int64_t first = 0; first < labels.numel(); first += kPiece) {
-    const int64_t count = std::min(kPiece, labels.numel() - first);
-    const Tensor records = empty({count, kCifarRecord}, DType::u8);
-    file.read(first * kCifarRecord, records.data<std::uint8_t>(), records.numel());
-    labels.narrow(0, first, count).copy_(records.select(1, 0));
-    for (int64_t channel = 0; channel < 3; ++channel) {
-      images.narrow(0, first, count)
-          .select(1, channel)
-          .copy_(records.slice(1, 1).view({count, 3, 32, 32}).select(1, channel));
+// Records are read as they are needed, so the data set takes no memory.
+class CifarRecords {
+ public:
+  explicit CifarRecords(const std::vector<std::string>& paths) {
+    for (const std::string& path : paths) {
+      const detail::InputFile& file = files_.emplace_back(path);
+      if (file.size() == 0 || file.size() % kCifarRecord != 0) {
+        fail<FileError>(
+            "'{}' is cut short or isn't CIFAR-10: its {} bytes are not a whole number of {}-byte "
+            "records. Copy or download it again.",
+            path, file.size(), kCifarRecord);
+      }
+      ends_.push_back(size() + file.size() / kCifarRecord);
+      check_labels(file, path);
     }
   }
-  if (const auto [label, record] = max(labels, 0); label.item<int64_t>() >= kCifarClasses) {
-    fail<FileError>("'{}' isn't CIFAR-10: record {} has label {}, and labels go from 0 to 9.", path,
-                    record.item<int64_t>(), label.item<int64_t>());
+
+  int64_t size() const { return ends_.empty() ? 0 : ends_.back(); }
+
+  Batch read(const std::vector<int64_t>& indices) const {
+    const Tensor images =
+        empty({std::ssize(indices), 3, 32, 32}, DType::u8, MemoryFormat::channels_last);
+    auto* to = detail::memory(images).as<std::uint8_t>();
+    std::vector<int64_t> labels;
+    std::array<std::uint8_t, kCifarRecord> record{};
+    for (const int64_t index : indices) {
+      const auto end = std::upper_bound(ends_.begin(), ends_.end(), index);
+      const detail::InputFile& file = files_[end - ends_.begin()];
+      file.read(file.size() - (*end - index) * kCifarRecord, record.data(), kCifarRecord);
+      labels.push_back(record[0]);
+      for (int64_t i = 1; i <= kCifarPlane; ++i, to += 3) {
+        to[0] = record[i];
+        to[1] = record[i + kCifarPlane];
+        to[2] = record[i + 2 * kCifarPlane];
+      }
+    }
+    return {{"inputs", images}, {"labels", tensor(labels)}};
   }
-}
+
+ private:
+  static void check_labels(const detail::InputFile& file, const std::string& path) {
+    for (int64_t record = 0; record < file.size() / kCifarRecord; ++record) {
+      std::uint8_t label = 0;
+      file.read(record * kCifarRecord, &label, 1);
+      if (label >= kCifarClasses)
+        fail<FileError>("'{}' isn't CIFAR-10: record {} has label {}, and labels go from 0 to 9.",
+                        path, record, int{label});
+    }
+  }
+
+  std::vector<detail::InputFile> files_;
+  std::vector<int64_t> ends_;  // of each file's records
+};
 
 }  // namespace
 
@@ -124,22 +147,19 @@ Dataset mnist(const std::string& folder, Split split, const ImageOptions& option
   std::vector<std::string> class_names(labels.max().item<int64_t>() + 1);
   for (std::size_t label = 0; label < class_names.size(); ++label)
     class_names[label] = std::to_string(label);
-  return image_set(images.unsqueeze(1), labels, class_names, options, mnist_normalization());
+  return transformed(
+      from_tensors({{"inputs", images.unsqueeze(1)}, {"labels", labels.to(DType::i64)}},
+                   class_names),
+      options, mnist_normalization());
 }
 
 Dataset cifar10(const std::string& path, Split split, const ImageOptions& options) {
-  const std::vector<std::string> paths = cifar_paths(path, split);
-  std::vector<int64_t> starts{0};
-  for (const std::string& file : paths) starts.push_back(starts.back() + count_records(file));
-  const Tensor images = empty({starts.back(), 3, 32, 32}, DType::u8, MemoryFormat::channels_last);
-  const Tensor labels = empty({starts.back()}, DType::u8);
-  for (std::size_t i = 0; i < paths.size(); ++i)
-    read_records(paths[i], images.slice(0, starts[i], starts[i + 1]),
-                 labels.slice(0, starts[i], starts[i + 1]));
-  return image_set(
-      images, labels,
-      {"airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"},
-      options, cifar10_normalization());
+  const auto records = std::make_shared<const CifarRecords>(cifar_paths(path, split));
+  const Dataset dataset(
+      records->size(),
+      [records](const std::vector<int64_t>& indices) { return records->read(indices); },
+      {"airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"});
+  return transformed(dataset, options, cifar10_normalization());
 }
 
 }  // namespace stretto::data

@@ -105,6 +105,7 @@ std::vector<int64_t> Corpus::read(int64_t first, int64_t count) const {
     fail<IndexError>("token {} is out of range for a corpus of {}.", first, size_);
   std::vector<int64_t> ids(std::clamp<int64_t>(count, 0, size_ - first));
   for (int64_t i = 0; i < std::ssize(ids); ++i) ids[i] = (*shards_)[first_ + first + i];
+  if (scope().allocator.limit() > 0) shards_->release_pages();
   return ids;
 }
 

@@ -9,19 +9,6 @@
 #include "kernels/format.h"
 
 namespace stretto::detail {
-namespace {
-
-std::shared_ptr<void> map_file(const std::string& path, std::size_t bytes) {
-  const FileHandle file(std::fopen(path.c_str(), "rbe"));
-  void* memory =
-      file ? mmap(nullptr, bytes, PROT_READ, MAP_SHARED, fileno(file.get()), 0) : MAP_FAILED;
-  if (memory == MAP_FAILED)
-    fail<FileError>("cannot map '{}': {}.", path, std::generic_category().message(errno));
-  madvise(memory, bytes, MADV_RANDOM);
-  return {memory, [bytes](void* start) { munmap(start, bytes); }};
-}
-
-}  // namespace
 
 ShardWriter::ShardWriter(ShardLayout layout) : layout_(std::move(layout)) {
   make_folder(layout_.folder);
@@ -59,7 +46,7 @@ std::shared_ptr<const TokenShards> TokenShards::open(const ShardLayout& layout) 
     const std::size_t bytes =
         std::min(layout.shard_tokens, shards->size_ - first) * layout.token_bytes;
     if (std::error_code absent; std::filesystem::file_size(path, absent) != bytes) return nullptr;
-    shards->maps_.push_back(map_file(path, bytes));
+    madvise(shards->maps_.emplace_back(InputFile(path).map(false)).get(), bytes, MADV_RANDOM);
   }
   return shards->size_ > 0 ? shards : nullptr;
 }
@@ -69,6 +56,13 @@ std::int64_t TokenShards::operator[](std::int64_t index) const {
   const std::int64_t place = index % layout_.shard_tokens;
   return layout_.token_bytes == 2 ? static_cast<const std::uint16_t*>(shard)[place]
                                   : static_cast<const std::uint32_t*>(shard)[place];
+}
+
+void TokenShards::release_pages() const {
+  for (std::int64_t first = 0; first < size_; first += layout_.shard_tokens) {
+    madvise(maps_[first / layout_.shard_tokens].get(),
+            std::min(layout_.shard_tokens, size_ - first) * layout_.token_bytes, MADV_DONTNEED);
+  }
 }
 
 }  // namespace stretto::detail

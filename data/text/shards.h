@@ -41,6 +41,8 @@ class TokenShards {
 
   std::int64_t size() const { return size_; }
   std::int64_t operator[](std::int64_t index) const;
+  // Pages that have been read count as the process's memory until this is called.
+  void release_pages() const;
 
  private:
   ShardLayout layout_;

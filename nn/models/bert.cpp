@@ -105,7 +105,7 @@ Tensor Bert::encode(const NamedTensors& inputs, const Tensor& wanted) const {
       given != inputs.end() ? pack(given->second, tokens.packing) : zeros_like(tokens.ids);
   Tensor x = dropout(norm(word_embeddings(tokens.ids) + token_type_embeddings(types) +
                           tokens.embed_positions(position_embeddings)));
-  for (std::size_t i = 0; i + 1 < layers.size(); ++i) x = layers[i](x);
+  for (std::size_t i = 0; i + 1 < layers.size(); ++i) x = run_block(layers[i], x);
   const TokenSubset subset = tokens.subset(wanted);
   const auto* last = layers.back().as<BertLayer>();
   return last != nullptr ? last->forward_at(x, subset) : layers.back()(x)[subset.rows];

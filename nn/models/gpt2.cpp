@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "nn/models/transformer_parts.h"
+#include "stretto/nn/containers.h"
 #include "stretto/nn/losses.h"
 
 namespace stretto::models {
@@ -104,7 +105,7 @@ Tensor Gpt2::features(const NamedTensors& inputs, const Tensor& wanted) {
   const PackedTokens tokens(inputs);
   const Override packed(scope().packing, tokens.packing);
   Tensor x = dropout(token_embeddings(tokens.ids) + tokens.embed_positions(position_embeddings));
-  for (const nn::Module& block : blocks) x = block(x);
+  for (const nn::Module& block : blocks) x = run_block(block, x);
   return norm(x[tokens.subset(wanted).rows]);
 }
 

@@ -2,25 +2,20 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 
 #include "kernels/format.h"
 #include "nn/models/resnet_names.h"
+#include "nn/models/transformer_parts.h"
+#include "nn/tree.h"
 #include "stretto/autograd/ops.h"
-#include "stretto/nn/bert.h"
-#include "stretto/nn/gpt2.h"
+#include "stretto/nn/language_model.h"
 #include "stretto/tensor/safetensors.h"
-#include "tensor/files.h"
-#include "tensor/json.h"
 #include "tensor/weight_files.h"
 
 namespace stretto::models {
 namespace {
 
 namespace files = stretto::detail;
-using stretto::detail::dump_json;
-using stretto::detail::Json;
-using stretto::detail::parse_json;
 using Renaming = std::pair<std::string_view, std::string_view>;
 
 constexpr std::array<Renaming, 2> kOldEndings = {
@@ -73,12 +68,6 @@ NamedTensors under_own_names(const NamedTensors& file, const NamedTensors& own,
   return weights;
 }
 
-void transpose_projections(NamedTensors& weights) {
-  for (auto& [name, values] : weights) {
-    if (name.find(".c_") != std::string::npos) values = values.t();
-  }
-}
-
 // transformers keeps GPT-2's projections as [in, out], and a run of ours as [out, in].
 bool has_transposed_projections(const NamedTensors& weights) {
   const auto qkv = weights.find("transformer.h.0.attn.c_attn.weight");
@@ -112,46 +101,18 @@ void require_same_resnet(const NamedTensors& file, const NamedTensors& own,
         folder, given, needed);
 }
 
-struct Exported {
-  const char* architecture;
-  std::string config;
-  nn::Module plain;  // the model as that config builds it
-};
-
-Exported describe(const nn::Module& module, int64_t labels) {
-  if (const auto* gpt2 = module.as<Gpt2>())
-    return {"GPT2LMHeadModel", gpt2->config.to_json(), Gpt2(gpt2->config)};
-  if (const auto* bert = module.as<Bert>())
-    return {"BertModel", bert->config.to_json(), Bert(bert->config, bert->pooler.defined())};
-  const auto* classifier = module.as<BertClassifier>();
-  const auto* pretraining = module.as<BertPretraining>();
-  const Bert* bert = classifier != nullptr || pretraining != nullptr
-                         ? module.submodule("bert").as<Bert>()
-                         : nullptr;
-  if (bert == nullptr)
-    fail<ValueError>("transformers has no model like this {}; only BERT and GPT-2 can be exported.",
-                     module.layer().describe());
-  if (classifier != nullptr)
-    return {"BertForSequenceClassification", bert->config.to_json(),
-            BertClassifier(bert->config, labels)};
-  const bool has_pairs = pretraining->seq_relationship.defined();
-  return {has_pairs ? "BertForPreTraining" : "BertForMaskedLM", bert->config.to_json(),
-          BertPretraining(bert->config, has_pairs)};
-}
-
-}  // namespace
-
-nn::UnmatchedKeys load_pretrained(const nn::Module& module, const std::string& folder,
-                                  const nn::SurgeryRegistry& surgeries) {
+// A folder's weights under the model's names, once the model has had the surgery that they had.
+NamedTensors read_for(const nn::Module& module, const std::string& folder,
+                      const PretrainedOptions& options) {
   NamedTensors file;
   Metadata metadata;
   for (const std::string& path : files::weight_paths(folder))
-    file.merge(load_safetensors(path, &metadata));
-  nn::replay_surgery(module, metadata, surgeries);
+    file.merge((options.memory_map ? map_safetensors : load_safetensors)(path, &metadata));
+  nn::replay_surgery(module, metadata, options.surgeries);
   const NamedTensors own = module.state_dict();
   require_same_resnet(file, own, folder);
   NamedTensors weights = under_own_names(file, own, module.as<LanguageModel>() != nullptr);
-  if (has_transposed_projections(weights)) transpose_projections(weights);
+  if (has_transposed_projections(weights)) detail::transpose_projections(weights);
   std::erase_if(weights, [&](const auto& entry) {
     const auto& [name, values] = entry;
     return (name.starts_with("classifier.") || name.starts_with("fc.")) && own.contains(name) &&
@@ -161,39 +122,59 @@ nn::UnmatchedKeys load_pretrained(const nn::Module& module, const std::string& f
     fail<ValueError>(
         "none of the weights in '{}' has a name that this model has, so they are another model's.",
         folder);
-  nn::UnmatchedKeys unmatched = module.load_state_dict(weights, false);
+  return weights;
+}
+
+nn::UnmatchedKeys reported(const nn::UnmatchedKeys& unmatched) {
   report("New weights, which need training", unmatched.missing);
   report("Unused weights", unmatched.unexpected);
   return unmatched;
 }
 
-void save_pretrained(const nn::Module& module, const std::string& folder,
-                     const std::vector<std::string>& class_names) {
-  NamedTensors weights = module.state_dict();
-  const int64_t labels =
-      weights.contains("classifier.bias") ? weights["classifier.bias"].numel() : 0;
-  const Exported exported = describe(module, labels);
-  for (const nn::Surgery& surgery : module.layer().surgeries) {
-    if (surgery.name != "gyro_dropout" &&
-        surgery.name != "low_precision_layernorm")  // these change only training
-      fail<ValueError>("transformers has no model with {}, so this one can't be exported.",
-                       surgery.name);
+// Calls `visit(layer's path, layer, name, tensor)` for each parameter and buffer.
+template <class Visit>
+void for_each_tensor(const nn::Module& module, Visit visit) {
+  for (const auto& [path, part] : module.named_modules()) {
+    const nn::Members members = nn::detail::members_of(part);
+    for (const auto& [name, own] : members.parameters)
+      visit(path, part, nn::detail::child_path(path, name), *own);
+    for (const auto& [name, own] : members.buffers)
+      visit(path, part, nn::detail::child_path(path, name), *own);
   }
-  exported.plain.check_state_dict(weights);
-  if (module.as<Gpt2>() != nullptr) transpose_projections(weights);
+}
 
-  Json config = parse_json(exported.config);
-  config["architectures"] = {exported.architecture};
-  for (int64_t i = 0; i < labels; ++i) {
-    const std::string name =
-        i < std::ssize(class_names) ? class_names[i] : formatted("LABEL_{}", i);
-    config["id2label"][std::to_string(i)] = name;
-    config["label2id"][name] = i;
-  }
-  if (labels == 1) config["problem_type"] = "regression";
-  files::make_folder(folder);
-  save_safetensors(folder + "/" + files::kWholeWeights, weights, {{"format", "pt"}});
-  files::write_file(folder + "/config.json", dump_json(config, 2) + "\n");
+}  // namespace
+
+nn::UnmatchedKeys load_pretrained(const nn::Module& module, const std::string& folder,
+                                  const nn::SurgeryRegistry& surgeries) {
+  return reported(
+      module.load_state_dict(read_for(module, folder, {.surgeries = surgeries}), false));
+}
+
+nn::Module from_pretrained(const std::function<nn::Module()>& make, const std::string& folder,
+                           const PretrainedOptions& options) {
+  const nn::Module module = nn::detail::outline(make);
+  NamedTensors weights = read_for(module, folder, options);
+  const std::vector<std::string> missing =
+      reported(module.check_state_dict(weights, false)).missing;
+  for_each_tensor(module, [&](const std::string& path, const nn::Module& part,
+                              const std::string& name, const Tensor& own) {
+    if (std::find(missing.begin(), missing.end(), name) == missing.end()) return;
+    nn::detail::draw_parameters(path, part, options.seed);
+    own.set_data(own.detach().clone());
+  });
+  for_each_tensor(module, [&](const std::string& /*path*/, const nn::Module& /*part*/,
+                              const std::string& name, const Tensor& own) {
+    const auto entry = weights.extract(name);
+    if (entry.empty()) return;
+    const Tensor& values = entry.mapped();
+    // A product takes a matrix with any strides.
+    const bool lies_well =
+        values.strides() == own.strides() || (options.memory_map && own.dim() == 2);
+    own.set_data(lies_well && values.dtype() == own.dtype() ? values
+                                                            : empty_like(own).copy_(values));
+  });
+  return module;
 }
 
 }  // namespace stretto::models

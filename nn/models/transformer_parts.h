@@ -27,4 +27,11 @@ inline void check_stack(const char* model, int64_t layers, int64_t width, int64_
                      heads);
 }
 
+// Between our layout of GPT-2's projections and transformers'.
+inline void transpose_projections(NamedTensors& weights) {
+  for (auto& [name, values] : weights) {
+    if (name.find(".c_") != std::string::npos) values = values.t();
+  }
+}
+
 }  // namespace stretto::models::detail

@@ -27,11 +27,11 @@ void check_resumes(Problem problem, const std::vector<Method>& methods, const Tr
 
 TEST_SUITE_BEGIN("methods");
 
-TEST_CASE("the table has all 27 methods") {
+TEST_CASE("the table has Composer's 27 methods and LoRA") {
   std::set<std::string> tested;
   for (const Method& method : every_method()) tested.insert(method.name);
-  CHECK(tested.size() == 27);
-  CHECK(recipe::builtin_algorithms().size() == 27);
+  CHECK(tested.size() == 28);
+  CHECK(recipe::builtin_algorithms().size() == 29);  // patch_whitening needs a stem of its own
 }
 
 TEST_CASE("T9: each method acts, resumes mid-epoch bit for bit, and is blind to microbatches") {

@@ -64,6 +64,7 @@ const std::vector<Method>& every_method() {
       {"gyro_dropout", "p: 0.2, sigma: 12, tau: 4", any},
       {"label_smoothing", "", any},
       {"layer_freezing", "freeze_start: 0", any},
+      {"lora", "rank: 2, dropout: 0.1", text},
       {"low_precision_layernorm", "", text},
       {"mixup", "alpha: 1", {images}},
       {"progressive_resizing", "delay_fraction: 0.2, size_increment: 2", {images}},

@@ -38,7 +38,7 @@ std::string timeless(const std::string& log) {
   std::vector<std::string> lines = split_text(log, '\n');
   for (std::string& line : lines) {
     const std::size_t first = line.find("\"train_s\"");
-    line.erase(first, line.find(',', line.find("\"wall_s\"")) - first);
+    line.erase(first, line.find(',', line.find("\"communication_s\"")) - first);
   }
   return join(lines, "\n");
 }

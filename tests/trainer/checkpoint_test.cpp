@@ -28,7 +28,7 @@ TEST_CASE(
   const auto complete = [](TrainerOptions options, int64_t& reads) {
     const data::Dataset samples = points(32);
     const data::Dataset counted(32, [samples, &reads](const std::vector<int64_t>& indices) {
-      ++reads;
+      reads += indices.size() > 1 ? 1 : 0;  // one sample alone is read for its shape
       return samples.get(indices);
     });
     options.train = data::Loader(counted, {.batch_size = 4, .shuffle = true, .prefetch = 0});

@@ -1,17 +1,20 @@
 // Times training steps on one batch of random data, through the same Trainer as `train`.
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 
+#include "kernels/fma_peak.h"
 #include "stretto/nn/bert.h"
 #include "stretto/nn/models.h"
 #include "stretto/nn/vision.h"
 #include "stretto/optim/optimizers.h"
 #include "stretto/trainer/callbacks.h"
 #include "stretto/trainer/trainer.h"
+#include "tensor/raw.h"
 #include "tools/program/commands.h"
 #include "tools/program/output.h"
+#include "tools/recipe/options.h"
 #include "tools/recipe/ranks.h"
-#include "tools/recipe/run.h"
 
 namespace stretto::program {
 namespace {
@@ -102,16 +105,33 @@ double rounded(double value, double steps_in_one) {
   return std::round(value * steps_in_one) / steps_in_one;
 }
 
+void print_fma_peak(const BenchArguments& arguments) {
+  if (arguments.threads > 0) scope().threads = arguments.threads;
+  using Instant = std::chrono::steady_clock;
+  double best = 0;
+  for (int run = 0; run < 9; ++run) {
+    const Instant::time_point start = Instant::now();
+    const double flops =
+        kernels::spin_multiply_adds(detail::context("fma", Device::cpu()), 30'000'000);
+    best = std::max(best, flops / std::chrono::duration<double>(Instant::now() - start).count());
+  }
+  print_fields({{"workload", "fma"},
+                {"threads", int64_t{scope().threads}},
+                {"isa", to_string(scope().isa)},
+                {"gflops", rounded(best / 1e9, 10)}},
+               arguments.json);
+}
+
 }  // namespace
 
 void bench(const BenchArguments& arguments) {
+  if (arguments.workload == "fma") return print_fma_peak(arguments);
   const std::vector<Workload> known = workloads();
   const Workload& workload = recipe::find_named(known, "workload", arguments.workload);
   const parallel::World world = recipe::join_ranks();
   const Device device = recipe::device_named(arguments.device, world);
-  scope().backend = parse_backend(arguments.backend);
   if (arguments.threads > 0) scope().threads = arguments.threads;
-
+  scope().backend = parse_backend(arguments.backend);
   scope().tf32 = arguments.tf32;
   const Precision precision = recipe::precision_of(
       {recipe::Setting::Kind::scalar, arguments.precision, {}, "", "--precision"});

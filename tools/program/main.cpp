@@ -72,7 +72,10 @@ void add_export_command(CLI::App* command, ExportArguments& arguments) {
 }
 
 void add_bench_command(CLI::App* command, BenchArguments& arguments) {
-  command->add_option("workload", arguments.workload, "mlp, resnet9, resnet56, bert-base or gpt2")
+  command
+      ->add_option(
+          "workload", arguments.workload,
+          "mlp, resnet9, resnet56, resnet50, bert-base or gpt2; or fma, for the CPU's peak")
       ->required();
   command->add_option("--steps", arguments.steps, "Steps to time, after two to warm up")
       ->check(CLI::Range(1, 10'000'000))

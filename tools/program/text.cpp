@@ -6,7 +6,7 @@
 #include "data/byte_stream.h"
 #include "data/text/utf8.h"
 #include "kernels/format.h"
-#include "stretto/algorithms/surgery.h"
+#include "stretto/algorithms/lora.h"
 #include "stretto/data/hub.h"
 #include "stretto/nn/pretrained.h"
 #include "stretto/run.h"
@@ -131,6 +131,7 @@ void export_run(const ExportArguments& arguments) {
     fail<ValueError>("'{}' is not empty. Name a new folder, so that nothing is overwritten.",
                      arguments.folder);
   const Run run = load_run(arguments.run);
+  functional::merge_lora(run.module);
   models::save_pretrained(run.module, arguments.folder, run.class_names);
   if (run.tokenizer) run.tokenizer->save(arguments.folder);
   print(arguments.folder + "\n");

@@ -92,6 +92,8 @@ void train(const RunArguments& arguments) {
 
   recipe::Training training = recipe::prepare_training(catalogue, settings, world);
   State& state = training.trainer.state();
+  if (state.train.size() == 0)
+    fail<ValueError>("data: 'host' comes only through the C API. Name a data set.");
   pause_on_signals(state);
   if (world.rank() == 0) announce(settings, state, training.context);
   training.trainer.fit();

@@ -1,5 +1,3 @@
-
-
 #include "tools/recipe/catalogue.h"
 
 namespace stretto::recipe {
@@ -114,7 +112,27 @@ std::vector<DataEntry> builtin_data() {
       {{"table", "rows of numbers, ids or text with a label, or windows of a series", table_keys()},
        table_source});
   entries.push_back(text_data());
+  entries.push_back({{"host",
+                      "batches that a program feeds through the C API",
+                      {{"input_shape", "[1]", "the sizes of one sample"},
+                       {"num_classes", "null", "without it, each label is a value"}}},
+                     [](const Setting& /*keys*/, const ModelContext& /*known*/) -> DataSource {
+                       fail<ValueError>(
+                           "'host' data comes only through the C API. Name a data set.");
+                     }});
   return entries;
+}
+
+bool describe_host_data(const Setting& data, ModelContext& context) {
+  if (data["name"].text != "host") return false;
+  context.input_shape = {};
+  for (const Setting& size : data["input_shape"].list())
+    context.input_shape.push_back(size.integer(1));
+  context.has_values = data["num_classes"].is_null();
+  const int64_t classes = context.has_values ? 0 : data["num_classes"].integer(2);
+  if (classes > 1'000'000) data["num_classes"].refuse("at most a million");
+  for (int64_t i = 0; i < classes; ++i) context.class_names.push_back(std::to_string(i));
+  return true;
 }
 
 }  // namespace stretto::recipe

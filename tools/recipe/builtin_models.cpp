@@ -14,6 +14,7 @@ Model for_task(const nn::Module& net, const ModelContext& context) {
   if (context.table && !context.table->options.ids.empty())
     fail<ValueError>("this model takes numbers, but the data gives ids. Use matrix_factorization.");
   if (!context.is_regression()) return classifier(net);
+  if (!context.table) return regressor(net);
   const double mean = context.table->label_mean;
   const double scale = context.table->label_stddev;
   net.as<nn::Sequential>()->layers.emplace_back(
@@ -45,7 +46,7 @@ Model make_tabular(const Setting& keys, const ModelContext& context) {
 }
 
 Model make_matrix_factorization(const Setting& keys, const ModelContext& context) {
-  if (!context.is_regression() || context.table->id_values.size() != 2)
+  if (!context.table || !context.is_regression() || context.table->id_values.size() != 2)
     fail<ValueError>(
         "matrix_factorization needs a table with two columns of ids, and task: regression.");
   const auto rows = [&](int column) { return std::ssize(context.table->id_values[column]) + 1; };
@@ -71,6 +72,12 @@ Model make_resnet9(const Setting& keys, const ModelContext& context) {
       {context.image_channels(), keys["width"].integer(1), context.num_outputs(), context.seed}));
 }
 
+Model make_airbench(const Setting& keys, const ModelContext& context) {
+  return classifier(
+      models::airbench({context.image_channels(), sizes(keys["widths"]), sizes(keys["depths"]),
+                        keys["strided_stem"].boolean(), context.num_outputs(), context.seed}));
+}
+
 ModelEntry cifar_resnet(int64_t depth) {
   return {{formatted("resnet{}", depth),
            formatted("the CIFAR ResNet of {} layers", depth),
@@ -94,6 +101,13 @@ std::vector<ModelEntry> builtin_models() {
         "a shallow, wide ResNet that trains in few epochs",
         {{"width", "64", "channels in the first layer; the last has four times as many"}}},
        make_resnet9},
+      {{"airbench",
+        "a net for small images that trains in very few epochs, with patch_whitening",
+        {{"widths", "[64, 256, 256]", "each group's channels"},
+         {"depths", "[2, 2, 2]", "each group's convolutions"},
+         {"strided_stem", "false",
+          "whether the stem halves the image, in place of the first pool"}}},
+       make_airbench},
       cifar_resnet(20),
       cifar_resnet(56),
       {{"tabular",

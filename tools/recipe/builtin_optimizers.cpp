@@ -43,8 +43,10 @@ OptimizerEntry entry(Description description, Make make, bool is_sparse = false)
       {"groups", "[]",
        "parameters with their own settings: [{match: '*.bias', lr: 0.1, weight_decay: 0}]"});
   return {{description,
-           [=](const Setting& keys, const Parameters& parameters, const Catalogue& /*catalogue*/) {
-             return with_groups(make(keys, parameters), keys);
+           [=](const Setting& keys, const Parameters& parameters, const Catalogue& catalogue) {
+             if constexpr (std::is_invocable_v<Make, Setting, Parameters>)
+               return with_groups(make(keys, parameters), keys);
+             else return with_groups(make(keys, parameters, catalogue), keys);
            }},
           is_sparse};
 }
@@ -103,6 +105,20 @@ OptimizerEntry lamb_entry() {
       });
 }
 
+optim::Optimizer make_muon(const Setting& k, const Parameters& parameters,
+                           const Catalogue& catalogue) {
+  optim::MuonOptions options{k["lr"].real(),           k["momentum"].real(),
+                             k["weight_decay"].real(), k["nesterov"].boolean(),
+                             k["ns_steps"].integer(1), optim::named(k["match"].string())};
+  options.adamw.lr = k["adamw_lr"].real();
+  options.renormalize = k["renormalize"].boolean();
+  if (!k["others"].is_null())
+    options.others = [others = k["others"], &catalogue](const Parameters& rest) {
+      return make(catalogue.optimizers, others, rest, catalogue);
+    };
+  return optim::Muon(parameters, options);
+}
+
 OptimizerEntry muon_entry() {
   return entry({"muon",
                 "momentum made orthogonal for matrices and filters, and AdamW for the rest",
@@ -111,16 +127,12 @@ OptimizerEntry muon_entry() {
                  {"weight_decay", "0", kDecayTimesRate},
                  {"nesterov", "true", "whether to look ahead along the momentum"},
                  {"ns_steps", "5", "Newton-Schulz iterations"},
+                 {"renormalize", "false",
+                  "whether each step first scales the rows to a mean square norm of 1"},
                  {"match", "'*'", "a pattern for the paths of the matrices that Muon takes"},
-                 {"adamw_lr", "3e-4", "the rate of the rest"}}},
-               [](const Setting& k, const Parameters& parameters) {
-                 optim::MuonOptions options{
-                     k["lr"].real(),           k["momentum"].real(),
-                     k["weight_decay"].real(), k["nesterov"].boolean(),
-                     k["ns_steps"].integer(1), optim::named(k["match"].string())};
-                 options.adamw.lr = k["adamw_lr"].real();
-                 return optim::Muon(parameters, options);
-               });
+                 {"adamw_lr", "3e-4", "the rate of the rest"},
+                 {"others", "null", "or another optimizer for the rest"}}},
+               make_muon);
 }
 
 optim::Optimizer make_sparse_adam(const Setting& k, const Parameters& parameters) {

@@ -50,8 +50,11 @@ struct ModelContext {
   std::uint64_t seed = 0;
   std::optional<TextSetup> text;
   bool is_finished = false;  // then a run's own weights follow, and no pretrained ones are needed
+  bool has_values = false;   // whether a host program's labels are values, and not classes
 
-  bool is_regression() const { return table && table->options.task == data::Task::regression; }
+  bool is_regression() const {
+    return table ? table->options.task == data::Task::regression : has_values;
+  }
   int64_t num_outputs() const { return is_regression() ? 1 : std::ssize(class_names); }
   int64_t image_channels() const {
     if (input_shape.size() != 3)
@@ -146,6 +149,8 @@ std::optional<TextSetup> prepare_text(const Setting& model, const std::string& r
 // A text's most tokens: as set, or else all that the model has room for.
 int64_t max_length_for(const Setting& max_length, const TextSetup& text);
 
+// Fills in what the recipe says of data that a host program feeds. False for any other data.
+bool describe_host_data(const Setting& data, ModelContext& context);
 bool has_masks(const Setting& data);
 bool wants_download(const Setting& data);
 // How `predict` reads an image; nothing if the data wasn't images.

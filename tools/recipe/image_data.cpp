@@ -1,4 +1,5 @@
 // The data sets of images that a recipe can name.
+#include <cmath>
 #include <filesystem>
 
 #include "stretto/data/image_folders.h"
@@ -34,12 +35,14 @@ data::Normalization small_set_normalization(const Setting& keys) {
 
 std::vector<Key> small_set_keys(const char* path_help, const char* augment_help,
                                 std::vector<Key> more = {}) {
-  more.insert(more.begin(),
-              {{"path", kRequired, path_help},
-               {"eval", "null", "where to read the test split, if not from path"},
-               kNormalize,
-               {"augment", "false", augment_help},
-               {"download", "false", "whether to fetch what path lacks; or a mirror's address"}});
+  more.insert(
+      more.begin(),
+      {{"path", kRequired, path_help},
+       {"eval", "null", "where to read the test split, if not from path"},
+       {"eval_fraction", "0", "or the share at the training data's end to evaluate on instead"},
+       kNormalize,
+       {"augment", "false", augment_help},
+       {"download", "false", "whether to fetch what path lacks; or a mirror's address"}});
   return with_loader_keys(more);
 }
 
@@ -67,19 +70,28 @@ void download_if_asked(const Setting& keys) {
                  keys["path"].string(), mirror.starts_with("http") ? mirror : "");
 }
 
+data::Dataset read_small_set(const Setting& keys, Split split, const ImageOptions& options) {
+  const bool has_own_path = split == Split::test && !keys["eval"].is_null();
+  const Setting& path = keys[has_own_path ? "eval" : "path"];
+  if (std::error_code unreadable; split == Split::test && !has_own_path &&
+                                  std::filesystem::is_regular_file(path.string(), unreadable))
+    path.refuse("a folder, unless data.eval names the test data");
+  if (!has_own_path) download_if_asked(keys);
+  return path.naming_errors([&] {
+    return (is_cifar(keys) ? data::cifar10 : data::mnist)(path.string(), split, options);
+  });
+}
+
 DataSource small_set_source(const Setting& keys, const ModelContext& known) {
   refuse_text_model(known);
-  return {[keys](Split split) {
-    const bool has_own_path = split == Split::test && !keys["eval"].is_null();
-    const Setting& path = keys[has_own_path ? "eval" : "path"];
-    if (std::error_code unreadable; split == Split::test && !has_own_path &&
-                                    std::filesystem::is_regular_file(path.string(), unreadable))
-      path.refuse("a folder, unless data.eval names the test data");
+  const double held_out = keys["eval_fraction"].real();
+  if (held_out < 0 || held_out >= 1) keys["eval_fraction"].refuse("at least 0 and below 1");
+  return {[keys, held_out](Split split) {
     const ImageOptions options = small_set_options(keys, split);
-    if (!has_own_path) download_if_asked(keys);
-    return path.naming_errors([&] {
-      return (is_cifar(keys) ? data::cifar10 : data::mnist)(path.string(), split, options);
-    });
+    if (held_out == 0 || !keys["eval"].is_null()) return read_small_set(keys, split, options);
+    const data::Dataset all = read_small_set(keys, Split::train, options);
+    const int64_t cut = all.size() - std::llround(held_out * static_cast<double>(all.size()));
+    return split == Split::train ? all.subset(0, cut) : all.subset(cut, all.size());
   }};
 }
 

@@ -13,26 +13,17 @@ namespace fs = std::filesystem;
 
 constexpr int64_t kMaxRecipeBytes = 1 << 20;
 
-Setting read_recipe(const Catalogue& catalogue, const std::string& source) {
-  std::error_code unreadable;
-  const bool is_file =
-      fs::is_regular_file(source, unreadable) || source.find_first_of("/.") != std::string::npos;
-  if (!is_file) return parse_yaml(find_named(catalogue.recipes, "recipe", source).yaml, source);
-  if (detail::InputFile(source).size() > kMaxRecipeBytes)
-    fail<FileError>("'{}' is over 1 MiB, so it is not a recipe.", source);
-  Setting recipe = parse_yaml(detail::read_file(source), "'" + source + "'");
-  if (!recipe.is_map())
-    fail<FileError>("'{}' is not a recipe: it must be a YAML map, with lines such as 'model: mlp'.",
-                    source);
-  return recipe;
-}
-
 // A bare name is short for a map with that name.
 void expand_name(Setting& section) {
   if (section.kind != Setting::Kind::scalar) return;
   Setting map;
   map.entry("name").assign(section);
   section.assign(std::move(map));
+}
+
+// An optimizer may hold another.
+bool names_inner_entry(const Setting& item) {
+  return (item.key == "base" || item.key == "others") && !item.is_null();
 }
 
 struct Assignment {
@@ -84,7 +75,7 @@ void open_section(const Catalogue& catalogue, Setting& recipe, const Assignment&
 void apply(Setting& recipe, const Assignment& assignment) {
   Setting* target = &recipe;
   for (const std::string& key : assignment.keys) {
-    if (target->key == "base") expand_name(*target);
+    if (names_inner_entry(*target)) expand_name(*target);
     if (target->text == "false") target->assign({});  // `augment: false` has no part to lose
     target = &target->entry(key);
   }
@@ -98,8 +89,9 @@ void complete_entry(Setting& section, const std::string& noun, const Entries& en
   std::vector<Key> keys = find_named(entries, noun, section["name"].string()).keys;
   keys.insert(keys.begin(), {"name", kRequired, ""});
   complete_keys(section, keys);
-  if (section.find("base") != nullptr)
-    complete_entry(section.entry("base"), noun, entries);  // what a wrapper wraps
+  for (Setting& item : section.items) {
+    if (names_inner_entry(item)) complete_entry(item, noun, entries);
+  }
 }
 
 // So that the resolved recipe runs again from any folder.
@@ -161,7 +153,9 @@ const std::vector<Key>& top_level_keys() {
       {"precision", "fp32", "fp32, amp_bf16, or amp_fp16 (also called amp)"},
       {"microbatch_size", "null",
        "samples to compute at once, or auto; the whole batch by default"},
-      {"memory_limit", "null", "a cap on the device's tensors and workspace, such as 512MiB"},
+      {"recompute_activations", "false", "saves memory, at the cost of a second forward pass"},
+      {"memory_limit", "null",
+       "a cap on the device's tensors, workspace, cache and batches, such as 512MiB"},
   };
   return keys;
 }
@@ -192,9 +186,27 @@ const std::vector<Description>& key_maps() {
   return maps;
 }
 
+Setting read_recipe(const Catalogue& catalogue, const std::string& source) {
+  std::error_code unreadable;
+  const bool is_file =
+      fs::is_regular_file(source, unreadable) || source.find_first_of("/.") != std::string::npos;
+  if (!is_file) return parse_yaml(find_named(catalogue.recipes, "recipe", source).yaml, source);
+  if (detail::InputFile(source).size() > kMaxRecipeBytes)
+    fail<FileError>("'{}' is over 1 MiB, so it is not a recipe.", source);
+  Setting recipe = parse_yaml(detail::read_file(source), "'" + source + "'");
+  if (!recipe.is_map())
+    fail<FileError>("'{}' is not a recipe: it must be a YAML map, with lines such as 'model: mlp'.",
+                    source);
+  return recipe;
+}
+
 Setting resolve_recipe(const Catalogue& catalogue, const std::string& source,
                        const std::vector<std::string>& overrides) {
-  Setting recipe = read_recipe(catalogue, source);
+  return resolve_recipe(catalogue, read_recipe(catalogue, source), overrides);
+}
+
+Setting resolve_recipe(const Catalogue& catalogue, Setting recipe,
+                       const std::vector<std::string>& overrides) {
   for (const std::string& text : overrides) {
     const Assignment assignment = parse_assignment(text);
     open_section(catalogue, recipe, assignment);

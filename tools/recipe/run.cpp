@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "nn/tree.h"
 #include "stretto/algorithms/surgery.h"
 #include "stretto/nn/layers.h"
 #include "stretto/optim/optimizers.h"
-#include "stretto/trainer/loggers.h"
 #include "tensor/files.h"
-#include "tools/recipe/ranks.h"
+#include "tools/recipe/options.h"
 #include "trainer/checkpoint.h"
 #include "trainer/run_folder.h"
 
@@ -17,34 +17,7 @@ namespace {
 
 using data::Split;
 
-constexpr int64_t kMaxThreads = 4096;
-constexpr const char* kRecipeFile = "config.yaml";
 constexpr const char* kTableFile = "preprocessing.json";
-
-// Zero stands for "all" in the Trainer; a recipe says so with null or, as in Composer, -1.
-int64_t count_or_all(const Setting& count) {
-  return count.is_null() || count.text == "-1" ? 0 : count.integer(1);
-}
-
-Device device_of(const Setting& recipe, const parallel::World& world) {
-  return recipe["device"].naming_errors(
-      [&] { return device_named(recipe["device"].string(), world); });
-}
-
-Scope scope_for(const Setting& recipe, const parallel::World& world = {}) {
-  Scope settings{.threads = scope().threads, .log = scope().log};
-  settings.tf32 = recipe["tf32"].boolean();
-  settings.deterministic = recipe["deterministic"].boolean();
-  settings.backend =
-      recipe["backend"].naming_errors([&] { return parse_backend(recipe["backend"].string()); });
-  if (const Setting& threads = recipe["threads"]; !threads.is_null()) {
-    if (threads.integer(1) > kMaxThreads) threads.refuse(formatted("at most {}", kMaxThreads));
-    settings.threads = static_cast<int>(threads.integer(1));
-  }
-  if (!recipe["memory_limit"].is_null())
-    settings.allocator.set_limit(recipe["memory_limit"].bytes(), device_of(recipe, world));
-  return settings;
-}
 
 data::Loader make_loader(const Setting& keys, const data::Dataset& dataset, Split split) {
   data::LoaderOptions options{.batch_size = keys["batch_size"].integer(1)};
@@ -79,8 +52,38 @@ Evaluators make_evaluators(const Setting& keys, const DataSource& source,
   return make_loader(keys, dataset, Split::test);
 }
 
+DataSource add_data(const Catalogue& catalogue, const Setting& keys, ModelContext& context,
+                    TrainerOptions& options) {
+  DataSource source = make(catalogue.data, keys, context);
+  keys.naming_errors([&] {
+    options.train = make_loader(keys, source.read(Split::train), Split::train);
+    context.input_shape = sample_shape(options.train.dataset());
+    context.class_names = options.train.dataset().class_names();
+    context.table = source.table;
+    if (options.eval_interval.value > 0) options.eval = make_evaluators(keys, source, context);
+  });
+  return source;
+}
+
+// If the weights don't fit under the limit, the error says how large they are.
+Model make_bare_model(const Catalogue& catalogue, const Setting& keys, ModelContext context) {
+  try {
+    return make(catalogue.models, keys, context);
+  } catch (const OutOfMemoryError&) {
+    if (scope().allocator.limit() == 0) throw;
+  }
+  context.is_finished = true;
+  if (context.text) context.text->pretrained.clear();
+  const nn::Module outline =
+      nn::detail::outline([&] { return make(catalogue.models, keys, context).module; });
+  fail<OutOfMemoryError>(
+      "memory_limit is {} MiB, and the model's weights alone need {} MiB beside the data. Training "
+      "all of them needs 3 times that with momentum, or 4 with Adam, and room for activations.",
+      scope().allocator.limit() >> 20, (outline.num_parameters() >> 18) + 1);
+}
+
 Model make_model(const Catalogue& catalogue, const Setting& recipe, const ModelContext& context) {
-  Model model = make(catalogue.models, recipe["model"], context);
+  Model model = make_bare_model(catalogue, recipe["model"], context);
   for (const Setting& item : recipe["metrics"].list()) {
     const Handle<Metric> metric = make(catalogue.metrics, item);
     if (std::none_of(model.metrics.begin(), model.metrics.end(),
@@ -117,42 +120,6 @@ optim::Optimizer make_optimizer(const Catalogue& catalogue, const Setting& secti
   return optim::combine(parts);
 }
 
-// What training and evaluation share.
-TrainerOptions common_options(const Setting& recipe, const parallel::World& world = {}) {
-  const Setting& microbatch = recipe["microbatch_size"];
-  return {.train_subset_num_batches = count_or_all(recipe["train_subset_num_batches"]),
-          .eval_subset_num_batches = count_or_all(recipe["eval_subset_num_batches"]),
-          .device = device_of(recipe, world),
-          .precision = precision_of(recipe["precision"]),
-          .microbatch_size = microbatch.text == "auto" ? kAutoMicrobatch : count_or_all(microbatch),
-          .seed = static_cast<std::uint64_t>(recipe["seed"].integer())};
-}
-
-void add_saving(const Setting& recipe, TrainerOptions& options) {
-  options.save_folder = recipe["save_folder"].string();
-  options.save_interval = recipe["save_interval"].time();
-  options.save_num_checkpoints_to_keep = recipe["save_num_checkpoints_to_keep"].integer(-1);
-  options.save_weights_only = recipe["save_weights_only"].boolean();
-  options.save_overwrite = recipe["save_overwrite"].boolean();
-  options.autoresume = recipe["autoresume"].boolean();
-  if (!recipe["load_path"].is_null()) options.load_path = recipe["load_path"].string();
-  options.load_weights_only = recipe["load_weights_only"].boolean();
-  options.surgeries = algorithms::builtin_surgeries();
-  // Leave to overwrite was given once, and must not travel with the recipe.
-  Setting saved = recipe;
-  saved.entry("save_overwrite").text = "false";
-  options.save_files[kRecipeFile] = to_yaml(saved);
-}
-
-void add_listeners(const Catalogue& catalogue, const Setting& recipe, TrainerOptions& options) {
-  for (const Setting& item : recipe["algorithms"].list())
-    options.algorithms.push_back(make(catalogue.algorithms, item));
-  for (const Setting& item : recipe["callbacks"].list())
-    options.callbacks.push_back(make(catalogue.callbacks, item));
-  for (const Setting& item : recipe["loggers"].list())
-    options.loggers.push_back(make(catalogue.loggers, item, options.save_folder));
-}
-
 bool is_resuming(const TrainerOptions& options) {
   return options.autoresume && !detail::list_checkpoints(options.save_folder).empty() &&
          detail::is_present(options.save_folder + "/" + kRecipeFile);
@@ -161,7 +128,7 @@ bool is_resuming(const TrainerOptions& options) {
 // Data that isn't there at all gets the recipe's word on where to find it.
 void require_data(const Setting& keys) {
   const Setting* path = keys.find(keys.find("train") != nullptr ? "train" : "path");
-  if (keys["source"].is_null() || path == nullptr || path->text.empty() || wants_download(keys))
+  if (path == nullptr || keys["source"].is_null() || path->text.empty() || wants_download(keys))
     return;
   const std::size_t wildcard = path->text.find('*');
   if (!detail::is_present(wildcard == std::string::npos
@@ -196,18 +163,6 @@ void check_is_same_run(const Catalogue& catalogue, const Setting& recipe,
   }
 }
 
-Goal goal_of(const Setting& keys) {
-  const Setting& direction = keys["lower_is_better"];
-  Goal goal{keys["metric"].string(),
-            keys["thresholds"].reals(),
-            {},
-            direction.is_null() ? std::nullopt : std::optional(direction.boolean()),
-            keys["stop"].boolean()};
-  for (const Setting& time : keys["times"].list())
-    goal.times.push_back(time.text.ends_with("sec") ? time.time().value : time.real());
-  return goal;
-}
-
 data::Table rows_to_show(const Setting& count, const DataSource& source) {
   if (count.integer() == 0) return {};
   if (!source.table || source.table->options.text.empty())
@@ -219,47 +174,22 @@ data::Table rows_to_show(const Setting& count, const DataSource& source) {
 
 }  // namespace
 
-Precision precision_of(const Setting& name) {
-  return name.choice<Precision>({{"fp32", Precision::fp32},
-                                 {"amp_bf16", Precision::amp_bf16},
-                                 {"amp_fp16", Precision::amp_fp16},
-                                 {"amp", Precision::amp_fp16}});
-}
-
-Training prepare_training(const Catalogue& catalogue, Setting recipe,
-                          const parallel::World& world) {
+Training prepare_training(const Catalogue& catalogue, Setting recipe, const parallel::World& world,
+                          std::string checkpoint) {
   check_labels_suit_model(recipe);
   require_data(recipe["data"]);
   complete_from_pretrained(recipe);
   const Override settings(scope(), scope_for(recipe, world));
-  TrainerOptions options = common_options(recipe, world);
-  options.parallel = parallel_options(recipe["parallel"], world);
-  options.eval_mode = recipe["eval_mode"].choice<EvalMode>({{"in_line", EvalMode::in_line},
-                                                            {"snapshots", EvalMode::snapshots},
-                                                            {"rank", EvalMode::rank}});
-  options.time_to_accuracy = goal_of(recipe["time_to_accuracy"]);
-  options.max_duration = recipe["max_duration"].time();
-  options.eval_interval = recipe["eval_interval"].time();
-  options.scale_schedule_ratio = recipe["scale_schedule_ratio"].real();
-  std::vector<optim::Scheduler> schedulers;
-  for (const Setting& item : recipe["scheduler"].list())
-    schedulers.push_back(make(catalogue.schedulers, item));
-  options.scheduler = optim::product(schedulers);
-  add_saving(recipe, options);
-  add_listeners(catalogue, recipe, options);
+  TrainerOptions options = training_options(catalogue, recipe, world);
+  options.load_bytes = std::move(checkpoint);
 
   const Setting& keys = recipe["data"];
   ModelContext context{
       .seed = options.seed,
       .text = prepare_text(recipe["model"], is_resuming(options) ? options.save_folder : "")};
-  const DataSource source = make(catalogue.data, keys, context);
-  keys.naming_errors([&] {
-    options.train = make_loader(keys, source.read(Split::train), Split::train);
-    context.input_shape = sample_shape(options.train.dataset());
-    context.class_names = options.train.dataset().class_names();
-    context.table = source.table;
-    if (options.eval_interval.value > 0) options.eval = make_evaluators(keys, source, context);
-  });
+  const DataSource source = describe_host_data(keys, context)
+                                ? DataSource()
+                                : add_data(catalogue, keys, context, options);
   if (context.table) options.save_files[kTableFile] = context.table->to_json();
   if (context.text) {
     options.save_files["config.json"] = context.text->config;
@@ -278,6 +208,7 @@ FinishedRun open_run(const Catalogue& catalogue, const std::string& folder,
   FinishedRun run{
       resolve_recipe(catalogue, folder + "/" + kRecipeFile, overrides),
       {.input_shape = saved.input_shape, .class_names = saved.class_names, .is_finished = true}};
+  describe_host_data(run.recipe["data"], run.context);
   if (run.recipe["data"]["name"].text == "table")
     run.context.table = data::TableEncoder::from_json(detail::read_file(folder + "/" + kTableFile));
   run.context.text = prepare_text(run.recipe["model"], folder);

@@ -6,16 +6,15 @@
 
 namespace stretto::recipe {
 
-Precision precision_of(const Setting& name);
-
 struct Training {
   Trainer trainer;  // it has claimed its `save_folder`, and loaded any checkpoint
   ModelContext context;
   data::Table examples;  // the rows for `show_predictions`
 };
 
+// `checkpoint`, if given, is one's bytes to start from.
 Training prepare_training(const Catalogue& catalogue, Setting recipe,
-                          const parallel::World& world = {});
+                          const parallel::World& world = {}, std::string checkpoint = {});
 
 // A Trainer to score a finished run's model, with its own recipe and these overrides.
 Trainer prepare_evaluation(const Catalogue& catalogue, const std::string& folder,

@@ -98,36 +98,39 @@ TextSetup prepare(const Setting& keys, const std::string& run_folder, Objective 
   return {objective, data::Tokenizer::load(run_folder), config.to_json(), positions_of(config)};
 }
 
-nn::Module with_weights(const nn::Module& module, const ModelContext& context) {
-  nn::initialize(module, context.seed);
-  if (!context.text->pretrained.empty())
-    models::load_pretrained(module, hub::fetch(context.text->pretrained, hub::Files::weights),
-                            algorithms::builtin_surgeries());
-  return module;
+nn::Module with_weights(const Setting& keys, const ModelContext& context,
+                        const std::function<nn::Module()>& make) {
+  const std::string& pretrained = context.text->pretrained;
+  if (pretrained.empty()) return nn::initialize(make(), context.seed);
+  return models::from_pretrained(
+      make, hub::fetch(pretrained, hub::Files::weights),
+      {context.seed, keys["memory_map"].boolean(), algorithms::builtin_surgeries()});
 }
 
-Model make_classifier(const Setting& /*keys*/, const ModelContext& context) {
-  const nn::Module net = with_weights(
-      models::BertClassifier(BertConfig::from_json(context.text->config), context.num_outputs()),
-      context);
+Model make_classifier(const Setting& keys, const ModelContext& context) {
+  const nn::Module net = with_weights(keys, context, [&] {
+    return models::BertClassifier(BertConfig::from_json(context.text->config),
+                                  context.num_outputs());
+  });
   return context.is_regression() ? regressor(net) : classifier(net);
 }
 
 Model make_pretraining(const Setting& keys, const ModelContext& context) {
-  return language_model(
-      with_weights(models::BertPretraining(BertConfig::from_json(context.text->config),
-                                           keys["next_sentence"].boolean()),
-                   context));
+  return language_model(with_weights(keys, context, [&] {
+    return models::BertPretraining(BertConfig::from_json(context.text->config),
+                                   keys["next_sentence"].boolean());
+  }));
 }
 
-Model make_gpt2(const Setting& /*keys*/, const ModelContext& context) {
-  return language_model(
-      with_weights(models::Gpt2(Gpt2Config::from_json(context.text->config)), context));
+Model make_gpt2(const Setting& keys, const ModelContext& context) {
+  return language_model(with_weights(
+      keys, context, [&] { return models::Gpt2(Gpt2Config::from_json(context.text->config)); }));
 }
 
 std::vector<Key> text_keys(Key size) {
   return {{"pretrained", "null",
            "a hub name, a folder or a run, whose config, tokenizer and weights to start from"},
+          {"memory_map", "false", "whether those weights stay in their file, outside memory_limit"},
           {"tokenizer", "null", "a hub name or a folder; needed without pretrained"},
           size,
           {"config", "null", "a config.json to use instead, or a map of changes to its keys"},

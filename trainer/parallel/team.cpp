@@ -32,6 +32,7 @@ void check(const State& state) {
 std::uint64_t fingerprint(const data::Dataset& dataset) {
   const int64_t last = dataset.size() - 1;
   std::uint64_t key = 0;
+  if (last < 0) return key;
   for (const auto& [name, values] :
        NamedTensors(dataset.get({0, last / 3, last / 2, last}).tensors())) {
     if (is_floating(values.dtype())) continue;

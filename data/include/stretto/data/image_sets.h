@@ -1,4 +1,5 @@
-// Data sets of small images. They are held in memory as bytes, and become f32 a batch at a time.
+// Data sets of small images. They become f32 a batch at a time. MNIST's bytes are held in memory,
+// and CIFAR-10's are read as they are needed.
 #pragma once
 
 #include "stretto/data/transforms.h"

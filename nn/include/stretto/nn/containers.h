@@ -39,6 +39,10 @@ class Residual final : public Layer {
   void members(Members& list) override;
 };
 
+/// `block(x)`, checkpointed if `scope().recompute_activations` is set. A model that loops over its
+/// own blocks calls them through this; a Sequential needs nothing.
+Tensor run_block(const Module& block, const Tensor& x);
+
 /// norm(residual + dropout(branch)), as one op if the two are a LayerNorm and a Dropout.
 Tensor add_and_norm(const Tensor& residual, const Tensor& branch, const Module& dropout,
                     const Module& norm);

@@ -22,6 +22,8 @@ Tensor kaiming_uniform_(const Tensor& weight, const KaimingOptions& options = {}
 Tensor kaiming_normal_(const Tensor& weight, const KaimingOptions& options = {});
 Tensor xavier_uniform_(const Tensor& weight, double gain = 1);
 Tensor xavier_normal_(const Tensor& weight, double gain = 1);
+/// Makes a convolution pass its first channels through unchanged, and zeroes its other filters.
+Tensor dirac_(const Tensor& weight);
 
 /// How many inputs feed one output, or how many outputs one input feeds.
 int64_t fan(const Tensor& weight, Fan mode);

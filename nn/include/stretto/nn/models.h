@@ -58,6 +58,20 @@ struct ResNet9Options {
 /// Eight convolutions with three max-pools and two residual blocks, for images from 8x8 up.
 nn::Module resnet9(const ResNet9Options& options = {});
 
+/// The sizes of `airbench`. The defaults are those of the net that reaches 94% on CIFAR-10.
+struct AirbenchOptions {
+  int64_t in_channels = 3;
+  std::vector<int64_t> widths = {64, 256, 256};  ///< Each group's channels.
+  std::vector<int64_t> depths = {2, 2, 2};       ///< Each group's convolutions.
+  bool strided_stem = false;  ///< Whether the stem halves the image, in place of the first pool.
+  int64_t num_classes = 10;
+  std::uint64_t seed = 0;
+};
+
+/// Keller Jordan's net for small images. Its 2x2 stem is meant for `algorithms::PatchWhitening`.
+/// Each group halves the image, and its convolutions start by passing their input through.
+nn::Module airbench(const AirbenchOptions& options = {});
+
 struct ResNetCifarOptions {
   int64_t depth = 20;  ///< 6n + 2, such as 20 or 56.
   int64_t in_channels = 3;

@@ -13,6 +13,18 @@ namespace stretto::models {
 nn::UnmatchedKeys load_pretrained(const nn::Module& module, const std::string& folder,
                                   const nn::SurgeryRegistry& surgeries = {});
 
+/// How `from_pretrained` loads.
+struct PretrainedOptions {
+  std::uint64_t seed = 0;   ///< For the layers that the file lacks.
+  bool memory_map = false;  ///< Whether weights stay in the file, as with `map_safetensors`.
+  nn::SurgeryRegistry surgeries;
+};
+
+/// Builds a model with `make`, and loads it as `load_pretrained` does. Weights that the file has
+/// are neither drawn first nor held twice.
+nn::Module from_pretrained(const std::function<nn::Module()>& make, const std::string& folder,
+                           const PretrainedOptions& options = {});
+
 /// Writes a BERT's or a GPT-2's config.json and model.safetensors for transformers.
 void save_pretrained(const nn::Module& module, const std::string& folder,
                      const std::vector<std::string>& class_names = {});

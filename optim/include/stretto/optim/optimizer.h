@@ -34,6 +34,7 @@ struct Rule {
   bool sparse = false;  ///< Whether it takes gradients as rows, and not dense ones.
   /// When processes share the updates out, `apply` sees only some. This sees all of them first.
   std::function<void(const std::vector<Update>& updates)> before_sharing;
+  int64_t buffers = 0;  ///< How many it keeps of each parameter's size, to tell what a run needs.
 };
 
 /// Parameters that share a rule, a rate and a weight decay.

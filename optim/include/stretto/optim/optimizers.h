@@ -84,6 +84,11 @@ struct MuonOptions {
   Selector matrices;
   /// For the others.
   AdamOptions adamw = {.lr = 3e-4, .betas = {0.9, 0.95}, .eps = 1e-10, .weight_decay = 0};
+  /// If given, it makes the others' optimizer instead.
+  std::function<Optimizer(const std::vector<Parameter>&)> others;
+  /// Whether each step first scales a matrix so that its rows have a mean square norm of 1. Before
+  /// a batch norm that changes nothing but the size of later steps, and so replaces weight decay.
+  bool renormalize = false;
 };
 
 /// Momentum whose update is made nearly orthogonal, in bf16, for each matrix or filter bank.

@@ -73,7 +73,9 @@ inline Tensor scalar_tensor(Scalar value, const TensorOptions& options = {}) {
   return full({}, value, options);
 }
 
-/// Wraps the caller's contiguous memory without copying. It must outlive the tensor and its views.
-Tensor from_blob(void* data, const Shape& shape, DType dtype = DType::f32);
+/// Wraps the caller's contiguous memory without copying. It must outlive the tensor and its views,
+/// which hold `owner` for as long as they live.
+Tensor from_blob(void* data, const Shape& shape, DType dtype = DType::f32,
+                 std::shared_ptr<void> owner = {});
 
 }  // namespace stretto

@@ -45,12 +45,16 @@ struct Scope {
   int threads = default_thread_count();
   bool tf32 = false;  ///< Whether a GPU may multiply f32 on tensor cores, with 10 bits of each.
   bool deterministic = true;  ///< If false, cuDNN may use engines whose sums vary from run to run.
+  /// Whether models keep only their blocks' inputs, and compute the rest again in the backward
+  /// pass.
+  bool recompute_activations = false;
   Allocator allocator;
   RandomState random;
   Packing packing;  ///< Set by a model for as long as its tokens are packed.
   /// Gets warnings and notes, such as a download's progress, a line at a time. None by default.
   std::function<void(const std::string& line)> log;
 
+  bool skips_initialisers = false;  ///< Set while a model is built whose weights a file will give.
   detail::SaveHook* save_hook = nullptr;
   detail::DeferredUpdates* deferred_updates = nullptr;
   detail::OpObserver* op_observer = nullptr;

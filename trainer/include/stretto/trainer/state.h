@@ -37,7 +37,8 @@ struct BatchRules {
   std::function<Batch(const Batch&, int64_t begin, int64_t end)> slice = &Batch::slice;
 };
 
-/// As `microbatch_size`: start with the whole batch, and halve whenever memory runs out.
+/// As `microbatch_size`: start with the whole batch, and halve whenever memory runs out. If one
+/// sample is too much, switch `recompute_activations` on.
 inline constexpr int64_t kAutoMicrobatch = -1;
 
 /// How the model is scored at each `eval_interval`.
@@ -78,7 +79,8 @@ struct TrainerOptions {
 
   std::optional<Device> device;  ///< The model is moved there. By default, where it is already.
   Precision precision = Precision::fp32;
-  int64_t microbatch_size = 0;  ///< Samples to compute at once; 0 means the whole batch.
+  int64_t microbatch_size = 0;         ///< Samples to compute at once; 0 means the whole batch.
+  bool recompute_activations = false;  ///< Saves memory, at the cost of a second forward pass.
   BatchRules batch_rules;
   parallel::Options parallel;  ///< Only rank 0 keeps its loggers, and writes `save_folder`.
 
@@ -90,6 +92,7 @@ struct TrainerOptions {
   std::map<std::string, std::string> save_files;  ///< Further files for it: names and contents.
   bool autoresume = false;  ///< Go on from the folder's latest checkpoint, if it has one.
   std::string load_path;    ///< Otherwise start from this checkpoint, or a run folder's latest.
+  std::string load_bytes;   ///< Or from what `Trainer::checkpoint_bytes` returned.
   bool load_weights_only = false;
   /// Replays the surgery that a checkpoint records. The Trainer's own algorithms add theirs.
   nn::SurgeryRegistry surgeries;
@@ -135,7 +138,10 @@ struct State : TrainerOptions {
 
   /// Adds a number to the record of this batch or evaluation.
   void log(const std::string& name, double value) { pending_log[name] = value; }
+  /// Without a `train` loader, `train_subset_num_batches`, or else so many that the epoch never
+  /// ends.
   int64_t batches_per_epoch() const;
+  /// Compares the timestamp with times in any unit.
   Clock clock() const { return {timestamp, max_duration, batches_per_epoch()}; }
 };
 

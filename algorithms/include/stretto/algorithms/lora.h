@@ -1,0 +1,37 @@
+// Low-rank adaptation (Hu et al., 2021): fine-tuning that trains few weights. The names are PEFT's.
+#pragma once
+
+#include "stretto/algorithms/surgery.h"
+
+namespace stretto {
+
+/// Where adapters go, and how large they are. Patterns are as for `optim::named`.
+struct LoraOptions {
+  int64_t rank = 8;
+  double alpha = 16;   ///< An adapter's output is multiplied by alpha / rank.
+  double dropout = 0;  ///< On its input.
+  /// The linear layers that get one. The default fits the attention of BERT and GPT-2.
+  std::vector<std::string> target_modules = {"*.query", "*.value", "*.c_attn"};
+  /// The layers that go on training whole, such as a new head.
+  std::vector<std::string> modules_to_save = {"classifier", "fc"};
+};
+
+namespace functional {
+
+/// Adds adapters that start at zero, and freezes the rest. Throws if no layer is a target.
+int64_t apply_lora(const nn::Module& model, const LoraOptions& options = {},
+                   const optim::Optimizer& optimizer = {});
+/// Adds each adapter to its weight and removes it, and returns how many there were. Nothing thaws.
+int64_t merge_lora(const nn::Module& model);
+
+}  // namespace functional
+
+namespace algorithms {
+
+/// Applies LoRA once the Trainer has loaded any weights.
+struct Lora final : SurgeryAlgorithm {
+  explicit Lora(const LoraOptions& options = {});
+};
+
+}  // namespace algorithms
+}  // namespace stretto

@@ -1,0 +1,160 @@
+#include "tests/fuzz/parsers.h"
+
+#include <stretto/stretto.h>
+
+#include "tensor/files.h"
+#include "tools/recipe/recipe.h"
+
+namespace stretto::testing {
+namespace {
+
+using Seeds = std::vector<std::string>;
+using namespace std::string_literals;
+
+std::string as_file(const std::string& path, const std::string& bytes) {
+  detail::OutputFile(path).write(bytes);
+  return path;
+}
+
+TrainerOptions tiny_run() {
+  const nn::Module net = nn::initialize(nn::Sequential{nn::Linear(2, 2), nn::BatchNorm(2)}, 0);
+  return {.model = classifier(net),
+          .train = data::Loader(data::from_tensors(eye(2), tensor({0, 1})), {.prefetch = 0}),
+          .optimizer = optim::AdamW(net.parameters()),
+          .algorithms = {algorithms::EMA({.half_life = 2_ba}), algorithms::GhostBatchNorm()},
+          .max_duration = 3_ba};
+}
+
+Seeds checkpoints() {
+  Trainer trainer(tiny_run());
+  trainer.step();
+  return {trainer.checkpoint_bytes()};
+}
+
+void resume(const std::string& bytes, const std::string& /*folder*/) {
+  TrainerOptions options = tiny_run();
+  options.load_bytes = bytes;
+  Trainer(options).step();
+}
+
+Seeds tables() {
+  return {"x,y,label\n1,2.5,a\n\"3\",NA,\"b, c\"\n",
+          "\xEF\xBB\xBFsep=;\r\nx;y;label\r\n1,5;2;a\r\n3;4;b", "x\ty\tlabel\n1\t2\t0\n3\t4\t1\n",
+          "{\"x\": 1, \"label\": \"a\"}\n{\"x\": 2.5, \"label\": \"b\"}\n",
+          "\xFF\xFEx\0,\0l\0a\0b\0e\0l\0\n\0001\0,\0a\0\n\0002\0,\0b\0"s};
+}
+
+void encode_table(const std::string& bytes, const std::string& folder) {
+  const data::Table table = data::read_table(as_file(folder + "/table", bytes), {}, {"label"});
+  const data::TableEncoder encoder = data::TableEncoder::fit({.label = "label"}, table);
+  data::TableEncoder::from_json(encoder.to_json()).encode(table).get({0});
+}
+
+// The first byte picks the form. A zero parts vocab.json from merges.txt.
+data::Tokenizer load_tokenizer(const std::string& bytes, const std::string& folder) {
+  const std::string rest = bytes.substr(std::min<std::size_t>(bytes.size(), 1));
+  if (!bytes.starts_with('w') && !bytes.starts_with('b')) return data::Tokenizer::from_json(rest);
+  const std::string own = folder + "/" + bytes[0];
+  detail::make_folder(own);
+  const std::size_t cut = std::min(rest.find('\0'), rest.size());
+  as_file(own + (bytes[0] == 'w' ? "/vocab.txt" : "/vocab.json"), rest.substr(0, cut));
+  if (bytes[0] == 'b') as_file(own + "/merges.txt", rest.substr(std::min(cut + 1, rest.size())));
+  return data::Tokenizer::load(own);
+}
+
+Seeds tokenizers() {
+  std::string byte_pairs = R"(b{"ab":256,"<|endoftext|>":257)";
+  for (int byte = 0, unprintable = 256; byte < 256; ++byte) {
+    const bool is_shown = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
+    byte_pairs += formatted(R"(,"\u{:04x}":{})", is_shown ? byte : unprintable++, byte);
+  }
+  return {
+      "w[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nab\n##c\n", byte_pairs + "}\0#version: 0.2\na b\n"s,
+      R"(j{"added_tokens":[{"id":0,"content":"[UNK]","special":true}],"normalizer":{"type":"BertNormalizer","lowercase":true},)"
+      R"("pre_tokenizer":{"type":"BertPreTokenizer"},"post_processor":{"type":"BertProcessing","sep":["s",1],"cls":["c",2]},)"
+      R"("model":{"type":"WordPiece","unk_token":"[UNK]","vocab":{"[UNK]":0,"s":1,"c":2,"ab":3,"##c":4}}})"};
+}
+
+void tokenize(const std::string& bytes, const std::string& folder) {
+  const data::Tokenizer tokenizer = load_tokenizer(bytes, folder);
+  tokenizer.decode(
+      tokenizer.encode({"Abc ab [UNK] é中", bytes.substr(bytes.size() * 7 / 8)}, {.max_length = 40})
+          .ids);
+}
+
+Seeds recipes() {
+  Seeds texts;
+  for (const recipe::BuiltinRecipe& known : recipe::builtin_recipes()) texts.push_back(known.yaml);
+  std::erase_if(texts, [](const std::string& text) {
+    return text.find("give data.train") != std::string::npos;
+  });
+  return texts;
+}
+
+void resolve(const std::string& bytes, const std::string& /*folder*/) {
+  static const recipe::Catalogue catalogue = recipe::builtin_catalogue();
+  const recipe::Setting keys =
+      recipe::resolve_recipe(catalogue, recipe::parse_yaml(bytes, "the recipe"));
+  recipe::to_yaml(keys);
+  for (const recipe::Setting& item : keys["scheduler"].list()) make(catalogue.schedulers, item);
+  for (const recipe::Setting& item : keys["algorithms"].list()) make(catalogue.algorithms, item);
+  if (!keys["memory_limit"].is_null()) keys["memory_limit"].bytes();
+}
+
+Seeds volumes() {
+  std::string file(360, '\0');
+  for (const auto& [offset, bytes] : {std::pair(0, "\x5C\x01"s),
+                                      {40, "\3\0\2\0\2\0\2"s},
+                                      {70, "\2\0\x08"s},
+                                      {110, "\xB0\x43"s},
+                                      {344, "n+1"s}})
+    file.replace(offset, bytes.size(), bytes);
+  return {file};
+}
+
+}  // namespace
+
+std::vector<Parser> parsers() {
+  using Text = const std::string&;
+  return {
+      {"safetensors",
+       [] {
+         return Seeds{
+             encode_safetensors({{"a", eye(2)}, {"b", ones({3}, DType::boolean)}}, {{"k", "v"}})};
+       },
+       [](Text bytes, Text folder) {
+         decode_safetensors(bytes);
+         for (const auto& [name, values] : map_safetensors(as_file(folder + "/weights", bytes)))
+           sum(values);
+       }},
+      {"checkpoint", checkpoints, resume},
+      {"idx", [] { return Seeds{"\0\0\x08\2\0\0\0\2\0\0\0\2abcd"s, "\0\0\x0B\1\0\0\0\2abcd"s}; },
+       [](Text bytes, Text folder) { data::read_idx(as_file(folder + "/idx", bytes)); }},
+      {"nifti", volumes,
+       [](Text bytes, Text folder) { data::read_nifti(as_file(folder + "/scan", bytes)); }},
+      {"table", tables, encode_table},
+      {"tokenizer", tokenizers, tokenize},
+      {"recipe", recipes, resolve},
+      {"duration", [] { return Seeds{"3ep", "1e6tok", "0.25dur", "90 sec"}; },
+       [](Text bytes, Text /*folder*/) {
+         const Time time = Time::parse(bytes);
+         if (Time::parse(to_string(time)) != time)
+           throw std::logic_error("a time changed when printed");
+       }},
+  };
+}
+
+bool accepts(const Parser& parser, const std::string& bytes, const std::string& folder) {
+  const Override one_thread(scope().threads, 1);
+  static const Allocator capped;
+  capped.set_limit(int64_t{256} << 20);
+  const Override own(scope().allocator, capped);
+  try {
+    parser.parse(bytes, folder);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace stretto::testing

@@ -1,0 +1,26 @@
+# The full-width airbench net on CIFAR-10, with Muon, for eight epochs
+model: airbench
+data:
+  name: cifar10
+  path: datasets/cifar-10
+  source: CIFAR-10's binary version from https://www.cs.toronto.edu/~kriz/cifar.html
+  batch_size: 1000
+  augment: {flip: true, shift: 2}
+algorithms: [patch_whitening, {name: label_smoothing, smoothing: 0.2}]
+optimizer:
+  name: muon
+  match: '*.0.weight'
+  lr: 0.2
+  momentum: 0.6
+  ns_steps: 3
+  renormalize: true
+  others:
+    name: sgd
+    lr: 0.01
+    momentum: 0.85
+    nesterov: true
+    weight_decay: 0.2
+    groups: [{match: '*.bias', lr: 50, weight_decay: 4e-5}]
+scheduler: linear
+max_duration: 8ep
+save_num_checkpoints_to_keep: 1
