@@ -74,8 +74,9 @@ foreach layer : layers
   subdir(layer)
 endforeach
 
-linked_libraries = [dependency('threads'), openmp, onednn, zlib, utf8proc, curl, checksums, image_codecs, cuda_libraries, nccl]
-linked_libraries += mpi.partial_dependency(link_args: true)
+linked_libraries = [dependency('threads'), openmp, onednn, zlib, utf8proc, checksums, image_codecs, cuda_libraries, nccl]
+# These two compile apart, so that switching them off rebuilds little.
+linked_libraries += [mpi.partial_dependency(link_args: true), curl.partial_dependency(link_args: true)]
 private_includes = include_directories('.')
 # Unoptimised SIMD code is too slow even to debug with.
 kernels = static_library(
@@ -97,6 +98,12 @@ collectives = static_library(
   include_directories: [public_includes, private_includes],
   dependencies: [header_libraries, cuda_headers, mpi],
 )
+downloads = static_library(
+  'stretto-downloads',
+  download_source,
+  include_directories: [public_includes, private_includes],
+  dependencies: [header_libraries, curl],
+)
 # Only one file needs Eigen's headers.
 low_rank = static_library(
   'stretto-low-rank',
@@ -107,7 +114,7 @@ low_rank = static_library(
 library = static_library(
   'stretto',
   sources,
-  link_whole: [kernels, cuda, collectives, low_rank],
+  link_whole: [kernels, cuda, collectives, downloads, low_rank],
   cpp_pch: 'tools/precompiled/library.h',
   cpp_args: fuzzing_args,
   install: installs,

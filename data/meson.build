@@ -4,7 +4,6 @@ sources += files(
   'byte_stream.cpp',
   'dataset.cpp',
   'delimited.cpp',
-  'download.cpp',
   'hub.cpp',
   'images/cases.cpp',
   'images/folders.cpp',
@@ -43,3 +42,4 @@ sources += files(
   'text/word_piece.cpp',
   'text_file.cpp',
 )
+download_source = files('download.cpp')

@@ -27,7 +27,7 @@ struct BatchNorm {
 struct BatchNormGradients {
   Source dy;
   bool through_moments;  // whether the mean and variance were x's own
-  Target dx;             // each result is optional
+  Target dx;             // each result is optional, and this one may be dy
   Target dweight;
   Target dbias;
   Target dresidual;

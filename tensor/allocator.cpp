@@ -1,15 +1,15 @@
 #include "stretto/tensor/allocator.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <map>
 #include <mutex>
 #include <set>
+#include <utility>
 
 #include "kernels/array.h"
 #include "kernels/cuda/cuda.h"
 #include "kernels/format.h"
+#include "tensor/pages.h"
 
 #ifdef __has_feature
 #if __has_feature(address_sanitizer)
@@ -26,7 +26,7 @@ namespace {
 constexpr int64_t kAlignment = 64;
 constexpr int64_t kGpuAlignment = 256;
 constexpr int64_t kPage = int64_t{1} << 16;
-constexpr int64_t kHugePage = int64_t{1} << 21;
+constexpr int64_t kArenaAddresses = int64_t{1} << 33;
 // Small blocks have segments of their own, so that a long-lived one never pins a large segment.
 constexpr int64_t kLargestSmallBlock = int64_t{1} << 17;
 constexpr int64_t kSmallSegment = int64_t{1} << 20;
@@ -62,13 +62,14 @@ class Allocator::Pool {
     const bool small = size <= kLargestSmallBlock;
     FreeList& list = free_list(small);
     auto best = list.lower_bound({size, nullptr});
+    if (best == list.end() && !small) best = grow_arena(size);
     if (best == list.end()) best = add_segment(size, small);
 
     // A free block's list entry is kept with it while it is in use, so freeing can't fail.
     std::byte* start = best->second;
     Block& block = blocks_.at(start);
     if (block.size > size) {
-      add_free_block(start + size, {block.size - size, block.segment_size, false, small});
+      add_free_block(start + size, {block.size - size, 0, small});
       block.size = size;
     }
     block.entry = list.extract(best);
@@ -93,11 +94,11 @@ class Allocator::Pool {
       blocks_.erase(std::next(left));
     };
     if (const auto next = std::next(block);
-        next != blocks_.end() && !next->second.starts_segment && next->second.is_free()) {
+        next != blocks_.end() && !next->second.starts_segment() && next->second.is_free()) {
       list.erase({next->second.size, next->first});
       absorb_next(block);
     }
-    if (!block->second.starts_segment && std::prev(block)->second.is_free()) {
+    if (!block->second.starts_segment() && std::prev(block)->second.is_free()) {
       --block;
       list.erase({block->second.size, block->first});
       absorb_next(block);
@@ -108,17 +109,26 @@ class Allocator::Pool {
   }
 
   void release_free_segments() noexcept {
-    std::erase_if(blocks_, [&](const auto& item) {
-      const auto& [start, block] = item;
-      if (!block.is_free() || block.size != block.segment_size) return false;
+    for (auto next = blocks_.begin(); next != blocks_.end();) {
+      const auto current = next++;
+      const auto& [start, block] = *current;
+      const bool ends_segment = next == blocks_.end() || next->second.starts_segment();
+      if (!block.is_free() || !block.starts_segment() || !ends_segment) continue;
       free_list(block.small).erase({block.size, start});
       if (!is_gpu()) mark_usable(start, block.size);
       if (is_gpu()) kernels::cuda::release(device_.index, start);
       else if (source_.deallocate) source_.deallocate(start, block.size);
-      else munmap(start, block.size);
+      else detail::release_addresses(start, block.segment_addresses);
+      if (start == arena_.start) arena_ = {};
       stats.reserved -= block.size;
-      return true;
-    });
+      blocks_.erase(current);
+    }
+  }
+
+  // What lies between blocks in use stays reserved, but need not stay resident.
+  void discard_gaps() const noexcept {
+    if (is_gpu() || source_.allocate) return;
+    for (const auto& [size, start] : free_large_) detail::discard_pages(start, size);
   }
 
   MemoryStats stats;
@@ -130,11 +140,11 @@ class Allocator::Pool {
 
   struct Block {
     int64_t size;
-    int64_t segment_size;
-    bool starts_segment;
+    int64_t segment_addresses;  // if it is its segment's first; otherwise 0
     bool small;
     FreeList::node_type entry;
 
+    bool starts_segment() const { return segment_addresses > 0; }
     bool is_free() const { return entry.empty(); }
   };
   using Blocks = std::map<std::byte*, Block>;
@@ -152,12 +162,44 @@ class Allocator::Pool {
     if (limit > 0 && size > limit - stats.reserved) return nullptr;
     if (is_gpu()) return static_cast<std::byte*>(kernels::cuda::allocate(device_.index, size));
     if (source_.allocate) return static_cast<std::byte*>(source_.allocate(size));
-    void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) return nullptr;
-#ifdef MADV_HUGEPAGE
-    if (size >= kHugePage) madvise(memory, size, MADV_HUGEPAGE);
-#endif
-    return static_cast<std::byte*>(memory);
+    std::byte* start = detail::reserve_addresses(size);
+    if (start == nullptr || detail::commit_pages(start, size)) return start;
+    detail::release_addresses(start, size);
+    return nullptr;
+  }
+
+  void count_growth(std::byte* start, int64_t size) {
+    if (!is_gpu()) mark_free(start, size);
+    stats.reserved += size;
+    stats.peak_reserved = std::max(stats.peak_reserved, stats.reserved);
+    ++stats.system_requests;
+  }
+
+  // Large blocks share one segment that grows at its end, so any two free neighbours can merge.
+  // Under a limit each has its own instead, which can be given back to make room for another size.
+  FreeList::iterator grow_arena(int64_t request) {
+    if (is_gpu() || source_.allocate || !caches || limit > 0 || request > kArenaAddresses / 2)
+      return free_large_.end();
+    if (arena_.start == nullptr || arena_.size + request + detail::kHugePage > kArenaAddresses)
+      arena_ = {detail::reserve_addresses(kArenaAddresses), 0};
+    if (arena_.start == nullptr) return free_large_.end();
+
+    std::byte* end = arena_.start + arena_.size;
+    const auto last = arena_.size > 0 ? std::prev(blocks_.lower_bound(end)) : blocks_.end();
+    const int64_t tail = last != blocks_.end() && last->second.is_free() ? last->second.size : 0;
+    const int64_t growth = kernels::round_up(request - tail, detail::kHugePage);
+    if (!detail::commit_pages(end, growth)) {
+      if (arena_.size == 0)
+        detail::release_addresses(std::exchange(arena_.start, nullptr), kArenaAddresses);
+      return free_large_.end();
+    }
+    count_growth(end, growth);
+    arena_.size += growth;
+    if (tail == 0)
+      return add_free_block(end, {growth, end == arena_.start ? kArenaAddresses : 0, false});
+    FreeList::node_type entry = free_large_.extract({tail, last->first});
+    entry.value().first = last->second.size += growth;
+    return free_large_.insert(std::move(entry)).position;
   }
 
   FreeList::iterator add_segment(int64_t request, bool small) {
@@ -182,13 +224,16 @@ class Allocator::Pool {
           limit > 0 ? formatted(" and a limit of {:.1f} MiB", mebibytes(limit)) : "",
           limit > 0 ? ", or raise the limit" : "");
     }
-    if (!is_gpu()) mark_free(start, size);
-    stats.reserved += size;
-    stats.peak_reserved = std::max(stats.peak_reserved, stats.reserved);
-    ++stats.system_requests;
-    return add_free_block(start, {size, size, true, small});
+    count_growth(start, size);
+    return add_free_block(start, {size, size, small});
   }
 
+  struct Arena {
+    std::byte* start = nullptr;
+    int64_t size = 0;
+  };
+
+  Arena arena_;
   Device device_;
   HostMemory source_;
   Blocks blocks_;
@@ -246,7 +291,10 @@ void Allocator::set_caching(bool enabled, Device device) const {
 
 void Allocator::empty_cache() const {
   const std::lock_guard lock(pools_->mutex);
-  for (auto& [device, pool] : pools_->by_device) pool.release_free_segments();
+  for (auto& [device, pool] : pools_->by_device) {
+    pool.release_free_segments();
+    pool.discard_gaps();
+  }
 }
 
 MemoryStats Allocator::stats(Device device) const {

@@ -8,6 +8,7 @@ sources += files(
   'json.cpp',
   'layout.cpp',
   'packing.cpp',
+  'pages.cpp',
   'print.cpp',
   'random.cpp',
   'raw.cpp',

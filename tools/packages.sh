@@ -9,22 +9,23 @@ test_packages=("${build_packages[@]}" doctest-dev libdnnl-dev libopenmpi-dev ope
 # Without this, ccache passes over every file that uses a precompiled header.
 export CCACHE_SLOPPINESS=pch_defines,time_macros
 
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
+
 install_packages() {
   if ! command -v apt-get >/dev/null; then
     echo "This system has no apt. If the next step fails, install its equivalents of: $*" >&2
     return
   fi
-  local package missing=() as_root=()
+  local package missing=()
   for package in "$@"; do
-    if [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) != installed ]]; then
+    if [[ $(dpkg-query -W -f '${db:Status-Status} ' "$package" 2>/dev/null) != installed* ]]; then
       missing+=("$package")
     fi
   done
   ((${#missing[@]} > 0)) || return 0
   echo "Installing: ${missing[*]}" >&2
-  ((EUID == 0)) || as_root=(sudo)
-  "${as_root[@]}" apt-get update -qq >&2
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  as_root apt-get update -qq >&2
+  as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
@@ -47,7 +48,7 @@ configure_sanitized() {
   local avx512=false
   if grep -q avx512f /proc/cpuinfo; then avx512=true; fi
   install_packages "${test_packages[@]}" clang-19 libclang-rt-19-dev libomp-19-dev mold
-  CC='ccache clang-19' CXX='ccache clang++-19' CXX_LD=mold configure build-sanitize -Dwerror=true \
+  CC=clang-19 CXX=clang++-19 CXX_LD=mold configure build-sanitize -Dwerror=true \
     -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=0 -Dfuzzers=true \
     -Dcpp_args=-fno-sanitize-recover=all -Davx512=$avx512
 }

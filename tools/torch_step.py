@@ -101,11 +101,12 @@ def build(options: argparse.Namespace) -> Step:
 
 
 def count_flops(options: argparse.Namespace) -> int:
-    """Of a step's products and direct convolutions, on tensors that have only shapes."""
+    """Of a step's products and direct convolutions."""
     from torch.utils.flop_counter import FlopCounterMode
 
-    with torch._subclasses.FakeTensorMode(), FlopCounterMode(display=False) as counter:
-        build(options)[0]().backward()
+    compute_loss, _ = build(options)
+    with FlopCounterMode(display=False) as counter:
+        compute_loss().backward()
     return int(counter.get_total_flops())
 
 

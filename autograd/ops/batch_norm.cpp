@@ -169,6 +169,7 @@ Tensor with_shared_terms(Settings settings, Saved saved, const Grads& own) {
 
 Grads backward(const Settings& settings, bool training, const Tensor& gradient, Saved saved,
                Needs needs) {
+  const bool is_ours = gradient.is_sole_owner();
   const Tensor dy = channels_last(gradient);
   const auto like = [](bool needed, const Tensor& model) {
     return needed ? empty(model.shape(), options_of(model), detail::kChannelsLast) : Tensor();
@@ -177,7 +178,9 @@ Grads backward(const Settings& settings, bool training, const Tensor& gradient, 
       settings.activation == Activation::none;  // then the residual's gradient is dy
   const bool is_shared =
       settings.shared_rows > 0 && needs[0] && scope().shared_statistics != nullptr;
-  Grads grads{like(needs[0], dy), like(needs[1] || is_shared, saved[kMean]),
+  // Writing over dy, which has just been read, saves a pass over memory.
+  const bool overwrites = is_ours && needs[0] && !(needs[3] && is_linear);
+  Grads grads{overwrites ? dy : like(needs[0], dy), like(needs[1] || is_shared, saved[kMean]),
               like(needs[2] || is_shared, saved[kMean]), like(needs[3] && !is_linear, dy)};
   settings.for_each_chunk(dy.device(), [&](const kernels::Context& context, int64_t chunk) {
     kernels::batch_norm_backward(

@@ -6,6 +6,7 @@
 #include "kernels/cpu/conv_methods.h"
 #include "kernels/cpu/widened.h"
 #include "kernels/cuda/cuda.h"
+#include "kernels/gemm.h"
 #include "kernels/onednn/onednn.h"
 #include "kernels/parallel.h"
 
@@ -63,6 +64,36 @@ void reference_backward(const Context& context, const ConvShape& s, const ConvBa
   cast(context, {dweight.data(), DType::f64}, a.dweight, weight_size);
 }
 
+// A 1x1 convolution of channels-last images is a product of matrices as they lie.
+void pointwise_forward(const Context& context, const ConvShape& s, const ConvForward& a) {
+  const int64_t in = s.in_channels;
+  gemm(context,
+       {1, s.in_pixels(), s.out_channels, in, {a.x, 0, in, 1}, {a.weight, 0, 1, in}, a.y, a.bias});
+}
+
+void pointwise_backward(const Context& context, const ConvShape& s, const ConvBackward& a) {
+  const int64_t in = s.in_channels;
+  const int64_t out = s.out_channels;
+  if (a.dweight)
+    gemm(context, {1,
+                   out,
+                   in,
+                   s.in_pixels(),
+                   {a.dy, 0, 1, out},
+                   {a.x, 0, in, 1},
+                   a.dweight,
+                   {},
+                   Activation::none,
+                   a.accumulate_dweight});
+  if (a.dx)
+    gemm(context, {1, s.in_pixels(), in, out, {a.dy, 0, out, 1}, {a.weight, 0, in, 1}, a.dx});
+}
+
+bool is_pointwise(const ConvShape& s) {
+  const auto fits = [](const Window& w) { return w.taps == 1 && w.stride == 1 && w.padding == 0; };
+  return s.groups == 1 && fits(s.rows) && fits(s.columns);
+}
+
 bool suits_winograd(const ConvShape& s) {
   const auto fits = [](const Window& w) {
     return w.taps == 3 && w.stride == 1 && w.dilation == 1 && w.padding <= 2 && w.out() >= 3;
@@ -80,6 +111,7 @@ ConvMethod choose_method(const Context& context, const ConvShape& s) {
     return {reference_forward<float>, reference_backward<float>};
   if (s.groups > 1 && s.group_inputs() == 1 && s.group_outputs() == 1)
     return depthwise_conv(context);
+  if (is_pointwise(s)) return {pointwise_forward, pointwise_backward};
   return suits_winograd(s) ? winograd_conv(context) : patch_conv(context);
 }
 

@@ -1,5 +1,6 @@
-// 3x3 convolution by Winograd's F(4x4, 3x3). Each thread takes a block of tiles through the input
-// transform, 36 small matrix products and the output transform while the block stays in cache.
+// 3x3 convolution by Winograd's F(4x4, 3x3). Usually each thread takes a block of tiles through the
+// input transform, 36 small matrix products and the output transform while the block stays in
+// cache.
 //
 // The input's gradient is the same convolution applied to dy, with the filters turned round. The
 // weight gradient is taken as that of this second convolution, with x as its output's gradient.
@@ -11,113 +12,11 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/product-inl.h"
-#include "kernels/cpu/winograd_transforms-inl.h"
+#include "kernels/cpu/winograd_tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE::winograd {
 namespace {
-
-constexpr int64_t kTileSide = 4;
-constexpr int64_t kPoints = 36;
-
-// A batch of images, and how far before a tile its square begins.
-struct Images {
-  float* data;
-  int64_t height;
-  int64_t width;
-  int64_t channels;
-  int64_t top = 0;
-  int64_t left = 0;
-};
-
-Images images(Source data, int64_t height, int64_t width, int64_t channels) {
-  return {const_cast<float*>(data.as<float>()), height, width, channels};
-}
-
-// One tile's square of pixels, some of which may lie outside the image.
-template <int kSide>
-class Square {
- public:
-  Square(const Images& images, const PixelCursor& tile)
-      : data_(images.data),
-        pixel_stride_(images.channels),
-        row_stride_(images.width * images.channels) {
-    const int64_t top = tile.row * kTileSide - images.top;
-    const int64_t left = tile.column * kTileSide - images.left;
-    origin_ = (tile.image * images.height + top) * row_stride_ + left * pixel_stride_;
-    rows_ = inside(top, images.height);
-    columns_ = inside(left, images.width);
-  }
-
-  HWY_INLINE bool contains(int row, int column) const {
-    return (rows_ >> row & 1U) != 0 && (columns_ >> column & 1U) != 0;
-  }
-  HWY_INLINE float* at(int row, int column) const {
-    return data_ + (origin_ + row * row_stride_ + column * pixel_stride_);
-  }
-
- private:
-  // A bit for each of the square's positions that lies in [0, size).
-  static unsigned inside(int64_t start, int64_t size) {
-    const auto first = [](int64_t count) {
-      return (1U << std::clamp<int64_t>(count, 0, kSide)) - 1;
-    };
-    return first(size - start) & ~first(-start);
-  }
-
-  float* data_;
-  int64_t pixel_stride_;
-  int64_t row_stride_;
-  int64_t origin_;
-  unsigned rows_;
-  unsigned columns_;
-};
-
-// A matrix for each of the 36 points.
-struct Planes {
-  float* data;
-  int64_t row_stride;
-  int64_t plane_stride;
-
-  // The extra cache line keeps the planes, which are walked together, in different cache sets.
-  Planes(float* memory, int64_t rows, int64_t columns)
-      : data(memory),
-        row_stride(round_up(columns, kLanes)),
-        plane_stride(round_up(rows * row_stride, 32) + 16) {}
-  int64_t size() const { return kPoints * plane_stride; }
-  float* plane(int64_t point) const { return data + point * plane_stride; }
-  HWY_INLINE float* at(int row, int column) const { return plane(row * 6 + column); }
-};
-
-template <class Transform>
-HWY_NOINLINE void transform_tiles(const Images& from, PixelCursor tile, int64_t count, Planes to) {
-  for (int64_t i = 0; i < count; ++i, tile.advance(), to.data += to.row_stride) {
-    const Square<Transform::kFrom> square(from, tile);
-    for_each_vector(from.channels, [&](int64_t c, auto lanes) {
-      transform_square<Transform>(
-          [&](int row, int column) {
-            return square.contains(row, column) ? load(square.at(row, column) + c, lanes) : Vec(0);
-          },
-          [&](int row, int column, Vec value) { store(value, to.at(row, column) + c); });
-    });
-  }
-}
-
-HWY_NOINLINE void write_tiles(Planes from, const float* bias, PixelCursor tile, int64_t count,
-                              const Images& to) {
-  for (int64_t i = 0; i < count; ++i, tile.advance(), from.data += from.row_stride) {
-    const Square<kTileSide> square(to, tile);
-    for_each_vector(to.channels, [&](int64_t c, auto lanes) {
-      const Vec offset = bias ? load(bias + c, lanes) : Vec(0);
-      transform_square<OutputTransform>(
-          [&](int row, int column) { return load(from.at(row, column) + c); },
-          [&](int row, int column, Vec value) {
-            if (square.contains(row, column))
-              store(value + offset, square.at(row, column) + c, lanes);
-          });
-    });
-  }
-}
 
 // The filters as this file sees them: taps[depth][9][columns], with any strides.
 struct Filters {
@@ -131,6 +30,10 @@ struct Filters {
   // In planes, a panel's rows are contiguous: [panel][depth][kPanelWidth].
   Planes planes(float* memory) const { return {memory, depth, round_up(columns, kPanelWidth)}; }
   int64_t panel_stride() const { return depth * kPanelWidth; }
+  Filters slice(int64_t first_column, int64_t count) const {
+    return {
+        data + first_column * column_stride, depth, count, depth_stride, tap_stride, column_stride};
+  }
 };
 
 void transform_filters(const Context& context, const Filters& f, const Planes& to) {
@@ -204,15 +107,44 @@ int64_t tiles_in_block(int64_t in_channels, int64_t out_channels) {
   return kTileRows * (filter_bytes <= (1 << 20) ? 4 : 8);
 }
 
-void run(const Context& context, const Pass& p) {
+int64_t tile_count(const Pass& p) {
+  return p.batch * divide_up(p.out.height, kTileSide) * divide_up(p.out.width, kTileSide);
+}
+
+// So many tiles from `first` on, once they are in planes.
+struct Block {
+  int64_t first;
+  int64_t count;
+  Planes in;
+  Planes out;  // room for the products
+};
+
+void convolve_block(const Pass& p, const Block& b, const Planes& filters) {
+  for (int64_t point = 0; point < kPoints; ++point) {
+    multiply({b.in.plane(point), b.in.row_stride, 1},
+             {filters.plane(point), kPanelWidth, p.filters.panel_stride()},
+             {b.out.plane(point), b.out.row_stride}, b.count, round_up(p.out.channels, kLanes),
+             p.in.channels);
+  }
+  write_tiles(b.out, p.bias, p.out.tile(b.first), b.count, p.out);
+}
+
+void sum_filter_gradient(const Pass& p, const Block& b, const Planes& sums, bool accumulate) {
+  transform_tiles<OutputAdjoint>(p.dout, p.out.tile(b.first), b.count, b.out);
+  for (int64_t point = 0; point < kPoints; ++point) {
+    multiply({b.in.plane(point), 1, b.in.row_stride}, {b.out.plane(point), b.out.row_stride},
+             {sums.plane(point), sums.row_stride, accumulate}, p.in.channels,
+             round_up(p.out.channels, kLanes), b.count);
+  }
+}
+
+// All the filters are transformed first, and the workers share out the tiles.
+void run_by_tiles(const Context& context, const Pass& p) {
   const int64_t depth = p.in.channels;
   const int64_t columns = round_up(p.out.channels, kLanes);
-  const int64_t tile_rows = divide_up(p.out.height, kTileSide);
-  const int64_t tile_columns = divide_up(p.out.width, kTileSide);
-  const int64_t tiles = p.batch * tile_rows * tile_columns;
   const int64_t block = tiles_in_block(depth, columns);
   const int64_t work = kPoints * depth * columns / kLanes;
-  const int64_t workers = worker_count(context, tiles, work);
+  const int64_t workers = worker_count(context, tile_count(p), work);
 
   const Scratch<float> filter_memory(context, p.out.data ? p.filters.planes(nullptr).size() : 0);
   const Planes filters = p.filters.planes(filter_memory.data());
@@ -224,35 +156,71 @@ void run(const Context& context, const Pass& p) {
   const Scratch<float> sum_memory(context, p.dfilters.data ? workers * sum_size : 0);
   const Scratch<float> block_memory(context, workers * block_size);
 
-  parallel_for(context, tiles, work, [&](Share share) {
-    const Planes in(&block_memory[share.worker * block_size], block, depth);
-    const Planes out(in.data + in_size, block, columns);
+  parallel_for(context, tile_count(p), work, [&](Share share) {
+    float* memory = &block_memory[share.worker * block_size];
     for (int64_t first = share.begin; first < share.end; first += block) {
-      const int64_t count = std::min(block, share.end - first);
-      const PixelCursor tile(tile_rows, tile_columns, first);
-      transform_tiles<InputTransform>(p.in, tile, count, in);
-      if (p.out.data) {
-        for (int64_t point = 0; point < kPoints; ++point) {
-          multiply({in.plane(point), in.row_stride, 1},
-                   {filters.plane(point), kPanelWidth, p.filters.panel_stride()},
-                   {out.plane(point), out.row_stride}, count, columns, depth);
-        }
-        write_tiles(out, p.bias, tile, count, p.out);
-      }
-      if (p.dfilters.data) {
-        const Planes sums(&sum_memory[share.worker * sum_size], depth, columns);
-        transform_tiles<OutputAdjoint>(p.dout, tile, count, out);
-        for (int64_t point = 0; point < kPoints; ++point) {
-          multiply({in.plane(point), 1, in.row_stride}, {out.plane(point), out.row_stride},
-                   {sums.plane(point), sums.row_stride, first > share.begin}, depth, columns,
-                   count);
-        }
-      }
+      const Block b{first,
+                    std::min(block, share.end - first),
+                    {memory, block, depth},
+                    {memory + in_size, block, columns}};
+      transform_tiles<InputTransform>(p.in, p.out.tile(first), b.count, b.in);
+      if (p.out.data) convolve_block(p, b, filters);
+      if (p.dfilters.data)
+        sum_filter_gradient(p, b, {&sum_memory[share.worker * sum_size], depth, columns},
+                            first > share.begin);
     }
   });
   if (p.dfilters.data)
     write_filter_gradient(context, {sum_memory.data(), depth, columns}, workers, p.dfilters,
                           p.accumulate);
+}
+
+// The other way round, for a wide layer on small images. Its transformed filters would be far
+// larger than any cache, so only a few panels of them exist at a time.
+void run_by_filters(const Context& context, const Pass& p) {
+  constexpr int64_t kColumns = std::max<int64_t>(kPanelWidth, 32);
+  const int64_t depth = p.in.channels;
+  const int64_t tiles = tile_count(p);
+  const Scratch<float> in_memory(context, Planes(nullptr, tiles, depth).size());
+  const Planes in(in_memory.data(), tiles, depth);
+  parallel_for(context, tiles, kPoints * depth, [&](Share share) {
+    Planes own = in;
+    own.data += share.begin * in.row_stride;
+    transform_tiles<InputTransform>(p.in, p.out.tile(share.begin), share.end - share.begin, own);
+  });
+
+  const int64_t slices = divide_up(p.out.channels, kColumns);
+  const int64_t work = kPoints * tiles * depth;
+  const int64_t filter_size = Planes(nullptr, depth, kColumns).size();
+  const int64_t buffer_size = filter_size + Planes(nullptr, tiles, kColumns).size();
+  const Scratch<float> buffers(context, worker_count(context, slices, work) * buffer_size);
+  Context alone = context;
+  alone.threads = 1;
+  parallel_for(context, slices, work, [&](Share share) {
+    const Planes filters(&buffers[share.worker * buffer_size], depth, kColumns);
+    const Block all{0, tiles, in, {filters.data + filter_size, tiles, kColumns}};
+    for (int64_t first = share.begin * kColumns; first < share.end * kColumns; first += kColumns) {
+      const int64_t count = std::min(kColumns, p.out.channels - first);
+      Pass part = p;
+      part.out.channels = count;
+      if (p.out.data) {
+        part.filters = p.filters.slice(first, count);
+        part.bias = p.bias ? p.bias + first : nullptr;
+        part.out = p.out.slice(first, count);
+        transform_filters(alone, part.filters, filters);
+        convolve_block(part, all, filters);
+      }
+      if (!p.dfilters.data) continue;
+      part.dout = p.dout.slice(first, count);
+      sum_filter_gradient(part, all, filters, false);
+      write_filter_gradient(alone, filters, 1, p.dfilters.slice(first, count), p.accumulate);
+    }
+  });
+}
+
+void run(const Context& context, const Pass& p) {
+  const bool is_wide = p.out.channels >= 64 && tile_count(p) <= p.out.channels;
+  (is_wide ? run_by_filters : run_by_tiles)(context, p);
 }
 
 void forward(const Context& context, const ConvShape& s, const ConvForward& a) {

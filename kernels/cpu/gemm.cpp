@@ -79,7 +79,7 @@ void multiply_region(const Gemm& p, const Region& region, float* packed_left, fl
 }
 
 // Each task packs its own blocks, so no thread ever waits for another.
-void gemm(const Context& context, const Gemm& p) {
+void gemm_by_regions(const Context& context, const Gemm& p) {
   const int64_t tiles = p.batch * divide_up(p.rows, kTileRows) * divide_up(p.columns, kPanelWidth);
   const int64_t workers = worker_count(context, tiles, kTileRows * kTileVectors * p.depth);
   int64_t row_parts = 1;
@@ -107,6 +107,38 @@ void gemm(const Context& context, const Gemm& p) {
       multiply_region(p, region, buffer, buffer + kPackedLeftSize);
     }
   });
+}
+
+// A small result of a long sum, such as a weight's gradient. Regions would each read a whole
+// operand, so each worker takes a stretch of the depth instead.
+void gemm_by_depth(const Context& context, const Gemm& p) {
+  const int64_t size = p.rows * p.columns;
+  const int64_t workers = worker_count(context, p.depth, size / kLanes);
+  const int64_t buffer_size =
+      round_up(size, 16) + kPackedLeftSize + kBlockDepth * round_up(p.columns, kPanelWidth);
+  const Scratch<float> buffers(context, workers * buffer_size);
+  parallel_for(context, p.depth, size / kLanes, [&](Share share) {
+    float* sums = &buffers[share.worker * buffer_size];
+    Gemm part = p;
+    part.depth = share.end - share.begin;
+    part.a.values = p.a.values + share.begin * p.a.column_stride;
+    part.b.values = p.b.values + share.begin * p.b.row_stride;
+    part.out = {sums, DType::f32};
+    part.accumulate = false;
+    float* packed = sums + round_up(size, 16);
+    multiply_region(part, {0, 0, p.rows, 0, p.columns}, packed, packed + kPackedLeftSize);
+  });
+  parallel_for(context, size, workers, [&](Share share) {
+    sum_parts(&buffers[share.begin], workers, buffer_size, share.end - share.begin,
+              p.out.as<float>() + share.begin, p.accumulate);
+  });
+}
+
+void gemm(const Context& context, const Gemm& p) {
+  const bool is_long_sum = p.batch == 1 && p.columns <= kBlockColumns && !p.bias &&
+                           p.activation == Activation::none &&
+                           p.depth >= int64_t{4} * context.threads * std::max(p.rows, p.columns);
+  (is_long_sum && context.threads > 1 ? gemm_by_depth : gemm_by_regions)(context, p);
 }
 
 }  // namespace

@@ -39,9 +39,9 @@ double time_on(Backend backend, const Row& row) {
   for (const Tensor& input : row.inputs) {
     inputs.push_back(input);
     if (!is_floating(input.dtype())) continue;
-    inputs.back() =
-        input.to(DType::f32).contiguous(MemoryFormat::channels_last).detach().requires_grad_();
-    tracked.push_back(inputs.back());
+    inputs.back() = input.to(DType::f32).contiguous(MemoryFormat::channels_last).detach();
+    const bool is_picture = row.flops > 0 && inputs.size() == 1 && input.size(1) == 3;
+    if (!is_picture) tracked.push_back(inputs.back().requires_grad_());
   }
   const Tensor dy = ones_like(row.run(inputs));
   return best_time([&] {
@@ -111,9 +111,12 @@ std::vector<Row> rows() {
 }
 
 void print(const Row& row) {
+  const double products =
+      row.flops > 0 && row.inputs[0].size(1) == 3 ? 2 : 3;  // a picture has no gradient
   const auto cell = [&](double seconds) {
-    return formatted("{:9.3f} {:>6}", 1e3 * seconds,
-                     row.flops > 0 ? formatted("({:.0f})", 3e-9 * row.flops / seconds) : "");
+    return formatted(
+        "{:9.3f} {:>6}", 1e3 * seconds,
+        row.flops > 0 ? formatted("({:.0f})", 1e-9 * products * row.flops / seconds) : "");
   };
   const bool has_onednn = available_backends()[1] == Backend::onednn;
   std::printf(

@@ -36,7 +36,12 @@ TEST_CASE("the limit is hard, the cache yields to it, and a refusal does no harm
 TEST_CASE("sizes that keep growing don't leave the cache growing without bound") {
   const Allocator pool;
   for (int64_t size = kMiB; size <= 100 * kMiB; size += kMiB) pool.deallocate(pool.allocate(size));
-  CHECK(pool.stats().peak_reserved < 250 * kMiB);
+  CHECK(pool.stats().peak_reserved < 104 * kMiB);
+  const Allocator capped;
+  capped.set_limit(1000 * kMiB);
+  for (int64_t size = kMiB; size <= 100 * kMiB; size += kMiB)
+    capped.deallocate(capped.allocate(size));
+  CHECK(capped.stats().peak_reserved < 250 * kMiB);
 }
 
 TEST_CASE("property: live blocks are aligned and never overlap") {

@@ -35,6 +35,7 @@ struct Run {
   /// with a tab inside a pair. For a model of images, one for each of `samples_in(path)`.
   std::vector<Prediction> predict(const std::string& path) const;
   std::vector<Prediction> predict(const data::Table& rows) const;
+  /// The same for texts in memory.
   std::vector<Prediction> predict_texts(const std::vector<data::Text>& texts) const;
   /// A file itself, or a folder's images and volumes. A folder of volumes is one sample if they are
   /// the model's channels, as in BraTS.

@@ -6,18 +6,21 @@
 
 namespace stretto {
 
+/// Which image operations to draw from.
 enum class AugmentationSet : std::uint8_t {
   all,       ///< The safe ones, and strong changes of colour, contrast, brightness and sharpness.
   safe,      ///< Autocontrast, equalize, posterize, solarize, rotate, shear and translate.
   original,  ///< As `all`, with RandAugment's own factors.
 };
 
+/// The settings of `RandAugment`.
 struct RandAugmentOptions {
   double severity = 9;  ///< From 0 to 10.
   int64_t depth = 2;
   AugmentationSet augmentation_set = AugmentationSet::all;
 };
 
+/// The settings of `AugMix`.
 struct AugMixOptions {
   double severity = 3;
   int64_t depth = -1;  ///< Operations in a chain; -1 draws from 1 to 3.
@@ -28,8 +31,10 @@ struct AugMixOptions {
 
 namespace functional {
 
+/// One image after RandAugment.
 Tensor randaugment_image(const Tensor& image, RandomStream& draws,
                          const RandAugmentOptions& options = {});
+/// One image after AugMix.
 Tensor augmix_image(const Tensor& image, RandomStream& draws, const AugMixOptions& options = {});
 
 }  // namespace functional

@@ -5,6 +5,7 @@
 
 namespace stretto {
 
+/// The settings of `EMA`.
 struct EmaOptions {
   Time half_life = 1000_ba;
   std::optional<double> smoothing;      ///< The share of the average that an update keeps, instead.
@@ -12,6 +13,7 @@ struct EmaOptions {
   Time ema_start;
 };
 
+/// The settings of `SWA`.
 struct SwaOptions {
   Time swa_start = 0.7_dur;
   Time swa_end = 0.97_dur;

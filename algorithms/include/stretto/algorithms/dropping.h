@@ -5,6 +5,7 @@
 
 namespace stretto {
 
+/// The settings of `StochasticDepth`.
 struct StochasticDepthOptions {
   bool per_sample = false;  ///< Whether each sample, and not the whole batch, skips a block.
   double drop_rate = 0.2;
@@ -12,6 +13,7 @@ struct StochasticDepthOptions {
   Time drop_warmup;  ///< The algorithm raises the rate from 0 over this time. Not for `per_sample`.
 };
 
+/// The settings of `GyroDropout`.
 struct GyroDropoutOptions {
   double p = 0.5;
   int64_t sigma = 256;  ///< Fixed masks.

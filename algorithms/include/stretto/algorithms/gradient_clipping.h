@@ -4,12 +4,14 @@
 
 namespace stretto {
 
+/// What gradient clipping limits.
 enum class Clipping : std::uint8_t {
   norm,      ///< Scales all gradients down until their joint norm is the threshold.
   value,     ///< Clamps each number to it.
   adaptive,  ///< Keeps each output unit's gradient within that share of its weights' norm.
 };
 
+/// The settings of `GradientClipping`.
 struct GradientClippingOptions {
   Clipping clipping_type = Clipping::norm;
   double clipping_threshold = 1;
@@ -17,6 +19,7 @@ struct GradientClippingOptions {
 
 namespace functional {
 
+/// Limits these parameters' gradients, in place.
 void apply_gradient_clipping(const std::vector<Parameter>& parameters, Clipping clipping_type,
                              double clipping_threshold);
 
@@ -24,6 +27,7 @@ void apply_gradient_clipping(const std::vector<Parameter>& parameters, Clipping 
 
 namespace algorithms {
 
+/// Limits the gradients before each step.
 class GradientClipping final : public Algorithm {
  public:
   explicit GradientClipping(const GradientClippingOptions& options = {});

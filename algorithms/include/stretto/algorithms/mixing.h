@@ -6,14 +6,17 @@
 
 namespace stretto {
 
+/// The settings of `LabelSmoothing`.
 struct LabelSmoothingOptions {
   double smoothing = 0.1;
 };
 
+/// The settings of `MixUp`.
 struct MixUpOptions {
   double alpha = 0.2;  ///< Of the Beta distribution that gives the share; 0 is off.
 };
 
+/// The settings of `CutMix`.
 struct CutMixOptions {
   double alpha = 1;               ///< The same, for the box's area.
   std::optional<double> length;   ///< Or else the box's sides, as a share of the image's.
@@ -22,7 +25,9 @@ struct CutMixOptions {
 
 namespace functional {
 
+/// Spreads a share of each target over all the classes.
 Targets smooth_labels(Targets targets, double smoothing = 0.1);
+/// Blends each sample and its label with another's.
 Batch mixup_batch(const Batch& batch, const MixUpOptions& options = {});
 /// Labels for each pixel get the box pasted too.
 Batch cutmix_batch(const Batch& batch, const CutMixOptions& options = {});

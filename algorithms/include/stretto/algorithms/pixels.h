@@ -5,18 +5,21 @@
 
 namespace stretto {
 
+/// The settings of `CutOut`.
 struct CutOutOptions {
   int64_t num_holes = 1;
   double length = 0.5;  ///< A hole's side: below 1 a share of the shorter side, else pixels.
   bool uniform_sampling = false;  ///< Whether its centre may lie outside, so all pixels fare alike.
 };
 
+/// The settings of `ColOut`.
 struct ColOutOptions {
   double p_row = 0.15;
   double p_col = 0.15;
   bool batch = true;  ///< If false, each image loses rows and columns of its own.
 };
 
+/// The settings of `ProgressiveResizing`.
 struct ProgressiveResizingOptions {
   bool crop = false;  ///< One random window, instead of the nearest pixels.
   double initial_scale = 0.5;
@@ -28,9 +31,11 @@ struct ProgressiveResizingOptions {
 
 namespace functional {
 
+/// Zeroes random squares of each image.
 Tensor cutout_batch(const Tensor& images, const CutOutOptions& options = {});
 /// Labels for each pixel lose the same rows and columns.
 Batch colout_batch(const Batch& batch, const ColOutOptions& options = {});
+/// Shrinks the images by resizing or cropping.
 Batch resize_batch(const Batch& batch, double scale_factor, bool crop = false,
                    bool resize_targets = false);
 

@@ -5,6 +5,7 @@
 
 namespace stretto {
 
+/// The settings of `SelectiveBackprop`.
 struct SelectiveBackpropOptions {
   double start = 0.5;  ///< As shares of the run.
   double end = 0.9;
@@ -15,6 +16,7 @@ struct SelectiveBackpropOptions {
 
 namespace functional {
 
+/// Whether this batch is one to select from.
 bool should_selective_backprop(double fraction, int64_t batch_in_epoch,
                                const SelectiveBackpropOptions& options = {});
 /// Draws `keep` of the samples, given the loss of each, and the higher ones more often.

@@ -5,11 +5,13 @@
 
 namespace stretto {
 
+/// The settings of `LayerFreezing`.
 struct LayerFreezingOptions {
   double freeze_start = 0.5;  ///< The share of the run before any layer stops.
   double freeze_level = 1;    ///< The share of the layers that have stopped by its end.
 };
 
+/// The settings of `ScaleSchedule`.
 struct ScaleScheduleOptions {
   double ratio = 1;
 };

@@ -21,6 +21,7 @@ class SurgeryAlgorithm : public Algorithm {
 
   void on(Event event, State& state) override;
   int place() const override { return -turn_; }  // the order is reversed at `after_load`
+  /// Lets the registry replay this surgery.
   void add_to(nn::SurgeryRegistry& registry) const { registry.emplace(surgery_.name, replay_); }
 
  private:

@@ -5,11 +5,13 @@
 
 namespace stretto {
 
+/// The settings of `Alibi`.
 struct AlibiOptions {
   /// A language model trains on its rows cut into pieces of this share of their length.
   double train_sequence_length_scaling = 0.25;
 };
 
+/// The settings of `SeqLengthWarmup`.
 struct SeqLengthWarmupOptions {
   double duration = 0.3;  ///< The share of the run after which the length is whole.
   int64_t min_seq_length = 8;
@@ -24,8 +26,11 @@ namespace functional {
 
 /// What a score loses for each position of distance, for each head.
 std::vector<double> alibi_slopes(int64_t heads);
+/// Replaces position embeddings by a penalty on distance.
 int64_t apply_alibi(const nn::Module& model, const optim::Optimizer& optimizer = {});
+/// Gates BERT's feed-forward nets.
 int64_t apply_gated_linear_units(const nn::Module& model, const optim::Optimizer& optimizer = {});
+/// Makes LayerNorms keep 16 bits under mixed precision.
 int64_t apply_low_precision_layernorm(const nn::Module& model,
                                       const optim::Optimizer& optimizer = {});
 

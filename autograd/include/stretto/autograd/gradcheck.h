@@ -4,6 +4,7 @@
 
 namespace stretto {
 
+/// The settings of `gradcheck`.
 struct GradcheckOptions {
   double eps = 1e-6;  ///< The step of the central differences.
   double atol = 1e-6;

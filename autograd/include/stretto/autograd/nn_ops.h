@@ -9,19 +9,20 @@
 
 namespace stretto {
 
-Tensor relu(const Tensor& x);
+Tensor relu(const Tensor& x);  ///< max(x, 0)
+/// x, or where that is negative, x times the slope.
 Tensor leaky_relu(const Tensor& x, double negative_slope = 0.01);
 /// The exact form, with erf.
 Tensor gelu(const Tensor& x);
 /// The approximation with tanh.
 Tensor gelu_tanh(const Tensor& x);
-Tensor silu(const Tensor& x);
-Tensor softplus(const Tensor& x);
+Tensor silu(const Tensor& x);      ///< x * sigmoid(x)
+Tensor softplus(const Tensor& x);  ///< log(1 + exp(x))
 /// One of the above by name.
 Tensor activate(const Tensor& x, Activation activation);
 
-Tensor softmax(const Tensor& x, int64_t dim);
-Tensor log_softmax(const Tensor& x, int64_t dim);
+Tensor softmax(const Tensor& x, int64_t dim);  ///< Exponentials that sum to 1 along a dimension.
+Tensor log_softmax(const Tensor& x, int64_t dim);  ///< The logarithm of `softmax`, computed stably.
 /// The cross-entropy of each row of [N, C] logits with its label, in one pass, as f32 or f64.
 Tensor cross_entropy_rows(const Tensor& logits, const Tensor& labels, int64_t ignore_index = -100,
                           double label_smoothing = 0);
@@ -34,6 +35,7 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
 /// Zeroes each value with probability `p` and scales up the rest. Draws are made per sample.
 Tensor dropout(const Tensor& x, double p = 0.5, bool training = true);
 
+/// The settings of `embedding`.
 struct EmbeddingOptions {
   std::optional<int64_t> padding_idx;  ///< This row gets no gradient.
   bool sparse = false;                 ///< Whether the gradient is rows and indices.
@@ -46,6 +48,7 @@ Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOpt
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               Activation activation = Activation::none);
 
+/// How a convolution's window moves.
 template <class Size>
 struct ConvOptions {
   Size stride = 1;
@@ -61,6 +64,7 @@ Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions<Size2d>& options = {});
 
+/// The settings of `conv_transpose2d`.
 struct ConvTransposeOptions {
   Size2d stride = 1;
   Size2d padding = 0;
@@ -76,6 +80,7 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bia
 /// How a pixel is found from those near it.
 enum class Interpolation : std::uint8_t { nearest, bilinear, bicubic };
 
+/// The settings of `interpolate`.
 struct InterpolateOptions {
   Interpolation mode = Interpolation::bilinear;
   bool align_corners = false;  ///< Whether the corner pixels' centres stay, and not their edges.
@@ -85,20 +90,27 @@ struct InterpolateOptions {
 /// Resizes images. Unlike PyTorch's, it is bilinear by default.
 Tensor interpolate(const Tensor& x, Size2d size, const InterpolateOptions& options = {});
 
+/// How a pool's window moves.
 template <class Size>
 struct PoolOptions {
   std::optional<Size> stride;  ///< The kernel's size by default.
   Size padding = 0;
 };
 
+/// The largest of each window of [N, C, L].
 Tensor max_pool1d(const Tensor& x, int64_t kernel_size, const PoolOptions<int64_t>& options = {});
+/// The largest of each window of [N, C, H, W].
 Tensor max_pool2d(const Tensor& x, Size2d kernel_size, const PoolOptions<Size2d>& options = {});
 /// Padding counts as zeros in the average.
 Tensor avg_pool1d(const Tensor& x, int64_t kernel_size, const PoolOptions<int64_t>& options = {});
+/// The mean of each window of [N, C, H, W].
 Tensor avg_pool2d(const Tensor& x, Size2d kernel_size, const PoolOptions<Size2d>& options = {});
+/// Means over windows that give this length.
 Tensor adaptive_avg_pool1d(const Tensor& x, int64_t output_size);
+/// Means over windows that give this size.
 Tensor adaptive_avg_pool2d(const Tensor& x, Size2d output_size);
 
+/// What `batch_norm` takes besides its input.
 struct BatchNormArguments {
   Tensor running_mean;  ///< Read in evaluation, and moved towards the batch's in training.
   Tensor running_var;
@@ -127,6 +139,7 @@ Tensor instance_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& b
 Tensor layer_norm(const Tensor& input, const Shape& normalized_shape, const Tensor& weight = {},
                   const Tensor& bias = {}, double eps = 1e-5);
 
+/// What `residual_layer_norm` takes besides its two inputs.
 struct ResidualNormArguments {
   Tensor weight;
   Tensor bias;
@@ -140,8 +153,10 @@ Tensor residual_layer_norm(const Tensor& residual, const Tensor& branch,
 
 /// The real tokens of [batch, length, ...] as rows [tokens, ...], and back, with zeros as padding.
 Tensor pack(const Tensor& padded, const Packing& packing);
+/// Packed tokens as padded rows again.
 Tensor unpack(const Tensor& packed, const Packing& packing, int64_t length);
 
+/// The settings of `attention`.
 struct AttentionOptions {
   int64_t heads = 1;
   /// Hides later keys. Where there are more keys than queries, the last query stands at the last

@@ -14,10 +14,11 @@ class Batch {
 
   /// Throws, listing the names there are, if this isn't one.
   const Tensor& operator[](const std::string& name) const;
+  /// Whether it has a tensor of this name.
   bool contains(const std::string& name) const { return tensors_.contains(name); }
   /// Adds a tensor, or replaces the one of that name.
   void set(const std::string& name, Tensor values) { tensors_[name] = std::move(values); }
-  const NamedTensors& tensors() const { return tensors_; }
+  const NamedTensors& tensors() const { return tensors_; }  ///< All of them.
 
   /// The number of samples. Throws if the tensors disagree.
   int64_t size() const;

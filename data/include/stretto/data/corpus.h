@@ -9,6 +9,7 @@ class TokenShards;
 
 namespace stretto::data {
 
+/// The settings of `Corpus`.
 struct CorpusOptions {
   std::string field = "text";  ///< The key that holds a document in JSON Lines.
   /// The folder for the tokens. By default $STRETTO_CACHE, or else stretto/ in the user's cache.
@@ -30,7 +31,7 @@ class Corpus {
   std::vector<int64_t> read(int64_t first, int64_t count) const;
   /// The tokens from `begin` up to, but without, `end`.
   [[nodiscard]] Corpus subset(int64_t begin, int64_t end) const;
-  const Tokenizer& tokenizer() const { return tokenizer_; }
+  const Tokenizer& tokenizer() const { return tokenizer_; }  ///< The one that made its ids.
 
  private:
   Tokenizer tokenizer_;
@@ -42,6 +43,7 @@ class Corpus {
 /// Windows of `length` tokens, for a model that predicts the next one. The last may be shorter.
 Dataset next_token_samples(const Corpus& corpus, int64_t length);
 
+/// How tokens are hidden for a masked language model.
 struct MaskingOptions {
   /// The share of tokens to predict. Of those, 80% become the mask, 10% a random token, and 10%
   /// stay.

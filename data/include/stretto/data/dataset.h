@@ -24,7 +24,7 @@ class Dataset {
   Dataset(int64_t size, Reader reader, std::vector<std::string> class_names = {});
   Dataset(int64_t size, RandomReader reader, std::vector<std::string> class_names = {});
 
-  int64_t size() const { return size_; }
+  int64_t size() const { return size_; }  ///< The number of samples.
   /// One name for each label, or none if the data isn't classes.
   const std::vector<std::string>& class_names() const { return class_names_; }
   /// Reads and transforms samples. The same key gives each sample the same random draws.

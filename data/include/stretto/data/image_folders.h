@@ -15,6 +15,7 @@ struct Augmentation {
   double color_jitter = 0;  ///< The most by which brightness, contrast and saturation change.
 };
 
+/// How a folder of images is read.
 struct FolderOptions {
   ImagePreprocessing preprocessing;
   std::optional<Augmentation> augment;
@@ -31,6 +32,7 @@ struct FolderOptions {
 /// numbered in the order of their names.
 Dataset image_folder(const std::string& folder, Split split, const FolderOptions& options = {});
 
+/// How masks' values become classes.
 struct MaskOptions {
   int64_t ignore_index = 255;      ///< Pixels of this value get the label -100.
   bool reduce_zero_label = false;  ///< Whether 0 is ignored too, and the classes start at 1.

@@ -9,6 +9,7 @@ namespace stretto::data {
 /// Which part of a data set to read.
 enum class Split : std::uint8_t { train, test };
 
+/// How small images are normalised and augmented.
 struct ImageOptions {
   /// By default the usual values for the data set; `Normalization{}` only scales to [0, 1].
   std::optional<Normalization> normalize;
@@ -18,7 +19,7 @@ struct ImageOptions {
 
 /// The usual statistics of each training set.
 Normalization mnist_normalization();
-Normalization cifar10_normalization();
+Normalization cifar10_normalization();  ///< The same for CIFAR-10.
 
 /// Reads an IDX file, gzipped or not. Its 8- and 16-bit signed integers become i32.
 Tensor read_idx(const std::string& path);

@@ -6,6 +6,7 @@
 
 namespace stretto::data {
 
+/// The settings of `Loader`.
 struct LoaderOptions {
   int64_t batch_size = 32;
   bool shuffle = false;
@@ -44,8 +45,8 @@ class Epoch {
     void operator++() { batch = epoch->next(); }
     bool operator==(std::default_sentinel_t /*end*/) const { return !batch; }
   };
-  Iterator begin() { return {this, next()}; }
-  static std::default_sentinel_t end() { return {}; }
+  Iterator begin() { return {this, next()}; }          ///< Loads the first batch.
+  static std::default_sentinel_t end() { return {}; }  ///< For range-based loops.
 
  private:
   friend class Loader;
@@ -64,8 +65,8 @@ class Loader {
 
   /// Batches in an epoch.
   int64_t size() const;
-  const Dataset& dataset() const { return dataset_; }
-  const LoaderOptions& options() const { return options_; }
+  const Dataset& dataset() const { return dataset_; }        ///< What it reads.
+  const LoaderOptions& options() const { return options_; }  ///< As it was made.
   /// A batch's floating and u8 tensors arrive on `device`. Ids, labels and lengths stay on the
   /// host, where they can be counted without waiting, and ops on the device take them from there.
   Epoch epoch(int64_t number, int64_t first_batch = 0, Device device = {}, Shard shard = {}) const;

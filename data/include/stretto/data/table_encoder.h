@@ -16,6 +16,7 @@ enum class Missing : std::uint8_t {
   error,
 };
 
+/// Which of a table's columns are used, and how.
 struct TableOptions {
   std::string label;
   Task task = Task::automatic;
@@ -59,12 +60,13 @@ struct TableEncoder {
   Dataset encode(const Table& table) const;
   /// The same for a table that need have no label. Sample i ends at `last_row(i)`.
   Dataset encode_inputs(const Table& table) const;
+  /// The row at which a sample ends.
   int64_t last_row(int64_t sample) const {
     return options.window > 0 ? sample * options.stride + options.window - 1 : sample;
   }
 
-  std::string to_json() const;
-  static TableEncoder from_json(const std::string& text);
+  std::string to_json() const;  ///< As a run's preprocessing.json holds it.
+  static TableEncoder from_json(const std::string& text);  ///< Reads that back.
 };
 
 /// A table's rows in two parts.

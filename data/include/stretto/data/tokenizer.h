@@ -19,11 +19,13 @@ struct Text {
   static Text from_line(std::string_view line);
 };
 
+/// A text as a model takes it.
 struct Encoding {
   std::vector<int64_t> ids;
   std::vector<std::uint8_t> type_ids;  ///< Usually 1 over the second text of a pair, else 0.
 };
 
+/// The settings of `Tokenizer::encode`.
 struct EncodeOptions {
   int64_t max_length = 0;  ///< If positive, the most ids. The longer text of a pair is cut first.
   bool add_special_tokens = true;
@@ -36,12 +38,13 @@ class Tokenizer {
   /// From a tokenizer.json, or a folder with that, or with vocab.txt, or with vocab.json and
   /// merges.txt. For a hub's model, pass `hub::fetch(name, hub::Files::tokenizer)`.
   static Tokenizer load(const std::string& path);
-  static Tokenizer from_json(std::string text);
+  static Tokenizer from_json(std::string text);  ///< From a tokenizer.json's contents.
   /// The contents of a tokenizer.json.
   const std::string& to_json() const;
   /// Writes the files that transformers loads.
   void save(const std::string& folder) const;
 
+  /// One text's ids, or a pair's.
   Encoding encode(const Text& text, const EncodeOptions& options = {}) const;
   /// The same for many, on the scope's threads.
   std::vector<Encoding> encode_all(const std::vector<Text>& texts,
@@ -56,10 +59,10 @@ class Tokenizer {
   int64_t vocab_size() const;
   /// The id whose `decode` is this token, if there is one.
   std::optional<int64_t> find(std::string_view token) const;
-  bool is_special(int64_t id) const;
+  bool is_special(int64_t id) const;  ///< Whether it stands for no text.
   /// The special tokens that hide another, and that end a text.
   std::optional<int64_t> mask_id() const;
-  std::optional<int64_t> separator_id() const;
+  std::optional<int64_t> separator_id() const;  ///< The one that ends a text.
 
  private:
   explicit Tokenizer(std::shared_ptr<const detail::TokenizerParts> parts)

@@ -13,7 +13,8 @@ struct Device {
   Kind kind = Kind::cpu;
   int index = 0;
 
-  static constexpr Device cpu() { return {}; }
+  static constexpr Device cpu() { return {}; }  ///< The host.
+  /// A GPU, by number.
   static constexpr Device cuda(int index = 0) { return {Kind::cuda, index}; }
   bool operator==(const Device&) const = default;
 };
@@ -47,7 +48,7 @@ void synchronize(Device device);
 /// Reads a back end's name or "auto", and refuses one that this build lacks.
 Backend parse_backend(std::string_view name);
 
-std::string to_string(Device device);
+std::string to_string(Device device);  ///< The name that a recipe uses.
 std::string to_string(Backend backend);
 std::string to_string(Isa isa);
 

@@ -86,7 +86,7 @@ class Scalar {
 
   /// The type of a tensor made from this number alone: bool, i64 or f32.
   DType dtype() const { return dtype_; }
-  double real() const { return real_; }
+  double real() const { return real_; }  ///< As a double.
   /// Exact for integers; reals are cut towards zero and saturate.
   int64_t integer() const;
 

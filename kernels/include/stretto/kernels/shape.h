@@ -24,22 +24,22 @@ class Shape {
   /// `rank` copies of `value`.
   static Shape filled(int64_t rank, int64_t value);
 
-  int64_t size() const { return rank_; }
-  bool empty() const { return rank_ == 0; }
+  int64_t size() const { return rank_; }     ///< The rank.
+  bool empty() const { return rank_ == 0; }  ///< Whether that is 0.
   /// The product of the sizes. Throws if one is negative or the product overflows.
   int64_t numel() const;
 
   int64_t& operator[](int64_t dim) { return values_[dim]; }
   int64_t operator[](int64_t dim) const { return values_[dim]; }
-  int64_t back() const { return values_[rank_ - 1]; }
-  int64_t* begin() { return values_.data(); }
-  int64_t* end() { return begin() + rank_; }
+  int64_t back() const { return values_[rank_ - 1]; }  ///< The last size.
+  int64_t* begin() { return values_.data(); }          ///< For range-based loops.
+  int64_t* end() { return begin() + rank_; }           ///< Likewise.
   const int64_t* begin() const { return values_.data(); }
   const int64_t* end() const { return begin() + rank_; }
 
-  void push_back(int64_t value) { insert(rank_, value); }
-  void insert(int64_t dim, int64_t value);
-  void erase(int64_t dim);
+  void push_back(int64_t value) { insert(rank_, value); }  ///< Adds a last dimension.
+  void insert(int64_t dim, int64_t value);                 ///< Adds one before a position.
+  void erase(int64_t dim);                                 ///< Removes one.
   /// The values from `first` up to, but without, `last`.
   Shape slice(int64_t first, int64_t last) const;
   /// The values at the positions in `order`.

@@ -27,7 +27,7 @@ struct BertConfig {
   static BertConfig named(const std::string& size);
   /// Throws if it describes another architecture.
   static BertConfig from_json(const std::string& text);
-  std::string to_json() const;
+  std::string to_json() const;  ///< A config.json's contents.
 };
 
 /// Attention and then a feed-forward net, each with a residual sum and a norm.

@@ -20,6 +20,7 @@ class Sequential final : public Layer {
   void members(Members& list) override;
 };
 
+/// The settings of `Residual`.
 struct ResidualOptions {
   Module skip;        ///< The identity by default.
   Module activation;  ///< None by default.

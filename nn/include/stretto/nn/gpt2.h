@@ -29,7 +29,7 @@ struct Gpt2Config {
   static Gpt2Config named(const std::string& size);
   /// Throws if it describes another architecture.
   static Gpt2Config from_json(const std::string& text);
-  std::string to_json() const;
+  std::string to_json() const;  ///< A config.json's contents.
 };
 
 /// One block's keys and values for the tokens of one text so far.
@@ -37,7 +37,7 @@ class KeyValueCache {
  public:
   /// Adds rows [1, tokens, size], and returns all so far.
   std::pair<Tensor, Tensor> extend(const Tensor& keys, const Tensor& values);
-  int64_t length() const { return length_; }
+  int64_t length() const { return length_; }  ///< The tokens so far.
 
  private:
   Tensor rows_;  // [2, capacity, size]
@@ -82,6 +82,7 @@ class Gpt2 final : public LanguageModel {
   Head head() const override { return {weight_of(token_embeddings), {}}; }
 };
 
+/// The settings of `generate`.
 struct GenerateOptions {
   int64_t max_tokens = 50;
   double temperature = 1;  ///< 0 always takes the likeliest token.

@@ -40,7 +40,7 @@ class LanguageModel : public nn::Layer {
   /// What the logits are made from: a row for each position that `wanted` marks. Rows for the
   /// model's own `loss` may follow.
   virtual Tensor features(const NamedTensors& inputs, const Tensor& wanted) = 0;
-  Tensor logits(const Tensor& features) const;
+  Tensor logits(const Tensor& features) const;  ///< Scores over the vocabulary, from `features`.
   /// The summed cross-entropy, given the features of the positions that have targets.
   virtual Tensor loss(const Tensor& features, const NamedTensors& inputs,
                       double label_smoothing) const;

@@ -21,6 +21,7 @@ class WeightedLayer : public Layer {
   void create(const char* layer, const Shape& shape, bool has_bias);
 };
 
+/// The settings of `Linear`.
 struct LinearOptions {
   bool bias = true;
   /// If given, the weight starts normal with this deviation and the bias at zero, as in
@@ -40,6 +41,7 @@ class Linear final : public WeightedLayer {
   std::optional<double> stddev_;
 };
 
+/// The settings of `Conv1d` and `Conv2d`.
 template <class Size>
 struct ConvLayerOptions {
   Size stride = 1;
@@ -82,6 +84,7 @@ class ConvTranspose2d final : public WeightedLayer {
   std::string describe() const override;
 };
 
+/// The settings of `Embedding`.
 struct EmbeddingLayerOptions {
   std::optional<int64_t> padding_idx;  ///< This row starts as zeros, and never trains.
   bool sparse = false;                 ///< Whether the gradient is rows, for a sparse optimizer.
@@ -102,6 +105,7 @@ class Embedding final : public WeightedLayer {
   std::string describe() const override;
 };
 
+/// The settings of `BatchNorm`.
 struct BatchNormOptions {
   double eps = 1e-5;
   double momentum = 0.1;
@@ -126,9 +130,10 @@ class BatchNorm final : public WeightedLayer {
   std::string describe() const override;
 };
 
-using BatchNorm1d = BatchNorm;
-using BatchNorm2d = BatchNorm;
+using BatchNorm1d = BatchNorm;  ///< PyTorch's name.
+using BatchNorm2d = BatchNorm;  ///< Likewise.
 
+/// The settings of `GroupNorm`.
 struct GroupNormOptions {
   double eps = 1e-5;
   bool affine = true;
@@ -145,6 +150,7 @@ class GroupNorm final : public WeightedLayer {
   void reset_parameters() override;
 };
 
+/// The settings of `InstanceNorm`.
 struct InstanceNormOptions {
   double eps = 1e-5;
   bool affine = false;
@@ -160,9 +166,10 @@ class InstanceNorm final : public WeightedLayer {
   void reset_parameters() override;
 };
 
-using InstanceNorm1d = InstanceNorm;
-using InstanceNorm2d = InstanceNorm;
+using InstanceNorm1d = InstanceNorm;  ///< PyTorch's name.
+using InstanceNorm2d = InstanceNorm;  ///< Likewise.
 
+/// The settings of `LayerNorm`.
 struct LayerNormOptions {
   double eps = 1e-5;
   bool elementwise_affine = true;

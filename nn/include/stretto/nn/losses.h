@@ -22,6 +22,7 @@ struct Targets {
 /// The label that marks a position as having no target, unless another is named.
 inline constexpr int64_t kIgnoreIndex = -100;
 
+/// The settings of `cross_entropy`.
 struct CrossEntropyOptions {
   int64_t ignore_index =
       kIgnoreIndex;  ///< Positions with this label add nothing, and aren't counted.
@@ -36,6 +37,7 @@ Tensor cross_entropy(const Tensor& logits, const Targets& targets,
 /// The targets as f32 probabilities of the logits' shape and device: zeros where a label is -100.
 Tensor dense_targets(const Tensor& logits, const Targets& targets);
 
+/// The settings of `dice_loss`.
 struct DiceOptions {
   bool include_background = true;      ///< Whether class 0 counts.
   bool ignore_absent_classes = false;  ///< Whether a sample counts only the classes that it has.
@@ -53,7 +55,9 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
 /// Safe for logits of any size, so prefer it to a sigmoid and the above.
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
                                         Reduction reduction = Reduction::mean);
+/// Squared differences.
 Tensor mse_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::mean);
+/// Absolute differences.
 Tensor l1_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::mean);
 
 }  // namespace stretto

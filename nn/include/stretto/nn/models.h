@@ -5,6 +5,7 @@
 
 namespace stretto::models {
 
+/// The settings of `mlp`.
 struct MlpOptions {
   int64_t in_features = 784;
   std::vector<int64_t> hidden = {128, 64};
@@ -16,6 +17,7 @@ struct MlpOptions {
 /// Flattens each sample, then applies Linear and ReLU for each hidden size.
 nn::Module mlp(const MlpOptions& options = {});
 
+/// The settings of `conv1d_net`.
 struct Conv1dNetOptions {
   int64_t in_channels = 1;
   std::vector<int64_t> channels = {32, 64};
@@ -48,6 +50,7 @@ class MatrixFactorization final : public nn::Layer {
   static std::pair<Tensor, Tensor> split_ids(const Tensor& ids);
 };
 
+/// The settings of `resnet9`.
 struct ResNet9Options {
   int64_t in_channels = 3;
   int64_t width = 64;  ///< The first layer's channels; the last has four times as many.
@@ -72,6 +75,7 @@ struct AirbenchOptions {
 /// Each group halves the image, and its convolutions start by passing their input through.
 nn::Module airbench(const AirbenchOptions& options = {});
 
+/// The settings of `resnet_cifar`.
 struct ResNetCifarOptions {
   int64_t depth = 20;  ///< 6n + 2, such as 20 or 56.
   int64_t in_channels = 3;

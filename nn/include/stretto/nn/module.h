@@ -12,8 +12,8 @@ class Module;
 /// Where a layer lists what it owns. Undefined members are skipped.
 class Members {
  public:
-  void child(std::string name, Module& module);
-  void parameter(std::string name, Parameter& value);
+  void child(std::string name, Module& module);        ///< A module inside this layer.
+  void parameter(std::string name, Parameter& value);  ///< A tensor that trains.
   /// A tensor that is saved with the model but not trained, such as a running mean.
   void buffer(std::string name, Tensor& value);
 
@@ -55,7 +55,7 @@ class Layer {
   Tensor operator()(const NamedTensors& inputs);
   /// Keys random draws in the same way while the result lives, for a layer's other methods.
   Override<std::uint64_t> keyed() const { return {scope().random.site, site_}; }
-  bool is_training() const { return training_; }
+  bool is_training() const { return training_; }  ///< False in evaluation mode.
   /// Sets this layer's mode alone; `Module::train` sets its children's too.
   void set_training(bool training) { training_ = training; }
 
@@ -87,10 +87,10 @@ class Module {
     key_sites(0);
   }
 
-  bool defined() const { return layer_ != nullptr; }
+  bool defined() const { return layer_ != nullptr; }  ///< Whether it holds a layer.
   Tensor operator()(const Tensor& x) const { return layer()(x); }
   Tensor operator()(const NamedTensors& inputs) const { return layer()(inputs); }
-  Layer& layer() const;
+  Layer& layer() const;  ///< Throws if there is none.
   /// The layer, if it is a T; otherwise null.
   template <class T>
   T* as() const {
@@ -116,10 +116,10 @@ class Module {
   /// Throws or returns as `load_state_dict` would, but copies nothing.
   UnmatchedKeys check_state_dict(const NamedTensors& state, bool strict = true) const;
 
-  void train(bool training = true) const;
-  void eval() const { train(false); }
-  bool is_training() const { return layer().is_training(); }
-  void zero_grad() const;
+  void train(bool training = true) const;  ///< Sets the mode of every layer below.
+  void eval() const { train(false); }      ///< To evaluation.
+  bool is_training() const { return layer().is_training(); }  ///< This layer's mode.
+  void zero_grad() const;                                     ///< Drops every gradient below.
   /// Freezes or thaws every parameter below.
   void requires_grad_(bool enabled) const;
   /// Converts the floating parameters and buffers in place, and returns this module.

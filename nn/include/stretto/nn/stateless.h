@@ -17,43 +17,52 @@ class FusableActivation : public Layer {
   explicit FusableActivation(Activation activation) : kind(activation) {}
 };
 
+/// max(x, 0)
 struct ReLU final : FusableActivation {
   ReLU() : FusableActivation(Activation::relu) {}
 };
 
+/// The settings of `GELU`.
 struct GELUOptions {
   bool approximate = false;  ///< Whether to use the tanh form.
 };
 
+/// x times the normal distribution function of x.
 struct GELU final : FusableActivation {
   GELU(GELUOptions options = {})
       : FusableActivation(options.approximate ? Activation::gelu_tanh : Activation::gelu) {}
 };
 
+/// x * sigmoid(x)
 struct SiLU final : FusableActivation {
   SiLU() : FusableActivation(Activation::silu) {}
 };
 
+/// Scales negative values down.
 struct LeakyReLU final : Layer {
   double negative_slope;
   explicit LeakyReLU(double slope = 0.01) : negative_slope(slope) {}
   Tensor forward(const Tensor& x) override { return leaky_relu(x, negative_slope); }
 };
 
+/// The hyperbolic tangent.
 struct Tanh final : Layer {
   Tensor forward(const Tensor& x) override { return tanh(x); }
 };
 
+/// 1 / (1 + exp(-x))
 struct Sigmoid final : Layer {
   Tensor forward(const Tensor& x) override { return sigmoid(x); }
 };
 
+/// Exponentials that sum to 1 along a dimension.
 struct Softmax final : Layer {
   int64_t dim;
   explicit Softmax(int64_t along) : dim(along) {}
   Tensor forward(const Tensor& x) override { return softmax(x, dim); }
 };
 
+/// Returns its input.
 struct Identity final : Layer {
   Tensor forward(const Tensor& x) override { return x; }
 };
@@ -132,25 +141,31 @@ struct Pool : Layer {
   Tensor forward(const Tensor& x) override { return kPool(x, kernel_size, options); }
 };
 
+/// The largest of each window of [N, C, L].
 struct MaxPool1d final : Pool<int64_t, max_pool1d> {
   using Pool::Pool;
 };
+/// The largest of each window of [N, C, H, W].
 struct MaxPool2d final : Pool<Size2d, max_pool2d> {
   using Pool::Pool;
 };
+/// The mean of each window of [N, C, L].
 struct AvgPool1d final : Pool<int64_t, avg_pool1d> {
   using Pool::Pool;
 };
+/// The mean of each window of [N, C, H, W].
 struct AvgPool2d final : Pool<Size2d, avg_pool2d> {
   using Pool::Pool;
 };
 
+/// Means over windows that give a fixed length.
 struct AdaptiveAvgPool1d final : Layer {
   int64_t output_size;
   explicit AdaptiveAvgPool1d(int64_t size) : output_size(size) {}
   Tensor forward(const Tensor& x) override { return adaptive_avg_pool1d(x, output_size); }
 };
 
+/// Means over windows that give a fixed size.
 struct AdaptiveAvgPool2d final : Layer {
   Size2d output_size;
   explicit AdaptiveAvgPool2d(Size2d size) : output_size(size) {}

@@ -5,6 +5,7 @@
 
 namespace stretto::models {
 
+/// The settings of `resnet`.
 struct ResNetOptions {
   int64_t depth = 50;  ///< 18, 34, 50, 101 or 152.
   int64_t in_channels = 3;
@@ -30,6 +31,7 @@ class ResNet final : public nn::Layer {
 /// A ResNet with its weights drawn from the seed.
 nn::Module resnet(const ResNetOptions& options = {});
 
+/// The settings of `efficientnet`.
 struct EfficientNetOptions {
   int64_t variant = 0;  ///< 0 to 7, for B0 to B7.
   int64_t in_channels = 3;
@@ -47,6 +49,7 @@ nn::Module efficientnet(const EfficientNetOptions& options = {});
 /// What follows each of a UNet's convolutions. With none, they have biases.
 enum class UNetNorm : std::uint8_t { none, batch, instance, group };
 
+/// The settings of `unet`.
 struct UNetOptions {
   int64_t in_channels = 1;
   int64_t num_classes = 2;
@@ -59,6 +62,7 @@ struct UNetOptions {
 /// The UNet of Ronneberger et al. (2015), padded so that it gives logits for every pixel.
 nn::Module unet(const UNetOptions& options = {});
 
+/// The settings of `deeplabv3`.
 struct DeepLabOptions {
   ResNetOptions backbone = {.output_stride = 8};  ///< Its classes and seed are not used.
   int64_t num_classes = 21;

@@ -73,7 +73,7 @@ class Optimizer {
   /// The same groups and state as `inner`, with another step.
   Optimizer(const Optimizer& inner, Wrapper wrapper);
 
-  bool defined() const { return shared_ != nullptr; }
+  bool defined() const { return shared_ != nullptr; }  ///< False for no optimizer.
   /// Updates each parameter that has a gradient and isn't frozen. Only SAM needs `recompute`.
   void step(const Recompute& recompute = {}) const;
   /// Drops the gradients.
@@ -101,7 +101,7 @@ class Optimizer {
     shared().exchange = std::move(exchange);
   }
 
-  std::vector<ParameterGroup>& groups() const { return shared().groups; }
+  std::vector<ParameterGroup>& groups() const { return shared().groups; }  ///< Open to change.
   /// The states of the parameters that the next step would update.
   std::vector<ParameterState*> active_states() const;
   /// The steps taken so far.

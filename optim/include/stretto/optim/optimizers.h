@@ -7,6 +7,7 @@
 
 namespace stretto::optim {
 
+/// The settings of `SGD` and `DecoupledSGDW`.
 struct SgdOptions {
   double lr = 1e-3;
   double momentum = 0;
@@ -57,6 +58,7 @@ struct DecoupledAdamW : Optimizer {
                           const AdamOptions& options = {});
 };
 
+/// The settings of `LAMB`.
 struct LambOptions {
   double lr = 1e-3;
   std::array<double, 2> betas = {0.9, 0.999};
@@ -74,6 +76,7 @@ struct LAMB : Optimizer {
   explicit LAMB(const std::vector<Parameter>& parameters, const LambOptions& options = {});
 };
 
+/// The settings of `Muon`.
 struct MuonOptions {
   double lr = 0.02;
   double momentum = 0.95;
@@ -96,6 +99,7 @@ struct Muon : Optimizer {
   explicit Muon(const std::vector<Parameter>& parameters, const MuonOptions& options = {});
 };
 
+/// The settings of `SparseAdam`.
 struct SparseAdamOptions {
   double lr = 1e-3;
   std::array<double, 2> betas = {0.9, 0.999};
@@ -111,6 +115,7 @@ struct SparseAdam : Optimizer {
 /// Whether a moment is one number for each row, or one for each element.
 enum class Moment : std::uint8_t { row, element };
 
+/// The settings of `RowwiseSparseAdam`.
 struct RowwiseSparseAdamOptions {
   double lr = 1e-3;
   std::array<double, 2> betas = {0.9, 0.999};
@@ -125,6 +130,7 @@ struct RowwiseSparseAdam : Optimizer {
                              const RowwiseSparseAdamOptions& options = {});
 };
 
+/// The settings of `SAM`.
 struct SamOptions {
   double rho = 0.05;
   double eps = 1e-12;
@@ -136,6 +142,7 @@ struct SAM : Optimizer {
   explicit SAM(const Optimizer& base, const SamOptions& options = {});
 };
 
+/// The settings of `Lookahead`.
 struct LookaheadOptions {
   int64_t k = 5;
   double alpha = 0.8;

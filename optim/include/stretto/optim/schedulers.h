@@ -26,8 +26,11 @@ Scheduler step(Time step_size, double gamma = 0.1);
 Scheduler multistep(std::vector<Time> milestones, double gamma = 0.1);
 /// Falls smoothly, by `gamma` in each `decay_period`.
 Scheduler exponential(double gamma, Time decay_period = 1_ep);
+/// A straight line from `alpha_i` to `alpha_f`.
 Scheduler linear(const DecayOptions& options = {});
+/// Half a cosine, from 1 to `alpha_f`.
 Scheduler cosine_annealing(const DecayOptions& options = {});
+/// The remaining share to a power, down to `alpha_f`.
 Scheduler polynomial(double power, const DecayOptions& options = {});
 /// Cosine cycles: the first lasts `t_0`, and each later one `t_mult` times the one before.
 Scheduler cosine_annealing_warm_restarts(Time t_0, double t_mult = 1, double alpha_f = 0);
@@ -44,9 +47,13 @@ struct Warmup {
 
 /// In these the decay takes what is left of `t_max` after the warm-up; milestones stay absolute.
 Scheduler constant_with_warmup(Warmup warmup, double alpha = 1);
+/// `multistep`, after a linear rise.
 Scheduler multistep_with_warmup(Warmup warmup, std::vector<Time> milestones, double gamma = 0.1);
+/// `linear`, after a linear rise.
 Scheduler linear_with_warmup(Warmup warmup, const DecayOptions& options = {});
+/// `cosine_annealing`, after a linear rise.
 Scheduler cosine_annealing_with_warmup(Warmup warmup, const DecayOptions& options = {});
+/// `polynomial`, after a linear rise.
 Scheduler polynomial_with_warmup(Warmup warmup, double power = 2, const DecayOptions& options = {});
 
 /// Multiplies the factors of several schedules.

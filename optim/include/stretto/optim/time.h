@@ -79,7 +79,7 @@ struct Clock {
   Time resolve(Time time) const;
   /// The count so far in a unit.
   double elapsed(TimeUnit unit) const;
-  bool has_reached(Time time) const;
+  bool has_reached(Time time) const;  ///< Whether that much is done.
   /// Whether a multiple of `interval` has been passed since `before`. Epochs count once they end.
   bool has_passed(Time interval, const Timestamp& before) const;
   /// The share of the run that is done, from 0 to 1. It moves with every batch.

@@ -22,20 +22,26 @@ inline TensorOptions options_of(const Tensor& like) { return {like.dtype(), like
 /// Uninitialised memory.
 Tensor empty(const Shape& shape, const TensorOptions& options = {},
              MemoryFormat format = MemoryFormat::contiguous);
+/// One value everywhere.
 Tensor full(const Shape& shape, Scalar value, const TensorOptions& options = {});
+/// All 0.
 inline Tensor zeros(const Shape& shape, const TensorOptions& options = {}) {
   return full(shape, 0.0, options);
 }
+/// All 1.
 inline Tensor ones(const Shape& shape, const TensorOptions& options = {}) {
   return full(shape, 1.0, options);
 }
 
 /// These keep the shape, the device, the order in memory and, by default, the type.
 Tensor empty_like(const Tensor& like, std::optional<DType> dtype = {});
+/// One value everywhere.
 Tensor full_like(const Tensor& like, Scalar value, std::optional<DType> dtype = {});
+/// All 0.
 inline Tensor zeros_like(const Tensor& like, std::optional<DType> dtype = {}) {
   return full_like(like, 0, dtype);
 }
+/// All 1.
 inline Tensor ones_like(const Tensor& like, std::optional<DType> dtype = {}) {
   return full_like(like, 1, dtype);
 }

@@ -19,10 +19,11 @@ class Packing {
     return Packing(std::vector(count, length));
   }
 
-  bool defined() const { return !starts_.empty(); }
+  bool defined() const { return !starts_.empty(); }  ///< Whether it has any samples.
   /// The number of sequences.
   std::int64_t size() const { return defined() ? std::ssize(starts_) - 1 : 0; }
-  std::int64_t tokens() const { return defined() ? starts_.back() : 0; }
+  std::int64_t tokens() const { return defined() ? starts_.back() : 0; }  ///< Of all the samples.
+  /// One sample's tokens.
   std::int64_t length(std::int64_t sequence) const {
     return starts_[sequence + 1] - starts_[sequence];
   }

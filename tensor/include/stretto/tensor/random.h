@@ -23,7 +23,7 @@ Tensor randperm(int64_t count, const TensorOptions& options = {});
 inline Tensor rand_like(const Tensor& like) {
   return rand_per_sample(like.shape(), options_of(like));
 }
-Tensor randn_like(const Tensor& like);
+Tensor randn_like(const Tensor& like);  ///< The same with normal draws.
 /// 1 with each element's probability, else 0.
 Tensor bernoulli(const Tensor& probabilities);
 
@@ -36,7 +36,7 @@ class RandomStream {
  public:
   explicit RandomStream(std::uint64_t key) : key_(key) {}
 
-  std::uint64_t bits();
+  std::uint64_t bits();  ///< The next random bits.
   /// Uniform in [0, 1).
   double uniform() { return static_cast<double>(bits() >> 11U) * 0x1p-53; }
   /// From `low` up to, but without, `high`.

@@ -49,19 +49,20 @@ class Tensor {
   Tensor& operator=(Tensor&&) & = default;
   ~Tensor() = default;
 
-  bool defined() const { return impl_ != nullptr; }
+  bool defined() const { return impl_ != nullptr; }  ///< False for no tensor.
   /// True for copies of one handle, false for views.
   bool is_same(const Tensor& other) const { return impl_ == other.impl_; }
-  const Shape& shape() const&;
+  const Shape& shape() const&;               ///< All its sizes.
   Shape shape() const&& { return shape(); }  // a temporary's must outlive it
   /// The step along each dimension, in elements.
   const Shape& strides() const&;
   Shape strides() const&& { return strides(); }
-  int64_t size(int64_t dim) const;
-  int64_t dim() const { return shape().size(); }
-  int64_t numel() const { return shape().numel(); }
-  DType dtype() const;
-  Device device() const;
+  int64_t size(int64_t dim) const;  ///< One dimension's; a negative one counts from the end.
+  int64_t dim() const { return shape().size(); }     ///< The rank.
+  int64_t numel() const { return shape().numel(); }  ///< The number of elements.
+  DType dtype() const;                               ///< Their type.
+  Device device() const;                             ///< Where they lie.
+  /// Whether it lies in that order, with no gaps.
   bool is_contiguous(MemoryFormat format = MemoryFormat::contiguous) const;
 
   /// The values in host memory, in row-major order. The tensor must be on the CPU, be contiguous,
@@ -87,7 +88,7 @@ class Tensor {
 
   // The methods from here on are defined in the autograd layer.
 
-  bool requires_grad() const;
+  bool requires_grad() const;  ///< Whether gradients flow to it.
   /// False for the recorded result of an op.
   bool is_leaf() const;
   /// Makes this a leaf whose gradient `backward` computes, or stops that.
@@ -114,27 +115,30 @@ class Tensor {
   /// These three return the tensor itself if it already fits.
   Tensor to(DType dtype) const;
   Tensor to(Device device) const;
+  /// Itself, or a copy that lies in that order.
   Tensor contiguous(MemoryFormat format = MemoryFormat::contiguous) const;
 
   /// The same values in row-major order, as a view if the strides allow. One size may be -1.
   Tensor reshape(const Shape& shape) const;
   /// As `reshape`, but throws instead of copying.
   Tensor view(const Shape& shape) const;
+  /// Merges a range of dimensions.
   Tensor flatten(int64_t start_dim = 0, int64_t end_dim = -1) const;
   /// Drops those of the dimensions whose size is 1.
   Tensor squeeze(const Dims& dims = {}) const;
-  Tensor unsqueeze(int64_t dim) const;
-  Tensor permute(const Shape& order) const;
-  Tensor transpose(int64_t dim0, int64_t dim1) const;
+  Tensor unsqueeze(int64_t dim) const;                 ///< Adds a dimension of size 1.
+  Tensor permute(const Shape& order) const;            ///< Reorders the dimensions.
+  Tensor transpose(int64_t dim0, int64_t dim1) const;  ///< Swaps two.
   /// Swaps the last two dimensions.
   Tensor t() const { return dim() < 2 ? *this : transpose(-2, -1); }
   /// Repeats dimensions of size 1 without copying. A size of -1 stays as it is.
   Tensor expand(const Shape& shape) const;
+  /// So many entries of a dimension.
   Tensor narrow(int64_t dim, int64_t start, int64_t length) const;
   /// Python's `start:end:step` along one dimension.
   Tensor slice(int64_t dim, int64_t start, int64_t end = std::numeric_limits<int64_t>::max(),
                int64_t step = 1) const;
-  Tensor select(int64_t dim, int64_t index) const;
+  Tensor select(int64_t dim, int64_t index) const;  ///< One entry, without its dimension.
   /// Python's `x[1:3, ..., None, 0]` is `x.index({Slice{1, 3}, ellipsis, new_axis, 0})`.
   Tensor index(const std::vector<Subscript>& subscripts) const;
   Tensor operator[](int64_t index) const { return select(0, index); }
@@ -143,32 +147,32 @@ class Tensor {
 
   /// The free functions of the same names, for chaining.
   Tensor sum(const Dims& dims = {}, bool keepdim = false) const;
-  Tensor mean(const Dims& dims = {}, bool keepdim = false) const;
-  Tensor norm(double p = 2, const Dims& dims = {}, bool keepdim = false) const;
-  Tensor max() const;
-  Tensor min() const;
-  Tensor argmax(int64_t dim, bool keepdim = false) const;
-  Tensor all() const;
-  Tensor any() const;
-  Tensor abs() const;
-  Tensor square() const;
-  Tensor sqrt() const;
-  Tensor exp() const;
-  Tensor log() const;
-  Tensor pow(const Operand& exponent) const;
-  Tensor matmul(const Tensor& other) const;
+  Tensor mean(const Dims& dims = {}, bool keepdim = false) const;                ///< `mean(x)`
+  Tensor norm(double p = 2, const Dims& dims = {}, bool keepdim = false) const;  ///< `norm(x)`
+  Tensor max() const;                                                            ///< `max(x)`
+  Tensor min() const;                                                            ///< `min(x)`
+  Tensor argmax(int64_t dim, bool keepdim = false) const;                        ///< `argmax(x)`
+  Tensor all() const;                                                            ///< `all(x)`
+  Tensor any() const;                                                            ///< `any(x)`
+  Tensor abs() const;                                                            ///< `abs(x)`
+  Tensor square() const;                                                         ///< `square(x)`
+  Tensor sqrt() const;                                                           ///< `sqrt(x)`
+  Tensor exp() const;                                                            ///< `exp(x)`
+  Tensor log() const;                                                            ///< `log(x)`
+  Tensor pow(const Operand& exponent) const;                                     ///< `pow(x)`
+  Tensor matmul(const Tensor& other) const;                                      ///< `matmul(x)`
 
   /// These write in place. The tape doesn't record them, so they refuse what needs a gradient
   /// unless under `no_grad`.
   Tensor copy_(const Tensor& source) const;
-  Tensor fill_(Scalar value) const;
-  Tensor zero_() const { return fill_(0); }
-  Tensor add_(const Operand& other) const;
-  Tensor sub_(const Operand& other) const;
-  Tensor mul_(const Operand& other) const;
-  Tensor div_(const Operand& other) const;
-  Tensor lerp_(const Tensor& end, const Operand& weight) const;
-  Tensor clamp_(const Operand& low, const Operand& high) const;
+  Tensor fill_(Scalar value) const;                              ///< x = value
+  Tensor zero_() const { return fill_(0); }                      ///< x = 0
+  Tensor add_(const Operand& other) const;                       ///< x += other
+  Tensor sub_(const Operand& other) const;                       ///< x -= other
+  Tensor mul_(const Operand& other) const;                       ///< x *= other
+  Tensor div_(const Operand& other) const;                       ///< x /= other
+  Tensor lerp_(const Tensor& end, const Operand& weight) const;  ///< x += weight * (end - x)
+  Tensor clamp_(const Operand& low, const Operand& high) const;  ///< Limits it on both sides.
 
   /// For Stretto's own layers. Throws if the tensor is undefined.
   detail::TensorImpl& impl() const;
@@ -188,7 +192,7 @@ struct RowGradient {
   Tensor indices;
   Tensor rows;
 
-  bool defined() const { return indices.defined(); }
+  bool defined() const { return indices.defined(); }  ///< Whether there is one.
 };
 
 /// A tensor or a plain number, for ops that take either.
@@ -200,11 +204,11 @@ class Operand {
     requires std::is_arithmetic_v<T>
   Operand(T number) : number_(number) {}
 
-  bool is_tensor() const { return tensor_.defined(); }
+  bool is_tensor() const { return tensor_.defined(); }  ///< Otherwise it is a number.
   /// Undefined for a number.
   const Tensor& tensor() const { return tensor_; }
-  Scalar number() const { return number_; }
-  DType dtype() const { return is_tensor() ? tensor_.dtype() : number_.dtype(); }
+  Scalar number() const { return number_; }                                        ///< That number.
+  DType dtype() const { return is_tensor() ? tensor_.dtype() : number_.dtype(); }  ///< Of either.
 
  private:
   Tensor tensor_;

@@ -63,11 +63,11 @@ class Callback {
   Callback& operator=(const Callback&) = default;
   virtual ~Callback() = default;
 
-  virtual void on(Event event, State& state) = 0;
+  virtual void on(Event event, State& state) = 0;  ///< Called at each event.
 
   /// What a checkpoint must keep for this callback to go on as if it had never stopped.
   virtual NamedTensors state_dict() const { return {}; }
-  virtual void load_state_dict(const NamedTensors& /*state*/) {}
+  virtual void load_state_dict(const NamedTensors& /*state*/) {}  ///< Takes that back.
   /// Its name in checkpoints. The default is the class's.
   virtual std::string name() const;
 };
@@ -100,7 +100,7 @@ using Scalars = std::map<std::string, double>;
 /// A callback that also receives what is logged: one record for each batch and each evaluation.
 class Logger : public Callback {
  public:
-  virtual void log(const Scalars& record, const State& state) = 0;
+  virtual void log(const Scalars& record, const State& state) = 0;  ///< Receives one record.
   /// The last call of a `fit` that succeeded, after its final evaluation.
   virtual void finish(const State& /*state*/) {}
   void on(Event /*event*/, State& /*state*/) override {}

@@ -63,6 +63,7 @@ class MetricWatcher : public Callback {
   bool is_standalone_ = false;
 };
 
+/// The settings of `EarlyStopper`.
 struct EarlyStopperOptions {
   std::string monitor = "eval/loss";
   Time patience = 1_ep;
@@ -85,6 +86,7 @@ class EarlyStopper final : public MetricWatcher {
   double best_time_ = 0;
 };
 
+/// The settings of `ThresholdStopper`.
 struct ThresholdStopperOptions {
   std::string monitor;
   double threshold = 0;

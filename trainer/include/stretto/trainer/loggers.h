@@ -4,6 +4,7 @@
 
 namespace stretto {
 
+/// The settings of `ProgressBar`.
 struct ProgressOptions {
   /// Where the text goes; standard error by default.
   std::function<void(const std::string& text)> write;
@@ -75,7 +76,7 @@ class JsonLinesLogger final : public FileLogger {
  public:
   explicit JsonLinesLogger(std::string path) : FileLogger(std::move(path)) {}
   void log(const Scalars& record, const State& state) override { write(record, state.timestamp); }
-  void write(const Scalars& record, const Timestamp& time);
+  void write(const Scalars& record, const Timestamp& time);  ///< Appends a record of any moment.
 };
 
 /// Writes plain scalars into a folder that TensorBoard reads, with the batch as their step.

@@ -15,9 +15,9 @@ class Metric {
 
   /// Logged after "train/" or the evaluator's name.
   virtual std::string name() const = 0;
-  virtual void reset() = 0;
-  virtual void update(const Tensor& outputs, const Batch& batch) = 0;
-  virtual double compute() const = 0;
+  virtual void reset() = 0;  ///< Forgets what it has seen.
+  virtual void update(const Tensor& outputs, const Batch& batch) = 0;  ///< Takes in one batch.
+  virtual double compute() const = 0;                                  ///< The value so far.
   /// Adds what the other processes' copies have seen. The default throws, if there are any.
   virtual void merge(const parallel::World& peers);
 };
@@ -125,12 +125,14 @@ struct Matthews final : ClassCounts {
 
 // For values, the outputs have the labels' shape, sizes of 1 aside.
 
+/// The root of the mean squared error.
 struct RMSE final : MeanMetric {
   std::string name() const override { return "rmse"; }
   void update(const Tensor& outputs, const Batch& batch) override;
   double compute() const override;
 };
 
+/// The mean absolute error.
 struct MAE final : MeanMetric {
   std::string name() const override { return "mae"; }
   void update(const Tensor& outputs, const Batch& batch) override;
@@ -148,6 +150,7 @@ class Pairs : public Metric {
   std::vector<Tensor> actual;
 };
 
+/// The linear correlation of outputs and labels.
 struct Pearson final : Pairs {
   std::string name() const override { return "pearson"; }
   double compute() const override;

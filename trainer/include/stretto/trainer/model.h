@@ -30,6 +30,8 @@ struct Model {
 
 /// Trains on cross-entropy, and reports accuracy.
 Model classifier(const nn::Module& module);
+
+/// The settings of `segmenter`.
 struct SegmenterOptions {
   double cross_entropy_weight = 1;
   double dice_weight = 0;

@@ -20,11 +20,11 @@ class World {
   /// All that mpirun or srun started, or this one alone. Call it once. MPI ends with the last copy.
   static World launched(double timeout_seconds = 300);
 
-  int rank() const;
-  int size() const;
+  int rank() const;  ///< This process's number, from 0.
+  int size() const;  ///< How many there are.
   /// The same two, among those on this machine.
   int local_rank() const;
-  int local_size() const;
+  int local_size() const;  ///< How many are on this host.
 
   /// Each gets the sum, in place.
   void all_reduce(const Tensor& values) const;
@@ -64,6 +64,7 @@ enum class Topology : std::uint8_t {
   complete,     ///< All.
 };
 
+/// How several processes train together.
 struct Options {
   World world;
   Strategy strategy = Strategy::all_reduce;

@@ -4,6 +4,7 @@
 
 namespace stretto::callbacks {
 
+/// The settings of `Profiler`.
 struct ProfilerOptions {
   int64_t skip = 2;      ///< Batches to let pass first, while caches fill.
   int64_t batches = 10;  ///< Batches to time.

@@ -57,6 +57,7 @@ struct Goal {
   bool stop = false;                    ///< Whether the run ends at the hardest threshold.
 };
 
+/// All that describes a run. Only `model` must be given.
 struct TrainerOptions {
   Model model;
   data::Loader train;

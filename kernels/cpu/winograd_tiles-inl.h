@@ -1,0 +1,129 @@
+// Images to and from Winograd's 36 points, a tile at a time.
+#if defined(STRETTO_WINOGRAD_TILES_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef STRETTO_WINOGRAD_TILES_INL
+#undef STRETTO_WINOGRAD_TILES_INL
+#else
+#define STRETTO_WINOGRAD_TILES_INL
+#endif
+
+#include "kernels/cpu/winograd_transforms-inl.h"
+#include "kernels/window.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stretto::kernels::HWY_NAMESPACE::winograd {
+
+inline constexpr int64_t kTileSide = 4;
+inline constexpr int64_t kPoints = 36;
+
+// A batch of images, and how far before a tile its square begins.
+struct Images {
+  float* data;
+  int64_t height;
+  int64_t width;
+  int64_t channels;
+  int64_t top = 0;
+  int64_t left = 0;
+  int64_t pixel_stride = channels;
+
+  Images slice(int64_t first_channel, int64_t count) const {
+    return {data + first_channel, height, width, count, top, left, pixel_stride};
+  }
+  PixelCursor tile(int64_t number) const {
+    return {divide_up(height, kTileSide), divide_up(width, kTileSide), number};
+  }
+};
+
+inline Images images(Source data, int64_t height, int64_t width, int64_t channels) {
+  return {const_cast<float*>(data.as<float>()), height, width, channels};
+}
+
+// One tile's square of pixels, some of which may lie outside the image.
+template <int kSide>
+class Square {
+ public:
+  Square(const Images& images, const PixelCursor& tile)
+      : data_(images.data),
+        pixel_stride_(images.pixel_stride),
+        row_stride_(images.width * images.pixel_stride) {
+    const int64_t top = tile.row * kTileSide - images.top;
+    const int64_t left = tile.column * kTileSide - images.left;
+    origin_ = (tile.image * images.height + top) * row_stride_ + left * pixel_stride_;
+    rows_ = inside(top, images.height);
+    columns_ = inside(left, images.width);
+  }
+
+  HWY_INLINE bool contains(int row, int column) const {
+    return (rows_ >> row & 1U) != 0 && (columns_ >> column & 1U) != 0;
+  }
+  HWY_INLINE float* at(int row, int column) const {
+    return data_ + (origin_ + row * row_stride_ + column * pixel_stride_);
+  }
+
+ private:
+  // A bit for each of the square's positions that lies in [0, size).
+  static unsigned inside(int64_t start, int64_t size) {
+    const auto first = [](int64_t count) {
+      return (1U << std::clamp<int64_t>(count, 0, kSide)) - 1;
+    };
+    return first(size - start) & ~first(-start);
+  }
+
+  float* data_;
+  int64_t pixel_stride_;
+  int64_t row_stride_;
+  int64_t origin_;
+  unsigned rows_;
+  unsigned columns_;
+};
+
+// A matrix for each of the 36 points.
+struct Planes {
+  float* data;
+  int64_t row_stride;
+  int64_t plane_stride;
+
+  // The extra cache lines keep planes, and long rows, which are walked together, in different cache
+  // sets.
+  Planes(float* memory, int64_t rows, int64_t columns)
+      : data(memory),
+        row_stride(round_up(columns, kLanes) + (columns % 128 == 0 ? 16 : 0)),
+        plane_stride(round_up(rows * row_stride, 32) + 16) {}
+  int64_t size() const { return kPoints * plane_stride; }
+  float* plane(int64_t point) const { return data + point * plane_stride; }
+  HWY_INLINE float* at(int row, int column) const { return plane(row * 6 + column); }
+};
+
+template <class Transform>
+HWY_NOINLINE void transform_tiles(const Images& from, PixelCursor tile, int64_t count, Planes to) {
+  for (int64_t i = 0; i < count; ++i, tile.advance(), to.data += to.row_stride) {
+    const Square<Transform::kFrom> square(from, tile);
+    for_each_vector(from.channels, [&](int64_t c, auto lanes) {
+      transform_square<Transform>(
+          [&](int row, int column) {
+            return square.contains(row, column) ? load(square.at(row, column) + c, lanes) : Vec(0);
+          },
+          [&](int row, int column, Vec value) { store(value, to.at(row, column) + c); });
+    });
+  }
+}
+
+inline HWY_NOINLINE void write_tiles(Planes from, const float* bias, PixelCursor tile,
+                                     int64_t count, const Images& to) {
+  for (int64_t i = 0; i < count; ++i, tile.advance(), from.data += from.row_stride) {
+    const Square<kTileSide> square(to, tile);
+    for_each_vector(to.channels, [&](int64_t c, auto lanes) {
+      const Vec offset = bias ? load(bias + c, lanes) : Vec(0);
+      transform_square<OutputTransform>(
+          [&](int row, int column) { return load(from.at(row, column) + c); },
+          [&](int row, int column, Vec value) {
+            if (square.contains(row, column))
+              store(value + offset, square.at(row, column) + c, lanes);
+          });
+    });
+  }
+}
+
+}  // namespace stretto::kernels::HWY_NAMESPACE::winograd
+HWY_AFTER_NAMESPACE();
+
+#endif
