@@ -2,6 +2,7 @@ recipe_names = [
   'bert-base-c4',
   'bert-lamb',
   'cifar10-94',
+  'cifar10-fast',
   'cifar10-resnet20',
   'cifar10-resnet56',
   'cola',

@@ -13,8 +13,20 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 WARMUP_STEPS = 2
-BATCH_SIZES = {"mlp": 32, "resnet9": 128, "resnet56": 128, "resnet50": 16, "bert-base": 16, "gpt2": 4}
-IMAGE_SHAPES = {"mlp": (1, 28, 28), "resnet9": (3, 32, 32), "resnet56": (3, 32, 32), "resnet50": (3, 224, 224)}
+BATCH_SIZES = {
+    "mlp": 32,
+    "resnet9": 128,
+    "resnet56": 128,
+    "resnet50": 16,
+    "bert-base": 16,
+    "gpt2": 4,
+}
+IMAGE_SHAPES = {
+    "mlp": (1, 28, 28),
+    "resnet9": (3, 32, 32),
+    "resnet56": (3, 32, 32),
+    "resnet50": (3, 224, 224),
+}
 LAYOUTS = {"channels_last": torch.channels_last, "channels_first": torch.contiguous_format}
 TYPES = {"fp32": None, "amp_bf16": torch.bfloat16}
 

@@ -126,16 +126,19 @@ template <class T>
 void backward_as(const Context& context, const BatchNorm& n, const BatchNormGradients& g) {
   const ChannelTable table(context, n);
   InnerGradient<T> inner{n.x.as<T>(), n.residual.as<T>(), g.dy.as<T>(), n.activation};
+  // Where the first pass leaves the inner gradient, if that is needed or too dear to compute twice.
+  const bool is_cheap = n.activation == Activation::none || n.activation == Activation::relu;
+  T* const kept = g.dresidual || is_cheap ? g.dresidual.as<T>() : g.dx.as<T>();
   const Scratch<double> sums(context, 2 * n.channels);
   column_sums(context, n.rows, n.channels, sums.data(),
               [&](int64_t first, int64_t last, int64_t c, auto lanes) {
                 const InnerGradient<T> source = inner;
                 const Channels channels = table.at(c);
-                T* dresidual = g.dresidual.as<T>();
+                T* const to = kept;
                 SumPair pair{Vec(0), Vec(0)};
                 for (int64_t step = n.channels, i = first * step + c; i < last * step; i += step) {
                   const auto [gradient, centred] = source.at(channels, i, lanes);
-                  if (dresidual) store(gradient, dresidual + i, lanes);
+                  if (to) store(gradient, to + i, lanes);
                   pair = {pair.first + gradient, fma(gradient, centred, pair.second)};
                 }
                 return pair;
@@ -155,8 +158,7 @@ void backward_as(const Context& context, const BatchNorm& n, const BatchNormGrad
         static_cast<float>(dweight * table.inverse_deviation(c) / static_cast<double>(n.rows));
   }
   if (!g.dx) return;
-  if (g.dresidual)
-    inner = {inner.x, nullptr, g.dresidual.as<T>(), Activation::none};  // one array less to read
+  if (kept) inner = {inner.x, nullptr, kept, Activation::none};
   for_each_strip(
       context, n.rows, n.channels, [&](int64_t first, int64_t last, int64_t c, auto lanes) {
         const InnerGradient<T> source = inner;

@@ -103,7 +103,7 @@ bool suits_winograd(const ConvShape& s) {
   // filter's.
   const int64_t channels = std::min(s.in_channels, s.out_channels);
   const int64_t tiles = s.batch * divide_up(s.rows.out(), 4) * divide_up(s.columns.out(), 4);
-  return channels >= 8 && 4 * tiles >= channels;
+  return channels >= 8 && (tiles >= 16 || 4 * tiles >= channels);
 }
 
 ConvMethod choose_method(const Context& context, const ConvShape& s) {

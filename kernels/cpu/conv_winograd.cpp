@@ -5,6 +5,7 @@
 // The input's gradient is the same convolution applied to dy, with the filters turned round. The
 // weight gradient is taken as that of this second convolution, with x as its output's gradient.
 // So one transform of dy serves both.
+#include "kernels/cpu/caches.h"
 #include "kernels/cpu/conv_methods.h"
 #include "kernels/cpu/targets.h"
 
@@ -104,7 +105,7 @@ struct Pass {
 // Few enough tiles to stay in the second-level cache, but enough to repay reading the filters.
 int64_t tiles_in_block(int64_t in_channels, int64_t out_channels) {
   const int64_t filter_bytes = kPoints * in_channels * out_channels * int64_t{sizeof(float)};
-  return kTileRows * (filter_bytes <= (1 << 20) ? 4 : 8);
+  return kTileRows * (filter_bytes <= 2 * caches().second ? 4 : 8);
 }
 
 int64_t tile_count(const Pass& p) {

@@ -1,5 +1,6 @@
 #include "kernels/gemm.h"
 
+#include "kernels/cpu/caches.h"
 #include "kernels/cpu/scalar_maths.h"
 #include "kernels/cpu/targets.h"
 #include "kernels/cpu/widened.h"
@@ -15,12 +16,17 @@ HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
 namespace {
 
-// A panel of b stays in the first-level cache while a block of a streams from the second.
-constexpr int64_t kBlockDepth = kPanelWidth > 16 ? 128 : 256;
-constexpr int64_t kBlockRows = 16 * kTileRows;
 constexpr int64_t kBlockColumns = 512;
 constexpr int64_t kPackedRowStride = 8;  // a tile's rows, padded to one whole copy
-constexpr int64_t kPackedLeftSize = kBlockRows / kTileRows * kPackedRowStride * kBlockDepth;
+
+// A panel of b fills half the first-level cache, while a block of a streams from a fifth of the
+// second.
+struct Blocks {
+  int64_t depth = std::clamp<int64_t>(caches().first / 2 / 4 / kPanelWidth, 128, 384);
+  int64_t rows =
+      std::clamp<int64_t>(caches().second / 5 / 4 / depth / kTileRows, 8, 32) * kTileRows;
+  int64_t packed_left = rows / kTileRows * kPackedRowStride * depth;
+};
 
 // The part of one product that one task computes.
 struct Region {
@@ -58,14 +64,15 @@ void multiply_region(const Gemm& p, const Region& region, float* packed_left, fl
   float* out =
       p.out.as<float>() + (region.matrix * p.rows + region.row) * p.columns + region.column;
 
-  const int64_t depth_step = divide_up(p.depth, divide_up(p.depth, kBlockDepth));
+  const Blocks blocks;
+  const int64_t depth_step = divide_up(p.depth, divide_up(p.depth, blocks.depth));
   for (int64_t k = 0; k < p.depth; k += depth_step) {
     const int64_t depth = std::min(depth_step, p.depth - k);
     const Right right{packed_right, kPanelWidth, depth * kPanelWidth};
     pack_panels(b + k * p.b.row_stride, p.b.row_stride, p.b.column_stride, depth, region.columns,
                 packed_right, right.panel_stride);
-    for (int64_t row = 0; row < region.rows; row += kBlockRows) {
-      const int64_t rows = std::min(kBlockRows, region.rows - row);
+    for (int64_t row = 0; row < region.rows; row += blocks.rows) {
+      const int64_t rows = std::min(blocks.rows, region.rows - row);
       const Left left = left_block(a + row * p.a.row_stride + k * p.a.column_stride, p.a, rows,
                                    depth, packed_left);
       const Result result{out + row * p.columns, p.columns, p.accumulate || k > 0};
@@ -92,7 +99,8 @@ void gemm_by_regions(const Context& context, const Gemm& p) {
   const int64_t rows = round_up(divide_up(p.rows, row_parts), kTileRows);
   const int64_t columns = round_up(divide_up(p.columns, column_parts), kPanelWidth);
   const int64_t task_work = rows * columns * p.depth / kLanes;
-  const int64_t buffer_size = kPackedLeftSize + std::min(p.depth, kBlockDepth) * columns;
+  const Blocks blocks;
+  const int64_t buffer_size = blocks.packed_left + std::min(p.depth, blocks.depth) * columns;
   const Scratch<float> buffers(context,
                                worker_count(context, task_count(), task_work) * buffer_size);
 
@@ -104,7 +112,7 @@ void gemm_by_regions(const Context& context, const Gemm& p) {
       if (row >= p.rows || column >= p.columns) continue;
       const Region region{task / column_parts / row_parts, row, std::min(rows, p.rows - row),
                           column, std::min(columns, p.columns - column)};
-      multiply_region(p, region, buffer, buffer + kPackedLeftSize);
+      multiply_region(p, region, buffer, buffer + blocks.packed_left);
     }
   });
 }
@@ -114,8 +122,9 @@ void gemm_by_regions(const Context& context, const Gemm& p) {
 void gemm_by_depth(const Context& context, const Gemm& p) {
   const int64_t size = p.rows * p.columns;
   const int64_t workers = worker_count(context, p.depth, size / kLanes);
+  const Blocks blocks;
   const int64_t buffer_size =
-      round_up(size, 16) + kPackedLeftSize + kBlockDepth * round_up(p.columns, kPanelWidth);
+      round_up(size, 16) + blocks.packed_left + blocks.depth * round_up(p.columns, kPanelWidth);
   const Scratch<float> buffers(context, workers * buffer_size);
   parallel_for(context, p.depth, size / kLanes, [&](Share share) {
     float* sums = &buffers[share.worker * buffer_size];
@@ -126,7 +135,7 @@ void gemm_by_depth(const Context& context, const Gemm& p) {
     part.out = {sums, DType::f32};
     part.accumulate = false;
     float* packed = sums + round_up(size, 16);
-    multiply_region(part, {0, 0, p.rows, 0, p.columns}, packed, packed + kPackedLeftSize);
+    multiply_region(part, {0, 0, p.rows, 0, p.columns}, packed, packed + blocks.packed_left);
   });
   parallel_for(context, size, workers, [&](Share share) {
     sum_parts(&buffers[share.begin], workers, buffer_size, share.end - share.begin,

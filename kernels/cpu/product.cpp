@@ -41,7 +41,13 @@ HWY_INLINE void multiply_tile(Left a, Right b, Result c, int64_t depth) {
 // One panel of whole vectors: full tiles of rows, then one smaller tile.
 template <int kVectors, int kRows = kTileRows>
 HWY_NOINLINE void multiply_panel(Left a, const Right& b, Result c, int64_t rows, int64_t depth) {
+  const bool has_long_rows = c.row_stride >= 256;  // the processor can't guess those steps
   for (; rows >= kRows; rows -= kRows, a.data += a.tile_stride, c.data += kRows * c.row_stride) {
+    if (has_long_rows && rows >= int64_t{2} * kRows) {
+#pragma GCC unroll 6
+      for (int row = 0; row < kRows; ++row)
+        __builtin_prefetch(c.data + (kRows + row) * c.row_stride, 1);
+    }
     multiply_tile<kRows, kVectors>(a, b, c, depth);
   }
   if constexpr (kRows > 1) {

@@ -38,9 +38,28 @@ HWY_INLINE Vec unless_exp_overflows(Vec x, Vec result) {
   return select(x <= Vec(88.7228), result, x + Vec(INFINITY));
 }
 
-HWY_INLINE Vec exp(Vec x) {
-  return unless_exp_overflows(x, hn::Exp(Floats(), hn::Max(x.raw, Vec(-105).raw)));
+// c0 + c1 x + c2 x^2 + ...
+template <class... Rest>
+HWY_INLINE Vec polynomial(Vec x, double c0, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) return Vec(c0);
+  else return fma(polynomial(x, rest...), x, Vec(c0));
 }
+
+// exp(x) = 2^n exp(r), with r small enough for Taylor's series. What would be denormal is 0.
+HWY_INLINE Vec exp_below_overflow(Vec x) {
+  const Vec shift(0x1.8p23);  // adding it rounds to a whole number, which lands in the lowest bits
+  const Vec shifted = fma(x, Vec(std::numbers::log2e), shift);
+  const Vec n = shifted - shift;
+  constexpr double kRoughLn2 = 355.0 / 512;  // n times this is exact
+  const Vec r = fnma(n, Vec(std::numbers::ln2 - kRoughLn2), fnma(n, Vec(kRoughLn2), x));
+  const Vec series =
+      polynomial(r, 1, 1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040);
+  const auto exponent = hn::ShiftLeft<23>(hn::BitCast(Words(), shifted.raw));
+  return select(Vec(-87.3365) < x,
+                hn::BitCast(Floats(), hn::Add(hn::BitCast(Words(), series.raw), exponent)), Vec(0));
+}
+
+HWY_INLINE Vec exp(Vec x) { return unless_exp_overflows(x, exp_below_overflow(x)); }
 
 inline Vec expm1(Vec x) {
   return unless_exp_overflows(x, hn::Expm1(Floats(), hn::Max(x.raw, Vec(-100).raw)));
@@ -80,22 +99,34 @@ inline Vec cos(Vec x) {
   return is_small_angle(x) ? Vec(hn::Cos(Floats(), x.raw)) : lane_by_lane(x, x, cosine_of_first);
 }
 
-// c0 + c1 x + c2 x^2 + ...
-template <class... Rest>
-HWY_INLINE Vec polynomial(Vec x, double c0, Rest... rest) {
-  if constexpr (sizeof...(rest) == 0) return Vec(c0);
-  else return fma(polynomial(x, rest...), x, Vec(c0));
+// erfc(|x|) / exp(-x^2), by Abramowitz and Stegun's formula 7.1.26. erfc is then good to 1.5e-7.
+HWY_INLINE Vec scaled_erfc(Vec x) {
+  const Vec t = Vec(1) / fma(abs(x), Vec(0.3275911), Vec(1));
+  return t * polynomial(t, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429);
 }
 
-// Taylor's series near zero; elsewhere Abramowitz and Stegun's formula 7.1.26, good to 1.5e-7.
+// Near zero, that would be too coarse, and Taylor's series takes over.
 HWY_INLINE Vec erf(Vec x) {
   const Vec square = x * x;
   const Vec series = x * Vec(2 * std::numbers::inv_sqrtpi) *
                      polynomial(square, 1, -1.0 / 3, 1.0 / 10, -1.0 / 42, 1.0 / 216, -1.0 / 1320);
-  const Vec t = Vec(1) / fma(abs(x), Vec(0.3275911), Vec(1));
-  const Vec tail =
-      t * polynomial(t, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429);
-  return select(square < Vec(0.25), series, copy_sign(fnma(tail, exp(-square), Vec(1)), x));
+  return select(square < Vec(0.25), series,
+                copy_sign(fnma(scaled_erfc(x), exp_below_overflow(-square), Vec(1)), x));
+}
+
+// GELU needs no series, and its slope only one exponential. So these replace the formulas'.
+HWY_INLINE Vec normal_cdf(Vec x, Vec bell) {
+  const Vec tail = scaled_erfc(x * Vec(std::numbers::sqrt2 / 2)) * bell;
+  return select(x < Vec(0), tail, Vec(1) - tail);
+}
+
+HWY_INLINE Vec half_bell(Vec x) {
+  return exp_below_overflow(fma(x * x, Vec(-0.5), Vec(-std::numbers::ln2)));
+}
+HWY_INLINE Vec normal_cdf(Vec x) { return normal_cdf(x, half_bell(x)); }
+HWY_INLINE Vec gelu_slope(Vec x) {
+  const Vec bell = half_bell(x);
+  return fma(x * Vec(std::numbers::inv_sqrtpi * std::numbers::sqrt2), bell, normal_cdf(x, bell));
 }
 
 #include "kernels/formulas-inl.h"

@@ -58,6 +58,14 @@ class Square {
   HWY_INLINE float* at(int row, int column) const {
     return data_ + (origin_ + row * row_stride_ + column * pixel_stride_);
   }
+  // The rows that the tile below adds. Rows are too short for the processor to learn their pattern.
+  HWY_INLINE void prefetch_below(int64_t channels) const {
+    if (channels != pixel_stride_) return;
+    for (int row = kSide; row < kSide + kTileSide; ++row) {
+      for (int64_t i = 0; i < kTileSide * channels; i += 16)
+        __builtin_prefetch(at(row, 1) + i, 0, 2);
+    }
+  }
 
  private:
   // A bit for each of the square's positions that lies in [0, size).
@@ -97,6 +105,7 @@ template <class Transform>
 HWY_NOINLINE void transform_tiles(const Images& from, PixelCursor tile, int64_t count, Planes to) {
   for (int64_t i = 0; i < count; ++i, tile.advance(), to.data += to.row_stride) {
     const Square<Transform::kFrom> square(from, tile);
+    square.prefetch_below(from.channels);
     for_each_vector(from.channels, [&](int64_t c, auto lanes) {
       transform_square<Transform>(
           [&](int row, int column) {
@@ -111,6 +120,7 @@ inline HWY_NOINLINE void write_tiles(Planes from, const float* bias, PixelCursor
                                      int64_t count, const Images& to) {
   for (int64_t i = 0; i < count; ++i, tile.advance(), from.data += from.row_stride) {
     const Square<kTileSide> square(to, tile);
+    square.prefetch_below(to.channels);
     for_each_vector(to.channels, [&](int64_t c, auto lanes) {
       const Vec offset = bias ? load(bias + c, lanes) : Vec(0);
       transform_square<OutputTransform>(

@@ -21,13 +21,10 @@ nn::Module airbench(const AirbenchOptions& o) {
     fail<ValueError>("airbench: needs a width and a depth for each group; got {} and {}.",
                      o.widths.size(), o.depths.size());
   int64_t channels = 8 * o.in_channels;  // each of a patch's directions, with both signs
-  nn::Sequential net{
-      nn::Conv2d(o.in_channels, channels, 2, {.stride = o.strided_stem ? 2 : 1, .bias = false}),
-      nn::GELU()};
+  nn::Sequential net{nn::Conv2d(o.in_channels, channels, 2, {.bias = false}), nn::GELU()};
   for (std::size_t group = 0; group < o.widths.size(); ++group) {
     for (int64_t i = 0; i < o.depths[group]; ++i) {
-      net.layers.push_back(
-          unit(channels, o.widths[group], i == 0 && (group > 0 || !o.strided_stem)));
+      net.layers.push_back(unit(channels, o.widths[group], i == 0));
       channels = o.widths[group];
     }
   }

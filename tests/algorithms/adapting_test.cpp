@@ -44,8 +44,7 @@ TEST_CASE("LoRA starts as the model was, trains only adapters, and merges to the
 TEST_CASE("after patch whitening the stem's outputs are uncorrelated, of unit size, and frozen") {
   const Tensor images =
       avg_pool2d(randn({40, 3, 9, 9}), 2, {.stride = 1});  // so that neighbours correlate
-  const nn::Module net =
-      models::airbench({.widths = {8, 8}, .depths = {1, 2}, .strided_stem = true});
+  const nn::Module net = models::airbench({.widths = {8, 8}, .depths = {1, 2}});
   functional::apply_patch_whitening(net, images, {.eps = 1e-9});
   const Tensor outputs = net.submodule("0")(images).permute({0, 2, 3, 1}).reshape({-1, 24});
   const Tensor half = outputs.slice(1, 0, 12);

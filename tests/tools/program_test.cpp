@@ -138,6 +138,11 @@ TEST_CASE("everything that list names can be trained") {
     runs.push_back(formatted("small.yaml model.name={}", name));
   for (const char* name : {"fashion-mnist", "cifar10-resnet20"})
     runs.push_back(formatted("{} data.name=mnist data.path=. data.batch_size=8", name));
+  for (const char* name : {"cifar10-fast", "cifar10-94"})
+    runs.push_back(
+        formatted("{} data.name=mnist data.path=. data.batch_size=8 data.eval_fraction=0.1 "
+                  "model.widths=[8,8] model.depths=[1,2]",
+                  name));
   const std::map<std::string, std::string> required = {
       {"step_size", "1ba"}, {"milestones", "[1ba]"}, {"gamma", "0.5"},         {"t_0", "2ba"},
       {"power", "2"},       {"t_warmup", "1ba"},     {"monitor", "eval/loss"}, {"threshold", "0"}};

@@ -73,9 +73,8 @@ Model make_resnet9(const Setting& keys, const ModelContext& context) {
 }
 
 Model make_airbench(const Setting& keys, const ModelContext& context) {
-  return classifier(
-      models::airbench({context.image_channels(), sizes(keys["widths"]), sizes(keys["depths"]),
-                        keys["strided_stem"].boolean(), context.num_outputs(), context.seed}));
+  return classifier(models::airbench({context.image_channels(), sizes(keys["widths"]),
+                                      sizes(keys["depths"]), context.num_outputs(), context.seed}));
 }
 
 ModelEntry cifar_resnet(int64_t depth) {
@@ -104,9 +103,7 @@ std::vector<ModelEntry> builtin_models() {
       {{"airbench",
         "a net for small images that trains in very few epochs, with patch_whitening",
         {{"widths", "[64, 256, 256]", "each group's channels"},
-         {"depths", "[2, 2, 2]", "each group's convolutions"},
-         {"strided_stem", "false",
-          "whether the stem halves the image, in place of the first pool"}}},
+         {"depths", "[2, 2, 2]", "each group's convolutions"}}},
        make_airbench},
       cifar_resnet(20),
       cifar_resnet(56),

@@ -66,7 +66,6 @@ struct AirbenchOptions {
   int64_t in_channels = 3;
   std::vector<int64_t> widths = {64, 256, 256};  ///< Each group's channels.
   std::vector<int64_t> depths = {2, 2, 2};       ///< Each group's convolutions.
-  bool strided_stem = false;  ///< Whether the stem halves the image, in place of the first pool.
   int64_t num_classes = 10;
   std::uint64_t seed = 0;
 };
