@@ -26,6 +26,10 @@ add_project_arguments(
   ),
   language: 'cpp',
 )
+if cpp.get_id() == 'clang'
+  # libstdc++ 12's stable_sort calls a function that it has deprecated.
+  add_project_arguments('-Wno-deprecated-declarations', language: 'cpp')
+endif
 
 # Only the headers of these are used, so nothing of theirs is linked.
 header_libraries = []

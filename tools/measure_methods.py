@@ -145,11 +145,10 @@ def main() -> None:
         for method in ["", *chosen] if chosen else []:
             time = relative_time(options, task, method) if method else 1
             scores = [train(options, task, method, f"seed={s}")[1] for s in range(options.seeds)]
-            quality = (
-                f"{task.metric} {statistics.mean(scores):.3f} | {min(scores):.3f} to {max(scores):.3f}"
-                if scores
-                else " | "
-            )
+            quality = " | "
+            if scores:
+                spread = f"{min(scores):.3f} to {max(scores):.3f}"
+                quality = f"{task.metric} {statistics.mean(scores):.3f} | {spread}"
             print(f"| {name} | {method or 'baseline'} | {time:.2f} | {quality} |", flush=True)
 
 

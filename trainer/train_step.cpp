@@ -133,6 +133,7 @@ bool try_step(State& state, const Part& part) {
   try {
     accumulate_gradients(state, part, &scores);
     finish_gradients(state, scores);
+    state.train_metrics = scores.named("train");  // now, since nothing may fail after the update
     state.optimizer.step([&] {
       const DeferredUpdates dropped;
       const Override first_outputs(state.outputs, {});
@@ -144,9 +145,9 @@ bool try_step(State& state, const Part& part) {
     return false;
   } catch (const Overflowed&) {
     overflowed = true;
+    state.train_metrics = scores.named("train");
   }
   if (scales_loss(state)) update_loss_scale(state, overflowed);
-  state.train_metrics = scores.named("train");
   return true;
 }
 

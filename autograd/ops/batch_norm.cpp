@@ -123,19 +123,20 @@ void check_arguments(const Tensor& x, const BatchNormArguments& a) {
       x.shape());
 }
 
+// The update itself takes no memory, so it can't fail once the weights have moved.
 void update_running_statistics(const BatchNormArguments& a, const Tensor& mean,
                                const Tensor& variance, const Settings& settings) {
-  detail::DeferredUpdates::apply_or_defer(
-      [=, running_mean = a.running_mean, running_var = a.running_var,
-       momentum = a.momentum / static_cast<double>(settings.chunks)] {
-        for (int64_t chunk = 0; chunk < settings.chunks; ++chunk) {
-          const double rows = settings.shared_rows > 0
-                                  ? settings.shared_rows
-                                  : static_cast<double>(settings.rows_of(chunk));
-          running_mean.lerp_(mean[chunk], momentum);
-          running_var.lerp_(variance[chunk] * (rows / (rows - 1)), momentum);
-        }
-      });
+  for (int64_t chunk = 0; chunk < settings.chunks; ++chunk) {
+    const double rows = settings.shared_rows > 0 ? settings.shared_rows
+                                                 : static_cast<double>(settings.rows_of(chunk));
+    detail::DeferredUpdates::apply_or_defer(
+        [centre = mean[chunk], unbiased = variance[chunk] * (rows / (rows - 1)),
+         running_mean = a.running_mean, running_var = a.running_var,
+         momentum = a.momentum / static_cast<double>(settings.chunks)] {
+          running_mean.lerp_(centre, momentum);
+          running_var.lerp_(unbiased, momentum);
+        });
+  }
 }
 
 Tensor summed_over_processes(const std::vector<Tensor>& rows) {

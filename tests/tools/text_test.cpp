@@ -51,8 +51,9 @@ TEST_CASE("a BERT pre-trains, fine-tunes, and predicts and exports once its sour
   work.write("new.txt", "very good\r\n\r\nA film is BAD\r\n" + long_text);
   CHECK(work.run("predict moved new.txt")
             .out.starts_with("praise\tvery good\nnone\tA film is BAD\npraise\tgood"));
-  CHECK(work.run("predict moved --json " + work.write("new.csv", "id,Sentence\n\"1, 2\",very bad\n"))
-            .out.starts_with(R"({"input":"\"1, 2\",very bad","label":"none")"));
+  CHECK(
+      work.run("predict moved --json " + work.write("new.csv", "id,Sentence\n\"1, 2\",very bad\n"))
+          .out.starts_with(R"({"input":"\"1, 2\",very bad","label":"none")"));
   CHECK(number_in(work.run("eval moved --json").out, "eval/accuracy") > 0.95);
   CHECK(work.run("export moved exported").status == 0);
   CHECK(contains(work.read("exported/config.json"), R"("1": "praise")"));

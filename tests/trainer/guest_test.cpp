@@ -138,10 +138,17 @@ TEST_CASE("pitfall: a host's decimal comma changes no number that is read or wri
   const std::string expected = run("plain");
   REQUIRE(work.shell("localedef -i de_DE -f ISO-8859-1 ./de").status == 0);
   const Variable locales("LOCPATH", work.path());
-  const std::locale before = std::locale::global(std::locale("de"));
+  struct Comma : std::numpunct<char> {
+    char do_decimal_point() const override { return ','; }
+    char do_thousands_sep() const override { return '.'; }
+    std::string do_grouping() const override { return "\3"; }
+  };
+  const std::locale before = std::locale::global(std::locale(std::locale(), new Comma));
+  CHECK(std::setlocale(LC_ALL, "de") != nullptr);
   CHECK(std::localeconv()->decimal_point[0] == ',');
   CHECK(run("comma") == expected);
   std::locale::global(before);
+  std::setlocale(LC_ALL, "C");
   CHECK(contains(work.read("comma/metrics.jsonl"), "\"lr\":0.1,"));
   CHECK(work.read("comma/preprocessing.json") == work.read("plain/preprocessing.json"));
 }

@@ -14,7 +14,9 @@ struct CountedMemory {
 
   Allocator allocator() {
     return Allocator({[this](int64_t bytes) -> void* {
-                        if (const int64_t number = requests++; number == refused || number == refused + 1) return nullptr;
+                        if (const int64_t number = requests++;
+                            number == refused || number == refused + 1)
+                          return nullptr;
                         held += bytes;
                         return std::aligned_alloc(64, bytes);
                       },
@@ -101,8 +103,7 @@ TEST_CASE("under a limit a run shrinks its microbatch, then recomputes, or says 
   const Override own(scope().allocator, Allocator());
   Trainer wide(run_of(models::mlp({4, {1024, 1024}, 2})));
   scope().allocator.set_limit(8 << 20);
-  CHECK_ERROR(wide.fit(), OutOfMemoryError,
-              "needs over 12.");
+  CHECK_ERROR(wide.fit(), OutOfMemoryError, "needs over 12.");
 }
 
 TEST_CASE("the cache stops growing, over many steps and over batches of changing shapes") {
