@@ -2,6 +2,7 @@
 
 #include "algorithms/common.h"
 #include "nn/tree.h"
+#include "stretto/algorithms/lora.h"
 #include "stretto/nn/layers.h"
 
 namespace stretto {
@@ -49,6 +50,8 @@ LayerFreezing::LayerFreezing(const LayerFreezingOptions& options) : options_(opt
 }
 
 void LayerFreezing::on(Event event, State& state) {
+  detail::refuse_beside<Lora>(
+      event, state, "layer_freezing and lora can't go together: both choose what trains.");
   if (event == Event::init) fraction_ = 0;
   if (event == Event::fit_start && state.max_duration == 1_ep)
     notify("layer_freezing acts between epochs, and this run has only one.");

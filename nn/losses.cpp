@@ -81,7 +81,7 @@ Tensor dense_targets(const Tensor& logits, const Targets& targets) {
           "dense_targets: the labels must have the shape of the logits {} without the classes; got "
           "{}.",
           logits.shape(), given.shape());
-    const Tensor labels = given.to(logits.device());
+    const Tensor labels = detail::operand_on("dense_targets", logits.device(), given);
     // Row 0 is for the ignored. A label that is no class's falls outside the table, and is refused.
     const Tensor rows =
         where(labels == kIgnoreIndex, 0, where(labels < 0, classes + 1, labels.to(DType::i64) + 1));

@@ -33,11 +33,11 @@ void replay(const Module& part, const Surgery& wanted, const SurgeryRegistry& re
 // Inner modules come first, since a model is built from its parts.
 Metadata surgery_metadata(const Module& model) {
   Json list = Json::array();
-  const auto parts = model.named_modules();
-  for (auto part = parts.rbegin(); part != parts.rend(); ++part) {
-    for (const Surgery& surgery : part->second.layer().surgeries)
-      list.push_back(
-          {{"name", surgery.name}, {"path", part->first}, {"arguments", surgery.arguments}});
+  auto parts = model.named_modules();
+  std::reverse(parts.begin(), parts.end());
+  for (const auto& [path, part] : parts) {
+    for (const Surgery& surgery : part.layer().surgeries)
+      list.push_back({{"name", surgery.name}, {"path", path}, {"arguments", surgery.arguments}});
   }
   return list.empty() ? Metadata() : Metadata{{kKey, detail::dump_json(list)}};
 }

@@ -45,14 +45,14 @@ Optimizer muon_with_adamw(const std::vector<Parameter>& parameters, const MuonOp
         .push_back(parameter);
   if (matrices.empty())
     fail<ValueError>("muon was given no parameter of two or more dimensions. Use adamw.");
-  const Optimizer muon(matrices, o.lr, o.weight_decay,
-                       {"muon",
-                        [o](const std::vector<Update>& updates) {
-                          for (const Update& update : updates) muon_step(o, update);
-                        },
-                        false,
-                        {},
-                        1});
+  Optimizer muon(matrices, o.lr, o.weight_decay,
+                 {"muon",
+                  [o](const std::vector<Update>& updates) {
+                    for (const Update& update : updates) muon_step(o, update);
+                  },
+                  false,
+                  {},
+                  1});
   if (others.empty()) return muon;
   return combine({muon, o.others ? o.others(others) : AdamW(others, o.adamw)});
 }

@@ -59,6 +59,7 @@ class Allocator::Pool {
     const int64_t size = is_gpu() && !caches
                              ? padded
                              : kernels::round_up(padded, is_gpu() ? kGpuAlignment : kAlignment);
+    if (limit > 0 && size > limit - stats.allocated) refuse(size);
     const bool small = size <= kLargestSmallBlock;
     FreeList& list = free_list(small);
     auto best = list.lower_bound({size, nullptr});
@@ -123,6 +124,7 @@ class Allocator::Pool {
       stats.reserved -= block.size;
       blocks_.erase(current);
     }
+    shrink_arena();
   }
 
   // What lies between blocks in use stays reserved, but need not stay resident.
@@ -168,6 +170,16 @@ class Allocator::Pool {
     return nullptr;
   }
 
+  [[noreturn]] void refuse(int64_t request) const {
+    fail<OutOfMemoryError>(
+        "out of memory{}: asked for {:.1f} MiB with {:.1f} MiB in use{}. Use a smaller batch or "
+        "model{}.",
+        is_gpu() ? formatted(" on {}", device_) : "", mebibytes(request),
+        mebibytes(stats.allocated),
+        limit > 0 ? formatted(" and a limit of {:.1f} MiB", mebibytes(limit)) : "",
+        limit > 0 ? ", or raise the limit" : "");
+  }
+
   void count_growth(std::byte* start, int64_t size) {
     if (!is_gpu()) mark_free(start, size);
     stats.reserved += size;
@@ -202,6 +214,21 @@ class Allocator::Pool {
     return free_large_.insert(std::move(entry)).position;
   }
 
+  void shrink_arena() noexcept {
+    if (arena_.size == 0) return;
+    auto& [start, last] = *std::prev(blocks_.lower_bound(arena_.start + arena_.size));
+    const int64_t excess = last.is_free() ? last.size / detail::kHugePage * detail::kHugePage : 0;
+    if (excess == 0) return;
+    FreeList::node_type entry = free_large_.extract({last.size, start});
+    entry.value().first = last.size -= excess;
+    arena_.size -= excess;
+    stats.reserved -= excess;
+    mark_usable(arena_.start + arena_.size, excess);
+    detail::discard_pages(arena_.start + arena_.size, excess);
+    if (last.size > 0) free_large_.insert(std::move(entry));
+    else blocks_.erase(entry.value().second);
+  }
+
   FreeList::iterator add_segment(int64_t request, bool small) {
     const int64_t least = caches ? kernels::round_up(request, kPage) : request;
     int64_t size = small && caches ? kSmallSegment : least;
@@ -215,15 +242,7 @@ class Allocator::Pool {
       size = least;
       start = map_segment(size);
     }
-    if (start == nullptr) {
-      fail<OutOfMemoryError>(
-          "out of memory{}: asked for {:.1f} MiB with {:.1f} MiB in use{}. Use a smaller batch or "
-          "model{}.",
-          is_gpu() ? formatted(" on {}", device_) : "", mebibytes(request),
-          mebibytes(stats.allocated),
-          limit > 0 ? formatted(" and a limit of {:.1f} MiB", mebibytes(limit)) : "",
-          limit > 0 ? ", or raise the limit" : "");
-    }
+    if (start == nullptr) refuse(request);
     count_growth(start, size);
     return add_free_block(start, {size, size, small});
   }

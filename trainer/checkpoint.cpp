@@ -4,7 +4,9 @@
 #include <filesystem>
 
 #include "kernels/format.h"
+#include "stretto/autograd/ops.h"
 #include "stretto/tensor/safetensors.h"
+#include "tensor/impl.h"
 #include "tensor/json.h"
 #include "trainer/parallel/team.h"
 #include "trainer/run_folder.h"
@@ -82,6 +84,21 @@ NamedTensors take(const NamedTensors& all, const std::string& prefix) {
   return part;
 }
 
+// So that nothing stays in the file's mapping.
+NamedTensors copies(NamedTensors tensors) {
+  for (auto& [name, values] : tensors) values = values.clone();
+  return tensors;
+}
+
+// Writing the same values over mapped weights would make a private copy of each page.
+void load_weights(const nn::Module& module, NamedTensors weights) {
+  for (const auto& [name, own] : module.state_dict()) {
+    if (own.impl().storage->lender && own.device() == Device::cpu() && equal(own, weights.at(name)))
+      weights.erase(name);
+  }
+  module.load_state_dict(weights, false);
+}
+
 // JSON has no NaN, and writes null in its place.
 Scalars scalars_of(const Json& object) {
   Scalars values;
@@ -132,11 +149,12 @@ void restore_run(State& state, const Json& saved, const NamedTensors& tensors, b
     settings.at("step").get_to(part.step);
     settings.at("initial_lr").get_to(group.initial_lr);
     settings.at("weight_decay").get_to(group.weight_decay);
-    part.buffers = take(tensors, "optimizer/" + name + "/");
+    part.buffers = copies(take(tensors, "optimizer/" + name + "/"));
   });
   if (state.optimizer.defined()) saved.at("optimizer_steps").get_to(state.optimizer.step_count());
   for_each_listener(state, with_loggers, [&](const std::string& prefix, Callback& listener) {
-    if (const NamedTensors own = take(tensors, prefix); !own.empty()) listener.load_state_dict(own);
+    if (const NamedTensors own = take(tensors, prefix); !own.empty())
+      listener.load_state_dict(copies(own));
   });
 }
 
@@ -167,7 +185,7 @@ void restore_from(State& state, const Contents& contents, const std::string& pat
     if (state.optimizer.defined()) state.optimizer.follow(before, state.model.module.parameters());
     state.model.module.check_state_dict(weights);
     if (!weights_only) check_resumable(state, saved);
-    state.model.module.load_state_dict(weights);
+    load_weights(state.model.module, weights);
     if (!weights_only) restore_run(state, saved, tensors, restore == Restore::run_and_logs);
   } catch (const Json::exception& error) {
     fail<FileError>("the checkpoint '{}' is damaged: {}", path, error.what());
@@ -178,7 +196,7 @@ void restore_from(State& state, const Contents& contents, const std::string& pat
 
 void restore_from(State& state, const std::string& path, Restore restore) {
   Contents contents;
-  contents.tensors = load_safetensors(path, &contents.metadata);
+  contents.tensors = map_safetensors(path, &contents.metadata);
   restore_from(state, contents, path, restore);
 }
 

@@ -12,7 +12,9 @@ namespace {
 class InferenceMode {
  public:
   explicit InferenceMode(State& state)
-      : train_batch_(state.batch, {}), module_(state.model.module) {
+      : train_batch_(state.batch, {}),
+        train_targets_(state.loss_targets, {}),
+        module_(state.model.module) {
     if (!state.averaged_weights.empty()) {
       for (const auto& [name, values] : module_.state_dict()) live_weights_[name] = values.clone();
       module_.load_state_dict(state.averaged_weights);
@@ -36,6 +38,7 @@ class InferenceMode {
   };
   Override<bool> no_grad_ = no_grad();
   Override<Batch> train_batch_;
+  Override<Targets> train_targets_;
   nn::Module module_;
   NamedTensors live_weights_;
   std::vector<Mode> modes_;

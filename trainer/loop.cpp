@@ -70,7 +70,9 @@ void Loop::run_batch(const Batch* given) {
   const Timestamp before = now_;
   std::optional<Override<Batch>>
       borrowed;  // so that the State keeps no view of the caller's memory
+  std::optional<Override<Targets>> borrowed_labels;
   if (given != nullptr) borrowed.emplace(state_.batch, Batch());
+  if (given != nullptr) borrowed_labels.emplace(state_.loss_targets, Targets());
   const BatchCounts counts = train(given);
   ++now_.batch;
   ++now_.batch_in_epoch;

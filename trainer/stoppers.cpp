@@ -16,8 +16,8 @@ MetricWatcher::MetricWatcher(std::string monitor, std::optional<bool> lower_is_b
 
 void MetricWatcher::on(Event event, State& state) {
   if (event == Event::fit_start) check_is_logged(monitor_, state);
-  if (event == Event::fit_start || event == Event::eval_standalone_start)
-    is_standalone_ = event != Event::fit_start;
+  if (event == Event::eval_standalone_start) is_standalone_ = true;
+  if (event == Event::fit_start || event == Event::batch_end) is_standalone_ = false;
   const bool has_train_value = event == (on_each_batch_ ? Event::batch_end : Event::epoch_end);
   if (is_standalone_ || (!has_train_value && event != Event::eval_after_all)) return;
   const Scalars& values = has_train_value ? state.train_metrics : state.eval_metrics;

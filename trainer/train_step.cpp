@@ -129,11 +129,13 @@ void update_loss_scale(State& state, bool overflowed) {
 bool try_step(State& state, const Part& part) {
   DeferredUpdates statistics;
   Scores scores(state.model);
+  // Nothing may fail after the update, so scores are read before it, unless that waits for a GPU.
+  const bool waits = state.device->kind == Device::Kind::cuda;
   bool overflowed = false;
   try {
     accumulate_gradients(state, part, &scores);
     finish_gradients(state, scores);
-    state.train_metrics = scores.named("train");  // now, since nothing may fail after the update
+    if (!waits) state.train_metrics = scores.named("train");
     state.optimizer.step([&] {
       const DeferredUpdates dropped;
       const Override first_outputs(state.outputs, {});
@@ -145,8 +147,8 @@ bool try_step(State& state, const Part& part) {
     return false;
   } catch (const Overflowed&) {
     overflowed = true;
-    state.train_metrics = scores.named("train");
   }
+  if (waits || overflowed) state.train_metrics = scores.named("train");
   if (scales_loss(state)) update_loss_scale(state, overflowed);
   return true;
 }
@@ -180,13 +182,13 @@ BatchCounts load_and_train(State& state, const std::function<Batch()>& load, boo
   send(Event::before_train_batch, state);
 
   const Part part(state, is_stand_in);
+  const int64_t trained_tokens = rules.count_tokens(state.batch);
   scope().random.first_sample = part.first_sample;
   while (!try_step(state, part))
     state.log("microbatch_size", static_cast<double>(state.auto_train_microbatch));
   share_buffers(state);
   log_step(state);
-  return is_stand_in ? BatchCounts()
-                     : BatchCounts{samples, tokens, part.samples, rules.count_tokens(state.batch)};
+  return is_stand_in ? BatchCounts() : BatchCounts{samples, tokens, part.samples, trained_tokens};
 }
 
 }  // namespace stretto::detail

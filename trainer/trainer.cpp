@@ -45,10 +45,6 @@ void check_and_add_goal(State& state) {
   state.callbacks.emplace_back(callbacks::ThresholdStopper({goal.metric, nearly, true, is_cost}));
 }
 
-optim::Optimizer default_optimizer(const Model& model) {
-  return optim::DecoupledSGDW(model.module.parameters(), {.lr = 0.1});
-}
-
 void check_and_complete(State& state) {
   Model& model = state.model;
   if (!model.module.defined() || !model.loss)
@@ -81,7 +77,7 @@ void check_and_complete(State& state) {
     };
   if (!model.loss_count) model.loss_count = state.batch_rules.count_samples;
   if (!state.optimizer.defined() && state.train.size() > 0)
-    state.optimizer = default_optimizer(model);
+    state.optimizer = optim::DecoupledSGDW(model.module.parameters(), {.lr = 0.1});
 }
 
 }  // namespace
@@ -118,7 +114,7 @@ class Trainer::Run {
     detail::fit(state, cancelled);
   }
 
-  // After an error the loop is built again, and so tries the same batch.
+  // After an error the loop is built again, and goes on as a resumed run would.
   bool step(const Batch* given) {
     if (state.parallel.world.size() > 1)
       fail<ValueError>("step: several processes must train with fit.");
@@ -130,7 +126,9 @@ class Trainer::Run {
       detail::start_fit(state);
       loop = std::make_unique<detail::Loop>(state, cancelled);
     }
+    has_just_resumed_ = true;
     if (loop->step(given)) stepping_ = std::move(loop);
+    has_just_resumed_ = false;
     return stepping_ != nullptr;
   }
 
@@ -168,7 +166,9 @@ class Trainer::Run {
   }
 
   void prepare() {
-    if (!state.optimizer.defined()) state.optimizer = default_optimizer(state.model);
+    if (!state.optimizer.defined())
+      fail<ValueError>(
+          "a Trainer that was made without a `train` loader needs an `optimizer` to train.");
     // A run that was killed near its end, or after it, only has its ending left to do.
     if (!std::exchange(has_just_resumed_, false) && !state.pause_requested) {
       if (state.clock().has_reached(state.max_duration)) {

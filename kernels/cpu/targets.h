@@ -20,7 +20,8 @@
 #else
 #define HWY_COMPILE_ONLY_STATIC
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
-#define STRETTO_SIMD(context, function) (&HWY_STATIC_DISPATCH(function))
+#define STRETTO_SIMD(context, function) \
+  ((context).isa == Isa::neon ? &HWY_STATIC_DISPATCH(function) : nullptr)
 #endif
 
 // Standard headers come first, so that their inline functions stay baseline code.

@@ -10,6 +10,7 @@
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/language_model.h"
 #include "stretto/tensor/safetensors.h"
+#include "tensor/impl.h"
 #include "tensor/weight_files.h"
 
 namespace stretto::models {
@@ -153,16 +154,24 @@ nn::UnmatchedKeys load_pretrained(const nn::Module& module, const std::string& f
 
 nn::Module from_pretrained(const std::function<nn::Module()>& make, const std::string& folder,
                            const PretrainedOptions& options) {
-  const nn::Module module = nn::detail::outline(make);
+  nn::Module module = nn::detail::outline(make);
   NamedTensors weights = read_for(module, folder, options);
   const std::vector<std::string> missing =
       reported(module.check_state_dict(weights, false)).missing;
+  bool all_were_drawn = true;
   for_each_tensor(module, [&](const std::string& path, const nn::Module& part,
                               const std::string& name, const Tensor& own) {
     if (std::find(missing.begin(), missing.end(), name) == missing.end()) return;
+    const std::uint64_t writes = own.impl().storage->version;
     nn::detail::draw_parameters(path, part, options.seed);
+    all_were_drawn &= own.impl().storage->version != writes;
     own.set_data(own.detach().clone());
   });
+  if (!all_were_drawn) {  // a layer draws only in its constructor, so that must run in full
+    nn::Module whole = nn::initialize(make(), options.seed);
+    whole.load_state_dict(read_for(whole, folder, options), false);
+    return whole;
+  }
   for_each_tensor(module, [&](const std::string& /*path*/, const nn::Module& /*part*/,
                               const std::string& name, const Tensor& own) {
     const auto entry = weights.extract(name);
@@ -171,8 +180,9 @@ nn::Module from_pretrained(const std::function<nn::Module()>& make, const std::s
     // A product takes a matrix with any strides.
     const bool lies_well =
         values.strides() == own.strides() || (options.memory_map && own.dim() == 2);
-    own.set_data(lies_well && values.dtype() == own.dtype() ? values
-                                                            : empty_like(own).copy_(values));
+    own.set_data(lies_well && values.dtype() == own.dtype() && values.device() == own.device()
+                     ? values
+                     : empty_like(own).copy_(values));
   });
   return module;
 }

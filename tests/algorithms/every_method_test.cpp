@@ -98,7 +98,7 @@ TEST_CASE(
 
 TEST_SUITE_END();
 
-TEST_CASE("every pair of methods trains, or is one of the two that are refused" *
+TEST_CASE("every pair of methods trains, or is one of the three that are refused" *
           doctest::test_suite("long")) {
   const std::vector<Method>& methods = every_method();
   int64_t pairs = 0;
@@ -111,7 +111,8 @@ TEST_CASE("every pair of methods trains, or is one of the two that are refused" 
         INFO(a.name, " and ", b.name, " on problem ", static_cast<int>(problem));
         const TrainerOptions options =
             ++pairs % 2 == 0 ? method_run(problem, {a, b}) : method_run(problem, {b, a});
-        if (a.name + b.name == "cutmixmixup" || a.name + b.name == "emaswa")
+        if (a.name + b.name == "cutmixmixup" || a.name + b.name == "emaswa" ||
+            a.name + b.name == "layer_freezinglora")
           CHECK_ERROR(Trainer(options), ValueError, "can't go together");
         else CHECK(std::isfinite(trained(options).eval_loss));
       }

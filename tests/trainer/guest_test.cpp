@@ -86,6 +86,14 @@ TEST_CASE("a run that another thread cancels goes on from memory, bit for bit") 
   CHECK_ERROR(Trainer(options), FileError, "cut short");
 }
 
+TEST_CASE("an evaluation between steps leaves the stoppers at work") {
+  TrainerOptions options = three_epochs();
+  options.time_to_accuracy = {.thresholds = {0.1}, .stop = true};
+  Trainer trainer(options);
+  while (trainer.step()) trainer.eval();
+  CHECK(trainer.state().timestamp.batch == 4);
+}
+
 TEST_CASE("two trainers in two threads give what each gives alone") {
   std::array<TrainerOptions, 2> runs;
   std::thread other([&] { runs[0] = fitted(); });

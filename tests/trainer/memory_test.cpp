@@ -135,7 +135,8 @@ TEST_CASE("mapped weights equal loaded ones, take none of the limit, and never c
 
   const nn::Module loaded = models::from_pretrained(make, folder.path());
   for (const nn::Module& module : {mapped, loaded})
-    Trainer({.model = language_model(module)})
+    Trainer({.model = language_model(module),
+             .optimizer = optim::SGD(module.parameters(), {.lr = 0.1})})
         .step({{"inputs", tensor({1, 2, 3, 4}).view({1, 4})}});
   for (const auto& [name, values] : loaded.state_dict())
     CHECK(relative_error(mapped.state_dict().at(name), values, 1) < 1e-6);
@@ -153,6 +154,35 @@ TEST_CASE("from_pretrained draws a new head as initialize does") {
   models::load_pretrained(expected, folder.path());
   CHECK(same_tensors(models::from_pretrained(make, folder.path(), {.seed = 7}).state_dict(),
                      expected.state_dict()));
+}
+
+TEST_CASE("a limit that is set late gives the cache back, and holds") {
+  const Override own(scope().allocator, Allocator());
+  const Tensor kept = empty({1 << 20}, DType::u8);
+  empty({100 << 20}, DType::u8);
+  scope().allocator.set_limit(10 << 20);
+  CHECK(scope().allocator.stats().reserved <= 2 << 20);
+  CHECK(ones({3}).sum().item() == 3);
+  CHECK_ERROR(empty({20 << 20}, DType::u8), OutOfMemoryError, "a limit of 10.0 MiB");
+}
+
+TEST_CASE("a run with mapped weights resumes under a limit that they exceed") {
+  const TemporaryFolder folder;
+  const auto make = [] { return models::BertClassifier({20, 128, 8, 2, 512, 12}, 2); };  // 6 MiB
+  models::save_pretrained(make(), folder / "base");
+  const Override own(scope().allocator, Allocator());
+  scope().allocator.set_limit(5 << 20);
+  for (const int64_t batch : {1, 2}) {
+    const nn::Module net = models::from_pretrained(make, folder / "base", {.memory_map = true});
+    Trainer trainer({.model = classifier(net),
+                     .optimizer = optim::AdamW(net.parameters()),
+                     .algorithms = {algorithms::Lora()},
+                     .save_folder = folder / "run",
+                     .autoresume = true});
+    trainer.cancel();
+    trainer.step({{"inputs", tensor({1, 2}).view({1, 2})}, {"labels", tensor({1})}});
+    CHECK(trainer.state().timestamp.batch == batch);
+  }
 }
 
 TEST_SUITE_END();

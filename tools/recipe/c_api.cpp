@@ -161,10 +161,10 @@ stretto_status stretto_evaluate(stretto_trainer* trainer, const stretto_tensor* 
 stretto_status stretto_metric(const stretto_trainer* trainer, const char* name, double* value) {
   return with(trainer, [&](const Trainer& run) {
     Scalars all = run.state().train_metrics;
+    all["batch"] = static_cast<double>(run.state().timestamp.batch);
     all.insert(run.state().eval_metrics.begin(), run.state().eval_metrics.end());
     std::vector<std::string> names;
     for (const auto& [known, result] : all) names.push_back(known);
-    if (names.empty()) fail<ValueError>("there is no metric before a step or an evaluation.");
     if (!all.contains(required(name, "name"))) recipe::refuse_unknown("metric", name, names);
     *required(value, "value") = all[name];
   });

@@ -187,6 +187,8 @@ Training prepare_training(const Catalogue& catalogue, Setting recipe, const para
   ModelContext context{
       .seed = options.seed,
       .text = prepare_text(recipe["model"], is_resuming(options) ? options.save_folder : "")};
+  if (context.text && recipe["model"]["memory_map"].boolean())  // even on resuming, they stay there
+    context.text->pretrained = recipe["model"]["pretrained"].text;
   const DataSource source = describe_host_data(keys, context)
                                 ? DataSource()
                                 : add_data(catalogue, keys, context, options);

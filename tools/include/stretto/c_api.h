@@ -75,7 +75,8 @@ void stretto_cancel(stretto_trainer* trainer);
 /** Scores the model on a batch or, if `count` is 0, on the recipe's held-out data. */
 stretto_status stretto_evaluate(stretto_trainer* trainer, const stretto_tensor* batch,
                                 size_t count);
-/** A result of the last step or evaluation, such as "train/loss" or "eval/accuracy". */
+/** A result of the last step or evaluation, such as "train/loss" or "eval/accuracy", or "batch":
+ * the steps done, which tells whether one that failed has counted. */
 stretto_status stretto_metric(const stretto_trainer* trainer, const char* name, double* value);
 /** Writes the model's outputs, such as logits [samples, classes], which must number `size`. */
 stretto_status stretto_predict(stretto_trainer* trainer, const stretto_tensor* batch, size_t count,
