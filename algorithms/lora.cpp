@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "algorithms/procedure.h"
 #include "stretto/nn/init.h"
