@@ -1,6 +1,7 @@
 #include "tests/fuzz/parsers.h"
 
 #include "tests/support/testing.h"
+#include "tools/recipe/setting.h"
 
 namespace stretto::testing {
 namespace {
@@ -23,6 +24,11 @@ TEST_CASE("each parser takes its seeds, and answers cut or changed ones with its
       CHECK_NOTHROW(accepts(parser, bytes, folder.path()));
     }
   }
+}
+
+TEST_CASE("a stray comma in a recipe is refused, and not read for ever") {
+  for (const char* text : {",", ", model: mlp", "{model: mlp},\n"})
+    CHECK_ERROR(recipe::parse_yaml(text, "it"), FileError, "not valid YAML");
 }
 
 }  // namespace

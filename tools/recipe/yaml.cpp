@@ -1,5 +1,8 @@
 // Settings to and from YAML.
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
+
+#include <sstream>
 
 #include "tools/recipe/setting.h"
 
@@ -38,6 +41,35 @@ class Converter {
   int values_ = 0;
 };
 
+struct IgnoredEvents final : YAML::EventHandler {
+  using Mark = const YAML::Mark&;
+  using Text = const std::string&;
+  using Style = YAML::EmitterStyle::value;
+
+  void OnDocumentStart(Mark) override {}
+  void OnDocumentEnd() override {}
+  void OnNull(Mark, YAML::anchor_t) override {}
+  void OnAlias(Mark, YAML::anchor_t) override {}
+  void OnScalar(Mark, Text, YAML::anchor_t, Text) override {}
+  void OnSequenceStart(Mark, Text, YAML::anchor_t, Style) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(Mark, Text, YAML::anchor_t, Style) override {}
+  void OnMapEnd() override {}
+};
+
+// At a stray comma yaml-cpp finds empty documents without end, so they are counted first.
+void require_an_end(const std::string& text, const std::string& source) {
+  constexpr int kMaxDocuments = 16;
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  IgnoredEvents handler;
+  for (int documents = 0; documents <= kMaxDocuments; ++documents) {
+    if (!parser.HandleNextDocument(handler)) return;
+  }
+  fail<FileError>("{} is not valid YAML: it has a stray comma, or over {} documents.", source,
+                  kMaxDocuments);
+}
+
 void emit(const Setting& setting, YAML::Emitter& out) {
   if (setting.is_null()) {
     out << YAML::LowerNull << YAML::Null;
@@ -60,6 +92,7 @@ void emit(const Setting& setting, YAML::Emitter& out) {
 
 Setting parse_yaml(const std::string& text, const std::string& source) {
   try {
+    require_an_end(text, source);
     Setting root;
     for (const YAML::Node& document : YAML::LoadAll(text)) {
       if (document.IsNull()) continue;
