@@ -8,11 +8,11 @@ data:
   text: sentence
   max_length: 256
   batch_size: 16
-algorithms: [{name: lora, alpha: 32}]
+algorithms: [lora]
 optimizer: {name: adamw, lr: 1e-3, betas: [0.9, 0.98], eps: 1e-6}
 scheduler: {name: linear_with_warmup, t_warmup: 0.1dur}
 max_duration: 1ep
-train_subset_num_batches: 150
+train_subset_num_batches: 250
 memory_limit: 160MiB
 microbatch_size: auto
 save_num_checkpoints_to_keep: 1
