@@ -43,12 +43,10 @@ configure() {
 }
 
 # build-sanitize/: clang with AddressSanitizer and UndefinedBehaviorSanitizer, for tests and fuzzing.
-# Kernels that this machine can't run aren't built.
+# The AVX-512 kernels have the same source as the others, and are left out to save time.
 configure_sanitized() {
-  local avx512=false
-  if grep -q avx512f /proc/cpuinfo; then avx512=true; fi
   install_packages "${test_packages[@]}" clang-19 llvm-19 libclang-rt-19-dev libomp-19-dev mold
   CC=clang-19 CXX=clang++-19 CXX_LD=mold configure build-sanitize -Dwerror=true \
     -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=0 -Dfuzzers=true \
-    -Dcpp_args='-fno-sanitize-recover=all -Wno-pass-failed' -Davx512=$avx512
+    -Dcpp_args='-fno-sanitize-recover=all -Wno-pass-failed' -Davx512=false
 }

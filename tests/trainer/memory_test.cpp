@@ -81,6 +81,7 @@ TEST_CASE("recomputing activations changes no weight") {
 }
 
 TEST_CASE("under a limit a run shrinks its microbatch, then recomputes, or says what it needs") {
+  const Override one_thread(scope().threads, 1);  // each thread has a workspace
   const auto fit_within = [](int64_t limit) {
     const Override own(scope().allocator, Allocator());
     scope().allocator.set_limit(limit);
@@ -167,6 +168,7 @@ TEST_CASE("a limit that is set late gives the cache back, and holds") {
 }
 
 TEST_CASE("a run with mapped weights resumes under a limit that they exceed") {
+  const Override one_thread(scope().threads, 1);
   const TemporaryFolder folder;
   const auto make = [] { return models::BertClassifier({20, 128, 8, 2, 512, 12}, 2); };  // 6 MiB
   models::save_pretrained(make(), folder / "base");

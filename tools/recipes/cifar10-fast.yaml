@@ -1,5 +1,5 @@
-# CIFAR-10 past 80% in less than an epoch: a narrow airbench net, with Muon
-model: {name: airbench, widths: [16, 64, 96], depths: [1, 2, 2]}
+# CIFAR-10 past 80% in one epoch: a narrow airbench net, with Muon
+model: {name: airbench, widths: [16, 64, 128], depths: [1, 2, 2]}
 data:
   name: cifar10
   path: datasets/cifar-10
@@ -15,4 +15,4 @@ optimizer:
   renormalize: true
   others: {name: sgd, lr: 0.015, momentum: 0.85, nesterov: true, groups: [{match: '*.bias', lr: 13}]}
 scheduler: linear
-max_duration: 180ba
+max_duration: 1ep
