@@ -36,7 +36,7 @@ endif
 executable(
   'kernel-bench',
   'kernels/benchmark.cpp',
-  cpp_args: cpp.get_supported_arguments('-march=native', '-ffp-contract=fast', '-Wno-maybe-uninitialized'),
+  cpp_args: cpp.get_supported_arguments('-march=native', '-ffp-contract=fast', '-Wno-maybe-uninitialized', '-Wno-uninitialized'),
   link_with: op_table,
   dependencies: [internal_dep, eigen, openmp],
   build_by_default: false,
