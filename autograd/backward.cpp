@@ -114,9 +114,13 @@ class BackwardPass {
     for (std::size_t i = 0; i < needs.size(); ++i) {
       const TapeNode* input = node.inputs[i].get();
       needs[i].needed = input != nullptr && states_[input].needed;
-      if (!needs[i].needed || !fills_leaves_ || !input->is_leaf) continue;
-      needs[i].accumulator = input->grad;
-      needs[i].rows = &rows[i];
+      if (!needs[i].needed) continue;
+      if (fills_leaves_ && input->is_leaf) {
+        needs[i].accumulator = input->grad;
+        needs[i].rows = &rows[i];
+      } else if (const Tensor& sum = states_[input].gradient; sum.defined() && can_overwrite(sum)) {
+        needs[i].accumulator = sum;
+      }
     }
     Grads grads;
     {
@@ -141,11 +145,12 @@ class BackwardPass {
         detail::note_write(grads[i]);
         grads[i] = {};
       }
+      needs[i].accumulator = {};  // so that the sum has one owner again
       send(*node.inputs[i], std::move(grads[i]), node.name);
     }
   }
 
-  // An undefined gradient is one that the op has already added to the leaf's.
+  // An undefined gradient is one that the op has already added to the sum.
   void send(TapeNode& to, Tensor gradient, const char* op) {
     State& state = states_[&to];
     if (gradient.defined()) {

@@ -33,6 +33,8 @@ class SaveHook {
 
 // Keeps a tensor in the cheapest way there is.
 SavedValue save_value(const char* op, const Tensor& tensor);
+// Whether that way is to make it again, from nothing that must be made again too.
+bool is_one_pass_away(const Tensor& tensor);
 [[noreturn]] void refuse_changed_value(const char* op);
 
 struct TapeNode {
@@ -47,6 +49,7 @@ struct TapeNode {
   std::vector<SavedValue> saved;
   Backward backward;
   Rebuild rebuild;
+  bool rebuild_takes_two_passes = false;
   std::uint64_t output_version = 0;
   bool released = false;
 

@@ -9,6 +9,11 @@ namespace {
 
 std::uint64_t version_of(const Tensor& tensor) { return tensor.impl().storage->version; }
 
+bool can_rebuild(const Tensor& tensor) {
+  const std::shared_ptr<TapeNode>& maker = tensor.impl().node;
+  return maker && maker->rebuild && maker->output_version == version_of(tensor);
+}
+
 // Optimizers treat a parameter as one flat range, so its memory must have no gaps.
 Tensor dense(const Tensor& values) {
   return conformed(values, memory_order(layout_of(values)), values.dtype());
@@ -50,18 +55,22 @@ void refuse_changed_value(const char* op) {
 SavedValue save_value(const char* op, const Tensor& tensor) {
   if (!tensor.defined()) return {};
   if (scope().save_hook != nullptr) return scope().save_hook->save(op, tensor);
-  const std::shared_ptr<TapeNode>& maker = tensor.impl().node;
-  if (!maker || !maker->rebuild || maker->output_version != version_of(tensor))
-    return SavedValue(tensor);
-  return SavedValue([maker] {
+  if (!can_rebuild(tensor)) return SavedValue(tensor);
+  return SavedValue([maker = tensor.impl().node] {
     const std::vector<Tensor> saved = maker->saved_tensors();
     return maker->rebuild(saved);
   });
 }
 
+bool is_one_pass_away(const Tensor& tensor) {
+  return scope().save_hook == nullptr && can_rebuild(tensor) &&
+         !tensor.impl().node->rebuild_takes_two_passes;
+}
+
 // A long chain would overflow the stack if each node's destructor called the next one's.
 TapeNode::~TapeNode() {
   saved.clear();
+  rebuild = nullptr;
   while (!inputs.empty()) {
     const std::shared_ptr<TapeNode> input = std::move(inputs.back());
     inputs.pop_back();

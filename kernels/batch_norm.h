@@ -22,7 +22,13 @@ struct BatchNorm {
   Source residual;  // optional; the gradient needs it only if there is an activation
   double eps;
   Activation activation;
+  // Optional, for ReLU on a CPU. The forward pass sets a bit for each value whose gradient passes,
+  // and the backward pass reads those in place of the residual.
+  std::uint8_t* passes = nullptr;
 };
+
+// The bytes of `passes` for one row.
+constexpr int64_t pass_bytes(int64_t channels) { return 2 * divide_up(channels, 16); }
 
 struct BatchNormGradients {
   Source dy;

@@ -38,6 +38,7 @@ struct ConvBackward {
   Target dx;
   Target dweight;
   bool accumulate_dweight = false;
+  bool accumulate_dx = false;
 };
 
 void conv_forward(const Context& context, const ConvShape& shape, const ConvForward& arrays);

@@ -1,7 +1,9 @@
 #include "kernels/parallel.h"
 
 #include <algorithm>
+#include <atomic>
 #include <exception>
+#include <memory>
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
@@ -26,6 +28,10 @@ void set_float_mode(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mo
 #error "Stretto runs on x86-64 and AArch64."
 #endif
 
+int64_t share_start(int64_t count, int64_t workers, int64_t worker) {
+  return count / workers * worker + std::min(worker, count % workers);
+}
+
 }  // namespace
 
 FlushDenormals::FlushDenormals() : previous_mode_(float_mode()) {
@@ -40,15 +46,21 @@ int64_t worker_count(const Context& context, int64_t count, int64_t work) {
   return std::clamp<int64_t>(count / min_items, 1, context.threads);
 }
 
-void run_shares(int64_t workers, int64_t count, void (*call)(const void*, Share),
-                const void* body) {
+int64_t piece_count(const Context& context, int64_t count, int64_t work, int64_t most_each) {
+  const int64_t workers = worker_count(context, count, work);
+  const int64_t least_items = divide_up(2 * kMinWorkPerThread, std::max<int64_t>(work, 1));
+  int64_t each = 1;
+  while (workers > 1 && each < std::min(most_each, kMostPiecesEach) &&
+         count / workers >> each >= least_items)
+    ++each;
+  return workers * each;
+}
+
+void run_shares(int64_t workers, int64_t count, LoopBody body) {
   if (count == 0) return;
   const auto run = [&](int64_t worker) {
-    const auto start = [&](int64_t w) {
-      return count / workers * w + std::min(w, count % workers);
-    };
     const FlushDenormals flush;
-    call(body, {start(worker), start(worker + 1), worker});
+    body({share_start(count, workers, worker), share_start(count, workers, worker + 1), worker});
   };
   if (workers == 1) return run(0);
 
@@ -67,6 +79,27 @@ void run_shares(int64_t workers, int64_t count, void (*call)(const void*, Share)
     }
   }
   if (error) std::rethrow_exception(error);
+}
+
+void run_pieces(const Context& context, int64_t workers, int64_t pieces, int64_t count,
+                LoopBody body) {
+  if (pieces == workers) return run_shares(workers, count, body);
+  const int64_t each = pieces / workers;
+  const Scratch<std::atomic<int64_t>> taken(context, workers);
+  std::uninitialized_value_construct_n(taken.data(), workers);
+  const auto take_pieces = [&](Share own) {
+    for (int64_t turn = 0; turn < workers; ++turn) {
+      const int64_t owner = (own.worker + turn) % workers;
+      const int64_t end = share_start(count, workers, owner + 1);
+      const int64_t size = end - share_start(count, workers, owner);
+      // Each piece is half of what is left, and the last is all of it.
+      for (int64_t i = taken[owner]++; i < each; i = taken[owner]++) {
+        body({end - (size >> i), i + 1 < each ? end - (size >> (i + 1)) : end, own.worker,
+              owner * each + i});
+      }
+    }
+  };
+  run_shares(workers, workers, LoopBody(take_pieces));
 }
 
 }  // namespace stretto::kernels

@@ -1,6 +1,7 @@
 #include "kernels/batch_norm.h"
 
 #include "autograd/deferred.h"
+#include "autograd/node.h"
 #include "autograd/ops/images.h"
 #include "autograd/shared_statistics.h"
 #include "kernels/parallel.h"
@@ -12,7 +13,7 @@ using detail::channels_last;
 using detail::memory;
 
 // The order in which the op saves its tensors.
-enum Slot : std::uint8_t { kX, kMean, kVariance, kWeight, kBias, kResidual };
+enum Slot : std::uint8_t { kX, kMean, kVariance, kWeight, kBias, kResidual, kPasses };
 
 kernels::Target shifted(const Tensor& optional, int64_t offset) {
   return optional.defined() ? memory(optional) + offset : kernels::Target();
@@ -55,16 +56,18 @@ struct Settings {
   }
 
   kernels::BatchNorm describe(Saved t, int64_t chunk) const {
-    return {rows_of(chunk),
-            channels,
-            values(t[kX], chunk),
-            statistic(t[kMean], chunk),
-            statistic(t[kVariance], chunk),
-            memory(t[kWeight]),
-            memory(t[kBias]),
-            values(t[kResidual], chunk),
-            eps,
-            activation};
+    return {
+        rows_of(chunk),
+        channels,
+        values(t[kX], chunk),
+        statistic(t[kMean], chunk),
+        statistic(t[kVariance], chunk),
+        memory(t[kWeight]),
+        memory(t[kBias]),
+        values(t[kResidual], chunk),
+        eps,
+        activation,
+        shifted(t[kPasses], chunk * chunk_rows * kernels::pass_bytes(channels)).as<std::uint8_t>()};
   }
 
   // Calls `work(context, chunk)`. Given enough chunks, each of a CPU's threads takes whole ones.
@@ -164,8 +167,8 @@ Tensor with_shared_terms(Settings settings, Saved saved, const Grads& own) {
       rsqrt(variance + settings.eps) * (-scope().shared_statistics->weight / settings.shared_rows);
   if (saved[kWeight].defined()) scale = scale * saved[kWeight];
   settings.activation = Activation::none;
-  return settings(
-      std::vector{saved[kX], saved[kMean], variance, sums[0] * scale, sums[1] * scale, own[0]});
+  return settings(std::vector{saved[kX], saved[kMean], variance, sums[0] * scale, sums[1] * scale,
+                              own[0], Tensor()});
 }
 
 Grads backward(const Settings& settings, bool training, const Tensor& gradient, Saved saved,
@@ -198,6 +201,27 @@ Grads backward(const Settings& settings, bool training, const Tensor& gradient, 
   return {grads[0], of_layer(grads[1]), of_layer(grads[2]), is_linear ? dy : grads[3]};
 }
 
+// Whether to keep a bit for each value, which is much less to read again than the residual.
+bool needs_passes(const Tensor& x, const BatchNormArguments& a) {
+  return a.residual.defined() && a.activation == Activation::relu && !detail::is_gpu(x.device()) &&
+         std::ranges::any_of(std::array{x, a.weight, a.bias, a.residual}, is_tracked);
+}
+
+// The output is one cheap pass away from what is saved anyway, so later ops need not keep it. With
+// a residual that would chain back through every block, so it holds only for one that is itself a
+// single pass away, as after a projection.
+Rebuild rebuild_of(const Settings& settings, const std::vector<Tensor>& tensors) {
+  const Tensor& residual = tensors[kResidual];
+  if (!residual.defined()) return settings;
+  if (!tensors[kPasses].defined() || !detail::is_one_pass_away(residual)) return {};
+  return [settings, kept = detail::save_value("batch_norm", residual)](Saved saved) {
+    std::vector<Tensor> all(saved.begin(), saved.end());
+    all[kResidual] = kept.get("batch_norm");
+    all[kPasses] = {};
+    return settings(all);
+  };
+}
+
 }  // namespace
 
 Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments) {
@@ -213,12 +237,15 @@ Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments) {
     const Tensor values = empty({settings.chunks, x.size(1)}, {dtype, x.device()});
     return a.training ? values : values.copy_(running.detach());  // a copy, since training moves it
   };
-  std::vector<Tensor> tensors{x,
-                              statistic(a.running_mean),
-                              statistic(a.running_var),
-                              detail::conformed(a.weight, dtype),
-                              detail::conformed(a.bias, dtype),
-                              channels_last(a.residual)};
+  std::vector<Tensor> tensors{
+      x,
+      statistic(a.running_mean),
+      statistic(a.running_var),
+      detail::conformed(a.weight, dtype),
+      detail::conformed(a.bias, dtype),
+      channels_last(a.residual),
+      needs_passes(input, a) ? empty({settings.rows, kernels::pass_bytes(x.size(1))}, DType::u8)
+                             : Tensor()};
   if (a.training && settings.rows == 0) tensors[kMean] = tensors[kVariance].fill_(1);
   if (a.training && settings.rows > 0) {
     settings.for_each_chunk(x.device(), [&](const kernels::Context& context, int64_t chunk) {
@@ -234,16 +261,16 @@ Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments) {
   if (a.training && a.running_mean.defined() && settings.rows > 0)
     update_running_statistics(a, tensors[kMean], tensors[kVariance], settings);
 
-  // The output is one cheap pass away from what is saved anyway, so later ops need not keep it.
-  // With a residual that would chain back through every block, so there it is kept.
-  const Rebuild rebuild = a.residual.defined() ? Rebuild() : settings;
-  if (a.activation == Activation::none) tensors[kResidual] = {};
-  return record(
+  const Rebuild rebuild = rebuild_of(settings, tensors);
+  if (a.activation == Activation::none || tensors[kPasses].defined()) tensors[kResidual] = {};
+  Tensor result = record(
       "batch_norm", y, {input, a.weight, a.bias, a.residual}, tensors,
       [settings, training = a.training](const Tensor& dy, Saved saved, Needs needs) {
         return backward(settings, training, dy, saved, needs);
       },
       rebuild);
+  if (rebuild && a.residual.defined()) result.impl().node->rebuild_takes_two_passes = true;
+  return result;
 }
 
 }  // namespace stretto

@@ -80,7 +80,7 @@ inline Shape with_size(Shape shape, int64_t dim, int64_t size) {
   return shape;
 }
 
-// Where a kernel should write a weight's gradient: onto the sum so far, if that lies as it needs.
+// Where a kernel should write an input's gradient: onto the sum so far, if that lies as it needs.
 struct GradientTarget {
   Tensor tensor;
   bool accumulate = false;

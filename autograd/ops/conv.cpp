@@ -53,14 +53,14 @@ Tensor convolve(const char* op, const Tensor& input, const Tensor& weight, const
       [op, s, x_shape = x.shape(), w_shape = w.shape()](const Tensor& gradient, Saved saved,
                                                         Needs needs) {
         const Tensor dy = channels_last(gradient);
-        const Tensor dx = needs[0] ? empty(x_shape, options_of(dy), kChannelsLast) : Tensor();
+        const detail::GradientTarget dx(needs, 0, x_shape, dy, kChannelsLast);
         const detail::GradientTarget dweight(needs, 1, w_shape, dy, kChannelsLast);
         if (needs[0] || needs[1]) {
           kernels::conv_backward(detail::context(op, dy.device()), s,
-                                 {memory(saved[0]), memory(saved[1]), memory(dy), memory(dx),
-                                  memory(dweight.tensor), dweight.accumulate});
+                                 {memory(saved[0]), memory(saved[1]), memory(dy), memory(dx.tensor),
+                                  memory(dweight.tensor), dweight.accumulate, dx.accumulate});
         }
-        return Grads{dx, dweight.tensor, needs[2] ? sum(dy, {0, 2, 3}) : Tensor()};
+        return Grads{dx.tensor, dweight.tensor, needs[2] ? sum(dy, {0, 2, 3}) : Tensor()};
       });
 }
 

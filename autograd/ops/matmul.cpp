@@ -144,13 +144,15 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activat
       "linear", y, {x, weight, bias},
       save(needed_by(weight, x), needed_by(x, weight),
            activation != Activation::none ? z : Tensor()),
-      [activation, shape = weight.shape()](const Tensor& dy, Saved saved, Needs needs) {
+      [activation, x_shape = x.shape(), shape = weight.shape()](const Tensor& dy, Saved saved,
+                                                                Needs needs) {
         const Tensor dz = through_activation(activation, dy, saved[2]);
         const detail::GradientTarget dweight(needs, 1, shape, dy, MemoryFormat::contiguous);
         if (needs[1])
           multiply_into(dweight.tensor, dz.t(), saved[0], {.accumulate = dweight.accumulate});
-        return Grads{needs[0] ? product(dz, saved[1]) : Tensor(), dweight.tensor,
-                     needs[2] ? sum(dz, 0) : Tensor()};
+        const detail::GradientTarget dx(needs, 0, x_shape, dy, MemoryFormat::contiguous);
+        if (needs[0]) multiply_into(dx.tensor, dz, saved[1], {.accumulate = dx.accumulate});
+        return Grads{dx.tensor, dweight.tensor, needs[2] ? sum(dz, 0) : Tensor()};
       },
       keeps_input ? rebuild : Rebuild());
 }

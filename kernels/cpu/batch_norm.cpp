@@ -21,6 +21,7 @@ void moments(const Context& context, Source values, int64_t rows, int64_t channe
   const Scratch<double> sums(context, 2 * channels);
   with_simd_type(values.dtype, [&]<class T>(T) {
     const T* x = values.as<T>();
+    const int64_t ahead = strips_ahead(channels);
     const int64_t probes = std::min<int64_t>(rows, 16);
     for_each_vector(channels, [&](int64_t c, auto lanes) {
       Vec sum(0);
@@ -33,7 +34,7 @@ void moments(const Context& context, Source values, int64_t rows, int64_t channe
                   const Vec origin = load(&centre[c]);
                   SumPair pair{Vec(0), Vec(0)};
                   for (int64_t i = first * channels + c; i < last * channels; i += channels) {
-                    const Vec distance = load(x + i, lanes) - origin;
+                    const Vec distance = load_streaming(x + i, ahead, lanes) - origin;
                     pair = {pair.first + distance, fma(distance, distance, pair.second)};
                   }
                   return pair;
@@ -79,66 +80,87 @@ class ChannelTable {
   Scratch<float> table_;
 };
 
-template <class T, class Lanes>
-HWY_INLINE Vec activation_input(const Channels& channels, Vec centred, const T* residual, int64_t i,
-                                Lanes lanes) {
-  const Vec normalised = fma(centred, channels.scale, channels.bias);
-  return residual ? normalised + load(residual + i, lanes) : normalised;
-}
+// Reads the activation's input, or the gradient there, which is recomputed rather than kept.
+template <class T>
+struct Inputs {
+  const T* x;
+  const T* residual;
+  const T* dy;
+  std::uint8_t* passes;
+  Activation activation;
+  int64_t row_length;
+  int64_t ahead = strips_ahead(row_length);
+
+  Inputs(const BatchNorm& n, Source gradient)
+      : x(n.x.as<T>()),
+        residual(n.residual.as<T>()),
+        dy(gradient.as<T>()),
+        passes(n.passes),
+        activation(n.activation),
+        row_length(n.channels) {}
+
+  HWY_INLINE std::uint8_t* passes_of(int64_t row) const {
+    return passes + row * pass_bytes(row_length);
+  }
+
+  // Returns the activation's input, and x - mean.
+  template <class Lanes>
+  HWY_INLINE SumPair value(const Channels& channels, int64_t i, Lanes lanes) const {
+    const Vec centred = load_streaming(x + i, ahead, lanes) - channels.mean;
+    const Vec normalised = fma(centred, channels.scale, channels.bias);
+    return {residual ? normalised + load_streaming(residual + i, ahead, lanes) : normalised,
+            centred};
+  }
+
+  // Returns the gradient, and x - mean.
+  template <class Lanes>
+  HWY_INLINE SumPair gradient(const Channels& channels, int64_t row, int64_t c, Lanes lanes) const {
+    const auto [input, centred] = value(channels, row * row_length + c, lanes);
+    const Vec outer = load_streaming(dy + row * row_length + c, ahead, lanes);
+    return {passes ? select(load_bits(passes_of(row), c), outer, Vec(0))
+                   : fused_activate_backward(activation, outer, input),
+            centred};
+  }
+};
 
 void forward(const Context& context, const BatchNorm& n, Target out) {
   const ChannelTable table(context, n);
   with_simd_type(n.x.dtype, [&]<class T>(T) {
-    for_each_strip(
-        context, n.rows, n.channels, [&](int64_t first, int64_t last, int64_t c, auto lanes) {
-          const T* x = n.x.as<T>();
-          const T* residual = n.residual.as<T>();
-          T* y = out.as<T>();
-          const Activation activation = n.activation;
-          const Channels channels = table.at(c);
-          for (int64_t step = n.channels, i = first * step + c; i < last * step; i += step) {
-            const Vec input =
-                activation_input(channels, load(x + i, lanes) - channels.mean, residual, i, lanes);
-            store(fused_activate(activation, input), y + i, lanes);
-          }
-        });
+    const Inputs<T> inputs(n, {});
+    for_each_strip(context, n.rows, n.channels,
+                   [&](int64_t first, int64_t last, int64_t c, auto lanes) {
+                     const Inputs<T> in = inputs;  // a copy, which no store can change
+                     T* y = out.as<T>();
+                     const Channels channels = table.at(c);
+                     for (int64_t row = first; row < last; ++row) {
+                       const int64_t i = row * in.row_length + c;
+                       const Vec input = in.value(channels, i, lanes).first;
+                       __builtin_prefetch(y + i + in.ahead, 1, 2);
+                       store(fused_activate(in.activation, input), y + i, lanes);
+                       if (in.passes) store_bits(hn::Not(input <= Vec(0)), in.passes_of(row), c);
+                     }
+                   });
   });
 }
-
-// The gradient at the activation's input, which is recomputed rather than read from memory.
-template <class T>
-struct InnerGradient {
-  const T* x;
-  const T* residual;
-  const T* dy;
-  Activation activation;
-
-  // Returns the gradient, and x - mean.
-  template <class Lanes>
-  HWY_INLINE SumPair at(const Channels& channels, int64_t i, Lanes lanes) const {
-    const Vec centred = load(x + i, lanes) - channels.mean;
-    const Vec input = activation_input(channels, centred, residual, i, lanes);
-    return {fused_activate_backward(activation, load(dy + i, lanes), input), centred};
-  }
-};
 
 template <class T>
 void backward_as(const Context& context, const BatchNorm& n, const BatchNormGradients& g) {
   const ChannelTable table(context, n);
-  InnerGradient<T> inner{n.x.as<T>(), n.residual.as<T>(), g.dy.as<T>(), n.activation};
-  // Where the first pass leaves the inner gradient, if that is needed or too dear to compute twice.
-  const bool is_cheap = n.activation == Activation::none || n.activation == Activation::relu;
-  T* const kept = g.dresidual || is_cheap ? g.dresidual.as<T>() : g.dx.as<T>();
+  Inputs<T> inputs(n, g.dy);
+  // The first pass leaves the inner gradient behind only if it is too dear to find again.
+  const bool is_cheap = n.passes || (!n.residual && n.activation == Activation::relu) ||
+                        n.activation == Activation::none;
+  T* const kept = is_cheap && g.dx ? nullptr : (g.dresidual ? g.dresidual : g.dx).as<T>();
   const Scratch<double> sums(context, 2 * n.channels);
   column_sums(context, n.rows, n.channels, sums.data(),
               [&](int64_t first, int64_t last, int64_t c, auto lanes) {
-                const InnerGradient<T> source = inner;
+                const Inputs<T> in = inputs;
                 const Channels channels = table.at(c);
                 T* const to = kept;
                 SumPair pair{Vec(0), Vec(0)};
-                for (int64_t step = n.channels, i = first * step + c; i < last * step; i += step) {
-                  const auto [gradient, centred] = source.at(channels, i, lanes);
-                  if (to) store(gradient, to + i, lanes);
+                for (int64_t row = first; row < last; ++row) {
+                  const auto [gradient, centred] = in.gradient(channels, row, c, lanes);
+                  if (to) store(gradient, to + row * in.row_length + c, lanes);
                   pair = {pair.first + gradient, fma(gradient, centred, pair.second)};
                 }
                 return pair;
@@ -158,19 +180,28 @@ void backward_as(const Context& context, const BatchNorm& n, const BatchNormGrad
         static_cast<float>(dweight * table.inverse_deviation(c) / static_cast<double>(n.rows));
   }
   if (!g.dx) return;
-  if (kept) inner = {inner.x, nullptr, kept, Activation::none};
-  for_each_strip(
-      context, n.rows, n.channels, [&](int64_t first, int64_t last, int64_t c, auto lanes) {
-        const InnerGradient<T> source = inner;
-        const Channels channels = table.at(c);
-        const Vec offset = load(&terms[c]);
-        const Vec slope = load(&terms[width + c]);
-        T* dx = g.dx.as<T>();
-        for (int64_t step = n.channels, i = first * step + c; i < last * step; i += step) {
-          const auto [gradient, centred] = source.at(channels, i, lanes);
-          store(channels.scale * fnma(slope, centred, gradient - offset), dx + i, lanes);
-        }
-      });
+  if (kept) {
+    inputs.dy = kept;
+    inputs.residual = nullptr;
+    inputs.activation = Activation::none;
+  }
+  for_each_strip(context, n.rows, n.channels,
+                 [&](int64_t first, int64_t last, int64_t c, auto lanes) {
+                   const Inputs<T> in = inputs;
+                   const Channels channels = table.at(c);
+                   const Vec offset = load(&terms[c]);
+                   const Vec slope = load(&terms[width + c]);
+                   T* dx = g.dx.as<T>();
+                   T* dresidual = kept ? nullptr : g.dresidual.as<T>();
+                   for (int64_t row = first; row < last; ++row) {
+                     const int64_t i = row * in.row_length + c;
+                     const auto [gradient, centred] = in.gradient(channels, row, c, lanes);
+                     store(channels.scale * fnma(slope, centred, gradient - offset), dx + i, lanes);
+                     if (dresidual == nullptr) continue;
+                     __builtin_prefetch(dresidual + i + in.ahead, 1, 2);
+                     store(gradient, dresidual + i, lanes);
+                   }
+                 });
 }
 
 void backward(const Context& context, const BatchNorm& n, const BatchNormGradients& g) {
@@ -207,15 +238,25 @@ double activation_input(const BatchNorm& n, int64_t i, int64_t c) {
          (n.residual ? n.residual[i] : 0);
 }
 
+std::uint8_t& pass_byte(const BatchNorm& n, int64_t i) {
+  return n.passes[i / n.channels * pass_bytes(n.channels) + i % n.channels / 8];
+}
+unsigned pass_bit(const BatchNorm& n, int64_t i) { return 1U << (i % n.channels % 8); }
+
 void forward(const BatchNorm& n, Target y) {
-  for (int64_t i = 0; i < n.rows * n.channels; ++i)
-    y.set(i, activate(n.activation, activation_input(n, i, i % n.channels)));
+  if (n.passes != nullptr) std::fill_n(n.passes, n.rows * pass_bytes(n.channels), 0);
+  for (int64_t i = 0; i < n.rows * n.channels; ++i) {
+    const double input = activation_input(n, i, i % n.channels);
+    y.set(i, activate(n.activation, input));
+    if (n.passes != nullptr && !(input <= 0)) pass_byte(n, i) |= pass_bit(n, i);
+  }
 }
 
 void backward(const BatchNorm& n, const BatchNormGradients& g) {
   const int64_t size = n.rows * n.channels;
   for (int64_t c = 0; c < n.channels; ++c) {
     const auto gradient = [&](int64_t i) {
+      if (n.passes != nullptr) return (pass_byte(n, i) & pass_bit(n, i)) != 0 ? g.dy[i] : 0;
       return activate_backward(n.activation, g.dy[i], activation_input(n, i, c));
     };
     double dbias = 0;

@@ -6,6 +6,8 @@
 
 namespace stretto::kernels {
 
+inline constexpr std::int64_t kLine = 16;  // floats in a cache line
+
 // One core's data caches, in bytes. Where the system can't tell, they are the usual small ones.
 struct Caches {
   std::int64_t first = 32 << 10;

@@ -15,6 +15,17 @@ namespace stretto::kernels::HWY_NAMESPACE {
 // turn, so that what belongs to a column stays in registers.
 HWY_INLINE int64_t strip_rows(int64_t columns) { return std::clamp<int64_t>(512 / columns, 4, 32); }
 
+// Loads a value, and asks for one `ahead` of it: the processor can't follow a walk in strips.
+template <class T, class Lanes>
+HWY_INLINE Vec load_streaming(const T* from, int64_t ahead, Lanes lanes) {
+  __builtin_prefetch(from + ahead, 0, 2);
+  return load(from, lanes);
+}
+
+inline int64_t strips_ahead(int64_t columns) {
+  return std::max<int64_t>(strip_rows(columns) * columns, 1024);
+}
+
 struct SumPair {
   Vec first;
   Vec second;
@@ -27,14 +38,14 @@ void column_sums(const Context& context, int64_t rows, int64_t columns, double* 
                  const AddStrip& add_strip) {
   const int64_t width = round_up(columns, 16);  // a cache line, so that workers share none
   const int64_t strip = strip_rows(columns);
-  const int64_t workers = worker_count(context, rows, columns);
-  const Scratch<float> partials(context, workers * 2 * width);
-  const Scratch<double> totals(context, workers * 2 * width);
-  std::fill_n(totals.data(), workers * 2 * width, 0.0);
+  const int64_t pieces = piece_count(context, rows, columns);
+  const Scratch<float> partials(context, pieces * 2 * width);
+  const Scratch<double> totals(context, pieces * 2 * width);
+  std::fill_n(totals.data(), pieces * 2 * width, 0.0);
 
-  parallel_for(context, rows, columns, [&](Share share) {
-    float* partial = &partials[share.worker * 2 * width];
-    double* total = &totals[share.worker * 2 * width];
+  balanced_for(context, rows, columns, [&](Share share) {
+    float* partial = &partials[share.piece * 2 * width];
+    double* total = &totals[share.piece * 2 * width];
     for (int64_t start = share.begin; start < share.end; start += 32 * strip) {
       const int64_t end = std::min(share.end, start + 32 * strip);
       std::fill_n(partial, 2 * width, 0.0F);
@@ -51,8 +62,8 @@ void column_sums(const Context& context, int64_t rows, int64_t columns, double* 
   });
   for (int64_t i = 0; i < 2 * columns; ++i) {
     sums[i] = 0;
-    for (int64_t worker = 0; worker < workers; ++worker)
-      sums[i] += totals[(2 * worker + i / columns) * width + i % columns];
+    for (int64_t piece = 0; piece < pieces; ++piece)
+      sums[i] += totals[(2 * piece + i / columns) * width + i % columns];
   }
 }
 
@@ -60,7 +71,7 @@ void column_sums(const Context& context, int64_t rows, int64_t columns, double* 
 template <class Visit>
 void for_each_strip(const Context& context, int64_t rows, int64_t columns, const Visit& visit) {
   const int64_t strip = strip_rows(columns);
-  parallel_for(context, rows, columns, [&](Share share) {
+  balanced_for(context, rows, columns, [&](Share share) {
     for (int64_t row = share.begin; row < share.end; row += strip) {
       for_each_vector(columns, [&](int64_t c, auto lanes) {
         visit(row, std::min(share.end, row + strip), c, lanes);

@@ -47,7 +47,7 @@ void reference_backward(const Context& context, const ConvShape& s, const ConvBa
   const int64_t weight_size = a.dweight ? s.out_channels * s.filter_size() : 0;
   const Scratch<double> dx(context, x_size);
   const Scratch<double> dweight(context, weight_size);
-  std::fill_n(dx.data(), x_size, 0.0);
+  for (int64_t i = 0; i < x_size; ++i) dx[i] = a.accumulate_dx ? a.dx[i] : 0;
   for (int64_t i = 0; i < weight_size; ++i) dweight[i] = a.accumulate_dweight ? a.dweight[i] : 0;
 
   for (int64_t pixel = 0; pixel < s.out_pixels(); ++pixel) {
@@ -74,19 +74,14 @@ void pointwise_forward(const Context& context, const ConvShape& s, const ConvFor
 void pointwise_backward(const Context& context, const ConvShape& s, const ConvBackward& a) {
   const int64_t in = s.in_channels;
   const int64_t out = s.out_channels;
-  if (a.dweight)
-    gemm(context, {1,
-                   out,
-                   in,
-                   s.in_pixels(),
-                   {a.dy, 0, 1, out},
-                   {a.x, 0, in, 1},
-                   a.dweight,
-                   {},
-                   Activation::none,
-                   a.accumulate_dweight});
-  if (a.dx)
-    gemm(context, {1, s.in_pixels(), in, out, {a.dy, 0, out, 1}, {a.weight, 0, in, 1}, a.dx});
+  const auto product = [&](Gemm problem, bool accumulate) {
+    problem.accumulate = accumulate;
+    if (problem.out) gemm(context, problem);
+  };
+  product({1, out, in, s.in_pixels(), {a.dy, 0, 1, out}, {a.x, 0, in, 1}, a.dweight},
+          a.accumulate_dweight);
+  product({1, s.in_pixels(), in, out, {a.dy, 0, out, 1}, {a.weight, 0, in, 1}, a.dx},
+          a.accumulate_dx);
 }
 
 bool is_pointwise(const ConvShape& s) {
@@ -142,10 +137,11 @@ void conv_backward(const Context& context, const ConvShape& s, const ConvBackwar
   const Widened x(context, arrays.x, x_size);
   const Widened weight(context, arrays.weight, weight_size);
   const Widened dy(context, arrays.dy, s.out_pixels() * s.out_channels);
-  const Widened dx(context, arrays.dx, x_size, false);
+  const Widened dx(context, arrays.dx, x_size, arrays.accumulate_dx);
   const Widened dweight(context, arrays.dweight, weight_size, arrays.accumulate_dweight);
-  const ConvBackward wide{x.array(),  weight.array(),  dy.array(),
-                          dx.array(), dweight.array(), arrays.accumulate_dweight};
+  const ConvBackward wide{x.array(),           weight.array(),  dy.array(),
+                          dx.array(),          dweight.array(), arrays.accumulate_dweight,
+                          arrays.accumulate_dx};
   if (!uses_onednn(context, s) || !onednn::conv_backward(context, s, wide))
     choose_method(context, s).backward(context, s, wide);
   dx.write_back();

@@ -12,6 +12,8 @@ HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
 namespace {
 
+constexpr int64_t kAhead = 1024;  // values, between those in use and those asked for
+
 void transpose(const float* from, int64_t rows, int64_t columns, float* to) {
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t column = 0; column < columns; ++column)
@@ -19,63 +21,132 @@ void transpose(const float* from, int64_t rows, int64_t columns, float* to) {
   }
 }
 
-// sums += a * b
-HWY_INLINE void add_products(const float* a, const float* b, float* sums, int64_t count) {
-  for_each_vector(count, [&](int64_t c, auto lanes) {
-    store(fma(load(a + c, lanes), load(b + c, lanes), load(sums + c, lanes)), sums + c, lanes);
+// Where one of a pixel's products finds its value and its weight.
+struct Term {
+  int64_t value;
+  int64_t weight;
+};
+
+// to = start + the sum of a pixel's terms. `list(pixel, visit)` calls `visit(tap, source pixel)`
+// for each, and `start(pixel)` returns a row of channels, or null for zeros.
+template <class List, class Start>
+void sum_terms(const Context& context, const ConvShape& s, Source values, Source filters, Target to,
+               int64_t height, int64_t width, const List& list, const Start& start) {
+  const int64_t channels = s.in_channels;
+  const int64_t room = round_up(s.taps(), 8) + 8;  // so that workers share no cache line
+  const Scratch<float> weights(context, s.taps() * channels);
+  const Scratch<Term> lists(context, context.threads * room);
+  transpose(filters.as<float>(), channels, s.taps(), weights.data());
+  balanced_for(context, s.batch * height * width, s.taps() * channels, [&](Share pixels) {
+    Term* const terms = &lists[pixels.worker * room];
+    const float* const from = values.as<float>();
+    const float* const by = weights.data();
+    PixelCursor at(height, width, pixels.begin);
+    for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel, at.advance()) {
+      Term* end = terms;
+      list(at, [&](int64_t tap, int64_t source) { *end++ = {source * channels, tap * channels}; });
+      const float* initial = start(pixel);
+      float* result = to.as<float>() + pixel * channels;
+      for_each_vector(channels, [=](int64_t c, auto lanes) {
+        Vec sum = initial ? load(initial + c, lanes) : Vec(0);
+        for (const Term* term = terms; term != end; ++term)
+          sum = fma(load(from + term->value + c, lanes), load(by + term->weight + c, lanes), sum);
+        if (end != terms) __builtin_prefetch(from + end[-1].value + c + kAhead, 0, 2);
+        __builtin_prefetch(result + c + kAhead, 1, 2);
+        store(sum, result + c, lanes);
+      });
+    }
   });
 }
 
 void forward(const Context& context, const ConvShape& s, const ConvForward& a) {
-  const int64_t channels = s.in_channels;
-  const Scratch<float> weights(context, s.taps() * channels);
-  transpose(a.weight.as<float>(), channels, s.taps(), weights.data());
-  parallel_for(context, s.out_pixels(), s.taps() * channels, [&](Share pixels) {
-    PixelCursor output(s.rows.out(), s.columns.out(), pixels.begin);
-    for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel, output.advance()) {
-      float* y = a.y.as<float>() + pixel * channels;
-      if (a.bias) copy_row(a.bias.as<float>(), y, channels);
-      else std::fill_n(y, channels, 0.0F);
-      for_each_tap(s.rows, s.columns, output, [&](int64_t tap, int64_t input) {
-        add_products(a.x.as<float>() + input * channels, &weights[tap * channels], y, channels);
-      });
+  sum_terms(
+      context, s, a.x, a.weight, a.y, s.rows.out(), s.columns.out(),
+      [&](const PixelCursor& output, const auto& visit) {
+        for_each_tap(s.rows, s.columns, output, visit);
+      },
+      [&](int64_t /*pixel*/) { return a.bias.as<float>(); });
+}
+
+// The output whose window meets `position` with this tap, or -1.
+int64_t output_meeting(const Window& w, int64_t outputs, int64_t position, int64_t tap) {
+  const int64_t distance = position + w.padding - tap * w.dilation;
+  const int64_t output = w.stride == 1 ? distance : distance / w.stride;
+  return output * w.stride == distance && output >= 0 && output < outputs ? output : -1;
+}
+
+void input_gradient(const Context& context, const ConvShape& s, const ConvBackward& a) {
+  const int64_t height = s.rows.out();
+  const int64_t width = s.columns.out();
+  const auto list = [&](const PixelCursor& input, const auto& visit) {
+    for (int64_t r = 0; r < s.rows.taps; ++r) {
+      const int64_t row = output_meeting(s.rows, height, input.row, r);
+      for (int64_t c = 0; row >= 0 && c < s.columns.taps; ++c) {
+        const int64_t column = output_meeting(s.columns, width, input.column, c);
+        if (column >= 0)
+          visit(r * s.columns.taps + c, (input.image * height + row) * width + column);
+      }
     }
+  };
+  sum_terms(context, s, a.dy, a.weight, a.dx, s.rows.in, s.columns.in, list, [&](int64_t pixel) {
+    return a.accumulate_dx ? a.dx.as<float>() + pixel * s.in_channels : nullptr;
   });
 }
 
-void backward(const Context& context, const ConvShape& s, const ConvBackward& a) {
-  const int64_t channels = s.in_channels;
-  const int64_t size = s.taps() * channels;
-  const int64_t outputs = s.rows.out() * s.columns.out();
-  const int64_t image_size = s.rows.in * s.columns.in * channels;
-  const int64_t workers = worker_count(context, s.batch, outputs * size);
-  const Scratch<float> weights(context, size);
-  const Scratch<float> sums(context, (workers + 1) * size);
-  if (a.dx) transpose(a.weight.as<float>(), channels, s.taps(), weights.data());
-  std::fill_n(sums.data(), workers * size, 0.0F);
-
-  parallel_for(context, s.batch, outputs * size, [&](Share images) {
-    if (a.dx)
-      std::fill_n(a.dx.as<float>() + images.begin * image_size,
-                  (images.end - images.begin) * image_size, 0.0F);
-    PixelCursor output(s.rows.out(), s.columns.out(), images.begin * outputs);
-    for (int64_t pixel = images.begin * outputs; pixel < images.end * outputs;
-         ++pixel, output.advance()) {
-      const float* dy = a.dy.as<float>() + pixel * channels;
-      for_each_tap(s.rows, s.columns, output, [&](int64_t tap, int64_t input) {
-        if (a.dx)
-          add_products(dy, &weights[tap * channels], a.dx.as<float>() + input * channels, channels);
-        if (a.dweight)
-          add_products(dy, a.x.as<float>() + input * channels,
-                       &sums[images.worker * size + tap * channels], channels);
+// Adds one row of outputs' products with one row of inputs to sums[tap column][channel].
+void add_row_products(const Window w, int64_t channels, const float* dy, const float* x,
+                      float* sums) {
+  constexpr int64_t kStretch = 8;  // of outputs, whose values stay in cache for all the taps
+  const int64_t outputs = w.out();
+  for (int64_t start = 0; start < outputs; start += kStretch) {
+    for (int64_t tap = 0; tap < w.taps; ++tap) {
+      int64_t first = start;
+      int64_t last = std::min(start + kStretch, outputs);
+      while (first < last && !w.contains(w.position(first, tap))) ++first;
+      while (first < last && !w.contains(w.position(last - 1, tap))) --last;
+      for_each_vector(channels, [=](int64_t c, auto lanes) {
+        Vec sum = load(sums + tap * channels + c, lanes);
+        for (int64_t i = first; i < last; ++i) {
+          const float* gradient = dy + i * channels + c;
+          const float* value = x + w.position(i, tap) * channels + c;
+          __builtin_prefetch((tap == 0 ? gradient : value) + kStretch * channels, 0, 2);
+          sum = fma(load(gradient, lanes), load(value, lanes), sum);
+        }
+        store(sum, sums + tap * channels + c, lanes);
       });
     }
+  }
+}
+
+void weight_gradient(const Context& context, const ConvShape& s, const ConvBackward& a) {
+  const int64_t channels = s.in_channels;
+  const int64_t size = s.taps() * channels;
+  const int64_t height = s.rows.out();
+  const int64_t work = s.columns.out() * size;
+  const int64_t pieces = piece_count(context, s.batch * height, work);
+  const Scratch<float> sums(context, (pieces + 2) * size);
+  std::fill_n(sums.data(), pieces * size, 0.0F);
+  balanced_for(context, s.batch * height, work, [&](Share rows) {
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      for (int64_t tap = 0; tap < s.rows.taps; ++tap) {
+        const int64_t input = s.rows.position(row % height, tap);
+        if (!s.rows.contains(input)) continue;
+        add_row_products(
+            s.columns, channels, a.dy.as<float>() + row * s.columns.out() * channels,
+            a.x.as<float>() + (row / height * s.rows.in + input) * s.columns.in * channels,
+            &sums[rows.piece * size + tap * s.columns.taps * channels]);
+      }
+    }
   });
-  if (!a.dweight) return;
-  float* total = &sums[workers * size];
-  sum_parts(sums.data(), workers, size, size, total, false);
-  transpose(total, s.taps(), channels, weights.data());
-  sum_parts(weights.data(), 1, 0, size, a.dweight.as<float>(), a.accumulate_dweight);
+  float* total = &sums[pieces * size];
+  sum_parts(sums.data(), pieces, size, size, total, false);
+  transpose(total, s.taps(), channels, total + size);
+  sum_parts(total + size, 1, 0, size, a.dweight.as<float>(), a.accumulate_dweight);
+}
+
+void backward(const Context& context, const ConvShape& s, const ConvBackward& a) {
+  if (a.dx) input_gradient(context, s, a);
+  if (a.dweight) weight_gradient(context, s, a);
 }
 
 }  // namespace

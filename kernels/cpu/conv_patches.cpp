@@ -64,18 +64,29 @@ struct Patches {
                   float* to) const {
     const int64_t row_offset = rows.offset + tap / columns.taps * rows.spacing;
     const int64_t column_offset = columns.offset + tap % columns.taps * columns.spacing;
-    for (int64_t i = 0; i < count; ++i, at.advance(), to += kPatchStride) {
+    const int64_t step = columns.stride * channels;
+    for (; count > 0; at.advance()) {
       const int64_t row = at.row * rows.stride + row_offset;
+      const int64_t pixels = std::min(count, columns.out - at.column);  // of this row
       const int64_t column = at.column * columns.stride + column_offset;
-      const int64_t from =
-          ((at.image * rows.in + row) * columns.in + column) * pixel_stride + skipped;
+      int64_t from = ((at.image * rows.in + row) * columns.in + column) * pixel_stride + skipped;
       // The part of the run that lies inside the image.
-      const int64_t begin = std::max<int64_t>(0, -column * channels - skipped);
-      const int64_t end = row < 0 || row >= rows.in
-                              ? 0
-                              : std::min(length, (columns.in - column) * channels - skipped);
-      if (end - begin < length) std::fill_n(to, length, 0.0F);
-      if (begin < end) copy_row(images + (from + begin), to + begin, end - begin);
+      int64_t begin = -column * channels - skipped;
+      int64_t end = row < 0 || row >= rows.in ? 0 : begin + columns.in * channels;
+      for (int64_t i = 0; i < pixels; ++i, begin -= step, end -= step) {
+        if (begin <= 0 && end >= length) {
+          copy_row(images + from, to, length);
+        } else {
+          const int64_t first = std::max<int64_t>(begin, 0);
+          std::fill_n(to, length, 0.0F);
+          if (first < std::min(end, length))
+            copy_row(images + (from + first), to + first, std::min(end, length) - first);
+        }
+        from += columns.stride * pixel_stride;
+        to += kPatchStride;
+      }
+      at.column += pixels - 1;
+      count -= pixels;
     }
   }
 
@@ -87,41 +98,11 @@ struct Patches {
   }
 };
 
-// A depth x columns matrix of weights in panels.
-class PackedWeights {
- public:
-  PackedWeights(const Context& context, int64_t depth, int64_t columns)
-      : panel_stride_(depth * kPanelWidth),
-        panels_(context, depth * round_up(columns, kPanelWidth)),
-        columns_(columns) {}
-
-  int64_t columns() const { return columns_; }
-  Right from_row(int64_t k) const {
-    return {&panels_[k * kPanelWidth], kPanelWidth, panel_stride_};
-  }
-
-  // Fills `depth` rows from row `k` on.
-  void pack(const Context& context, int64_t k, int64_t depth, const float* from,
-            int64_t depth_stride, int64_t column_stride) const {
-    parallel_for(context, divide_up(columns_, kPanelWidth), depth * kPanelWidth, [&](Share panels) {
-      const int64_t first = panels.begin * kPanelWidth;
-      pack_panels(from + first * column_stride, depth_stride, column_stride, depth,
-                  std::min(columns_, panels.end * kPanelWidth) - first,
-                  &panels_[panels.begin * panel_stride_ + k * kPanelWidth], panel_stride_);
-    });
-  }
-
- private:
-  int64_t panel_stride_;
-  Scratch<float> panels_;
-  int64_t columns_;
-};
-
 // Multiplies the patches by the weights, a block of pixels at a time. `destination(pixel, buffer)`
 // says where a block's results go, and `finish(pixel, count, result)` sees them complete.
 template <class Destination, class Finish>
-void convolve(const Context& context, const Patches& patches, int64_t batch,
-              const PackedWeights& weights, Destination destination, Finish finish) {
+void convolve(const Context& context, const Patches& patches, int64_t batch, const Panels& weights,
+              Destination destination, Finish finish) {
   const int64_t pixels = batch * patches.rows.out * patches.columns.out;
   const int64_t total_depth = patches.depth();
   const int64_t work = kTileRows * (total_depth + 1) * divide_up(weights.columns(), kLanes);
@@ -129,7 +110,7 @@ void convolve(const Context& context, const Patches& patches, int64_t batch,
   const int64_t buffer_size = kBlockPixels * (kPatchStride + weights.columns());
   const Scratch<float> buffers(context, worker_count(context, tiles, work) * buffer_size);
 
-  parallel_for(context, tiles, work, [&](Share share) {
+  balanced_for(context, tiles, work, [&](Share share) {
     float* buffer = &buffers[share.worker * buffer_size];
     const int64_t end = std::min(pixels, share.end * kTileRows);
     for (int64_t pixel = share.begin * kTileRows; pixel < end; pixel += kBlockPixels) {
@@ -137,7 +118,7 @@ void convolve(const Context& context, const Patches& patches, int64_t batch,
       Result result = destination(pixel, buffer + kBlockPixels * kPatchStride);
       for (int64_t k = 0; k < total_depth; k += kBlockDepth, result.accumulate = true) {
         const int64_t depth = std::min(kBlockDepth, total_depth - k);
-        multiply(patches.block(pixel, count, k, depth, buffer), weights.from_row(k), result, count,
+        multiply(patches.block(pixel, count, k, depth, buffer), weights.from(k), result, count,
                  weights.columns(), depth);
       }
       finish(pixel, count, result);
@@ -151,7 +132,7 @@ Patches input_patches(const ConvShape& s, Source x, int64_t group) {
 }
 
 void forward(const Context& context, const ConvShape& s, const ConvForward& a) {
-  const PackedWeights weights(context, s.filter_size(), s.group_outputs());
+  const Panels weights(context, s.filter_size(), s.group_outputs());
   for (int64_t group = 0; group < s.groups; ++group) {
     const int64_t first = group * s.group_outputs();
     const float* bias = a.bias ? a.bias.as<float>() + first : nullptr;
@@ -196,7 +177,8 @@ void input_gradient(const Context& context, const ConvShape& s, const ConvBackwa
   const int64_t outputs = s.group_outputs();
   const Patches patches{a.dy.as<float>() + group * outputs, s.out_channels, outputs, rows.reach,
                         columns.reach};
-  const PackedWeights weights(context, patches.depth(), inputs);
+  if (patches.depth() == 0 && a.accumulate_dx) return;
+  const Panels weights(context, patches.depth(), inputs);
   for (int64_t k = 0; k < patches.depth(); k += outputs) {
     const int64_t tap = rows.filter_tap(k / outputs / columns.reach.taps) * s.columns.taps +
                         columns.filter_tap(k / outputs % columns.reach.taps);
@@ -211,7 +193,7 @@ void input_gradient(const Context& context, const ConvShape& s, const ConvBackwa
       context, patches, s.batch, weights,
       [&](int64_t pixel, float* buffer) {
         return is_strided ? Result{buffer, inputs}
-                          : Result{dx + pixel * s.in_channels, s.in_channels};
+                          : Result{dx + pixel * s.in_channels, s.in_channels, a.accumulate_dx};
       },
       [&](int64_t pixel, int64_t count, const Result& block) {
         if (!is_strided) return;
@@ -220,8 +202,8 @@ void input_gradient(const Context& context, const ConvShape& s, const ConvBackwa
         for (int64_t i = 0; i < count; ++i, at.advance()) {
           const int64_t row = at.image * s.rows.in + at.row * s.rows.stride + row_phase;
           const int64_t column = at.column * s.columns.stride + column_phase;
-          copy_row(block.data + i * inputs, dx + (row * s.columns.in + column) * s.in_channels,
-                   inputs);
+          sum_parts(block.data + i * inputs, 1, 0, inputs,
+                    dx + (row * s.columns.in + column) * s.in_channels, a.accumulate_dx);
         }
       });
 }

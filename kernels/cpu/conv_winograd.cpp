@@ -66,18 +66,18 @@ void transform_filters(const Context& context, const Filters& f, const Planes& t
                });
 }
 
-// Adds up the workers' sums and takes them back to 3x3. The filters' columns are contiguous.
-void write_filter_gradient(const Context& context, Planes sums, int64_t workers, const Filters& f,
+// Adds up the pieces' sums and takes them back to 3x3. The filters' columns are contiguous.
+void write_filter_gradient(const Context& context, Planes sums, int64_t pieces, const Filters& f,
                            bool accumulate) {
-  parallel_for(context, f.depth, workers * kPoints * f.columns, [&](Share share) {
+  parallel_for(context, f.depth, pieces * kPoints * f.columns, [&](Share share) {
     for (int64_t k = share.begin; k < share.end; ++k) {
       for_each_vector(f.columns, [&](int64_t c, auto lanes) {
         transform_square<FilterAdjoint>(
             [&](int row, int column) {
               const float* from = sums.at(row, column) + k * sums.row_stride + c;
               Vec sum = load(from);
-              for (int64_t worker = 1; worker < workers; ++worker)
-                sum += load(from + worker * sums.size());
+              for (int64_t piece = 1; piece < pieces; ++piece)
+                sum += load(from + piece * sums.size());
               return sum;
             },
             [&](int row, int column, Vec value) {
@@ -99,16 +99,19 @@ struct Pass {
   Images out;
   Images dout;
   Filters dfilters;
-  bool accumulate;
+  bool accumulate_out;
+  bool accumulate_dfilters;
 };
 
 // Few enough tiles to stay in the second-level cache, but enough to repay reading the filters.
 int64_t tiles_in_block(int64_t in_channels, int64_t out_channels) {
-  const int64_t filter_bytes = kPoints * in_channels * out_channels * int64_t{sizeof(float)};
-  return kTileRows * (filter_bytes <= 2 * caches().second ? 4 : 8);
+  constexpr int64_t kMany = 48;
+  const int64_t point_bytes = caches().second / kPoints;
+  const bool fit = 4 * kMany * (in_channels + out_channels) <= point_bytes;
+  return fit || 4 * in_channels * out_channels > 2 * point_bytes ? kMany : kMany / 2;
 }
 
-int64_t tile_count(const Pass& p) {
+int64_t tiles_of(const Pass& p) {
   return p.batch * divide_up(p.out.height, kTileSide) * divide_up(p.out.width, kTileSide);
 }
 
@@ -127,7 +130,7 @@ void convolve_block(const Pass& p, const Block& b, const Planes& filters) {
              {b.out.plane(point), b.out.row_stride}, b.count, round_up(p.out.channels, kLanes),
              p.in.channels);
   }
-  write_tiles(b.out, p.bias, p.out.tile(b.first), b.count, p.out);
+  write_tiles(b.out, p.bias, p.out.tile(b.first), b.count, p.out, p.accumulate_out);
 }
 
 void sum_filter_gradient(const Pass& p, const Block& b, const Planes& sums, bool accumulate) {
@@ -145,7 +148,7 @@ void run_by_tiles(const Context& context, const Pass& p) {
   const int64_t columns = round_up(p.out.channels, kLanes);
   const int64_t block = tiles_in_block(depth, columns);
   const int64_t work = kPoints * depth * columns / kLanes;
-  const int64_t workers = worker_count(context, tile_count(p), work);
+  const int64_t workers = worker_count(context, tiles_of(p), work);
 
   const Scratch<float> filter_memory(context, p.out.data ? p.filters.planes(nullptr).size() : 0);
   const Planes filters = p.filters.planes(filter_memory.data());
@@ -154,10 +157,15 @@ void run_by_tiles(const Context& context, const Pass& p) {
   const int64_t sum_size = Planes(nullptr, depth, columns).size();
   const int64_t in_size = Planes(nullptr, block, depth).size();
   const int64_t block_size = in_size + Planes(nullptr, block, columns).size();
-  const Scratch<float> sum_memory(context, p.dfilters.data ? workers * sum_size : 0);
+  // Each piece has sums of its own, so it needs enough tiles to repay adding those up.
+  const int64_t most_each =
+      p.dfilters.data ? tiles_of(p) / workers / (4 * std::max(block, std::min(depth, columns)))
+                      : kMostPiecesEach;
+  const int64_t pieces = piece_count(context, tiles_of(p), work, most_each);
+  const Scratch<float> sum_memory(context, p.dfilters.data ? pieces * sum_size : 0);
   const Scratch<float> block_memory(context, workers * block_size);
 
-  parallel_for(context, tile_count(p), work, [&](Share share) {
+  const auto run_blocks = [&](Share share) {
     float* memory = &block_memory[share.worker * block_size];
     for (int64_t first = share.begin; first < share.end; first += block) {
       const Block b{first,
@@ -167,13 +175,14 @@ void run_by_tiles(const Context& context, const Pass& p) {
       transform_tiles<InputTransform>(p.in, p.out.tile(first), b.count, b.in);
       if (p.out.data) convolve_block(p, b, filters);
       if (p.dfilters.data)
-        sum_filter_gradient(p, b, {&sum_memory[share.worker * sum_size], depth, columns},
+        sum_filter_gradient(p, b, {&sum_memory[share.piece * sum_size], depth, columns},
                             first > share.begin);
     }
-  });
+  };
+  balanced_for(context, tiles_of(p), work, run_blocks, most_each);
   if (p.dfilters.data)
-    write_filter_gradient(context, {sum_memory.data(), depth, columns}, workers, p.dfilters,
-                          p.accumulate);
+    write_filter_gradient(context, {sum_memory.data(), depth, columns}, pieces, p.dfilters,
+                          p.accumulate_dfilters);
 }
 
 // The other way round, for a wide layer on small images. Its transformed filters would be far
@@ -181,7 +190,7 @@ void run_by_tiles(const Context& context, const Pass& p) {
 void run_by_filters(const Context& context, const Pass& p) {
   constexpr int64_t kColumns = std::max<int64_t>(kPanelWidth, 32);
   const int64_t depth = p.in.channels;
-  const int64_t tiles = tile_count(p);
+  const int64_t tiles = tiles_of(p);
   const Scratch<float> in_memory(context, Planes(nullptr, tiles, depth).size());
   const Planes in(in_memory.data(), tiles, depth);
   parallel_for(context, tiles, kPoints * depth, [&](Share share) {
@@ -197,7 +206,7 @@ void run_by_filters(const Context& context, const Pass& p) {
   const Scratch<float> buffers(context, worker_count(context, slices, work) * buffer_size);
   Context alone = context;
   alone.threads = 1;
-  parallel_for(context, slices, work, [&](Share share) {
+  balanced_for(context, slices, work, [&](Share share) {
     const Planes filters(&buffers[share.worker * buffer_size], depth, kColumns);
     const Block all{0, tiles, in, {filters.data + filter_size, tiles, kColumns}};
     for (int64_t first = share.begin * kColumns; first < share.end * kColumns; first += kColumns) {
@@ -214,13 +223,14 @@ void run_by_filters(const Context& context, const Pass& p) {
       if (!p.dfilters.data) continue;
       part.dout = p.dout.slice(first, count);
       sum_filter_gradient(part, all, filters, false);
-      write_filter_gradient(alone, filters, 1, p.dfilters.slice(first, count), p.accumulate);
+      write_filter_gradient(alone, filters, 1, p.dfilters.slice(first, count),
+                            p.accumulate_dfilters);
     }
   });
 }
 
 void run(const Context& context, const Pass& p) {
-  const bool is_wide = p.out.channels >= 64 && tile_count(p) <= p.out.channels;
+  const bool is_wide = p.out.channels >= 64 && tiles_of(p) <= p.out.channels;
   (is_wide ? run_by_filters : run_by_tiles)(context, p);
 }
 
@@ -255,7 +265,8 @@ void backward(const Context& context, const ConvShape& s, const ConvBackward& a)
                 .out = images(a.dx, s.rows.in, s.columns.in, s.in_channels),
                 .dout = images(a.x, s.rows.in, s.columns.in, s.in_channels),
                 .dfilters = turned_round(a.dweight),
-                .accumulate = a.accumulate_dweight});
+                .accumulate_out = a.accumulate_dx,
+                .accumulate_dfilters = a.accumulate_dweight});
 }
 
 }  // namespace

@@ -16,17 +16,23 @@ HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kBlockColumns = 512;
 constexpr int64_t kPackedRowStride = 8;  // a tile's rows, padded to one whole copy
 
-// A panel of b fills half the first-level cache, while a block of a streams from a fifth of the
-// second.
+// A packed block of b takes up to half the second-level cache, and blocks of a stream past it.
 struct Blocks {
-  int64_t depth = std::clamp<int64_t>(caches().first / 2 / 4 / kPanelWidth, 128, 384);
-  int64_t rows =
-      std::clamp<int64_t>(caches().second / 5 / 4 / depth / kTileRows, 8, 32) * kTileRows;
+  int64_t depth = 256;
+  int64_t rows = 8 * kTileRows;
+  int64_t columns = std::clamp<int64_t>(caches().second / 2 / 4 / depth / 64, 4, 8) * 64;
   int64_t packed_left = rows / kTileRows * kPackedRowStride * depth;
+
+  int64_t buffer_size(const Gemm& p) const {
+    return packed_left +
+           std::min(p.depth, depth) * std::min(round_up(p.columns, kPanelWidth), columns);
+  }
 };
+
+// The longest step up to `most` that cuts `size` evenly.
+int64_t even_step(int64_t size, int64_t most) { return divide_up(size, divide_up(size, most)); }
 
 // The part of one product that one task computes.
 struct Region {
@@ -55,7 +61,16 @@ Left left_block(const float* a, const Matrices& layout, int64_t rows, int64_t de
   return {buffer, 1, kPackedRowStride, depth * kPackedRowStride};
 }
 
-void multiply_region(const Gemm& p, const Region& region, float* packed_left, float* packed_right) {
+Lookahead look_at(const float* block, const Matrices& layout, int64_t rows, int64_t columns,
+                  int64_t steps) {
+  if (rows == 0 || columns == 0) return {};
+  if (layout.column_stride == 1) return {block, rows, columns, layout.row_stride, steps};
+  if (layout.row_stride == 1) return {block, columns, rows, layout.column_stride, steps};
+  return {};
+}
+
+// A region of at most a block's columns. Unless all of b is packed already, a block at a time is.
+void multiply_strip(const Gemm& p, const Region& region, float* buffer, const Panels* packed) {
   const float* a =
       p.a.values.as<float>() + region.matrix * p.a.batch_stride + region.row * p.a.row_stride;
   const float* b =
@@ -65,19 +80,32 @@ void multiply_region(const Gemm& p, const Region& region, float* packed_left, fl
       p.out.as<float>() + (region.matrix * p.rows + region.row) * p.columns + region.column;
 
   const Blocks blocks;
-  const int64_t depth_step = divide_up(p.depth, divide_up(p.depth, blocks.depth));
+  const int64_t depth_step = even_step(p.depth, blocks.depth);
   for (int64_t k = 0; k < p.depth; k += depth_step) {
     const int64_t depth = std::min(depth_step, p.depth - k);
-    const Right right{packed_right, kPanelWidth, depth * kPanelWidth};
-    pack_panels(b + k * p.b.row_stride, p.b.row_stride, p.b.column_stride, depth, region.columns,
-                packed_right, right.panel_stride);
+    const int64_t next_depth = std::min(depth_step, p.depth - k - depth);
+    Right right{buffer + blocks.packed_left, kPanelWidth, depth * kPanelWidth};
+    NextBlocks next;
+    if (packed != nullptr) {
+      right = packed->from(k, region.column);
+    } else {
+      pack_panels(b + k * p.b.row_stride, p.b.row_stride, p.b.column_stride, depth, region.columns,
+                  buffer + blocks.packed_left, right.panel_stride);
+      next.right = look_at(b + (k + depth) * p.b.row_stride, p.b, next_depth, region.columns,
+                           tile_count(region.rows, region.columns));
+    }
     for (int64_t row = 0; row < region.rows; row += blocks.rows) {
       const int64_t rows = std::min(blocks.rows, region.rows - row);
-      const Left left = left_block(a + row * p.a.row_stride + k * p.a.column_stride, p.a, rows,
-                                   depth, packed_left);
+      const int64_t next_row = (row + rows) % region.rows;
+      next.left = look_at(
+          a + next_row * p.a.row_stride + (next_row > 0 ? k : k + depth) * p.a.column_stride, p.a,
+          std::min(blocks.rows, region.rows - next_row), next_row > 0 ? depth : next_depth,
+          tile_count(rows, region.columns));
+      const Left left =
+          left_block(a + row * p.a.row_stride + k * p.a.column_stride, p.a, rows, depth, buffer);
       const Result result{out + row * p.columns, p.columns, p.accumulate || k > 0};
-      multiply(left, right, result, rows, region.columns, depth);
-      if (k + depth < p.depth) continue;
+      multiply(left, right, result, rows, region.columns, depth, &next);
+      if (next_depth > 0) continue;
       finish_rows(
           result.data, p.columns, rows, region.columns, bias, p.activation,
           p.activated ? p.activated.as<float>() + (result.data - p.out.as<float>()) : nullptr);
@@ -85,69 +113,101 @@ void multiply_region(const Gemm& p, const Region& region, float* packed_left, fl
   }
 }
 
-// Each task packs its own blocks, so no thread ever waits for another.
-void gemm_by_regions(const Context& context, const Gemm& p) {
-  const int64_t tiles = p.batch * divide_up(p.rows, kTileRows) * divide_up(p.columns, kPanelWidth);
-  const int64_t workers = worker_count(context, tiles, kTileRows * kTileVectors * p.depth);
-  int64_t row_parts = 1;
-  int64_t column_parts = divide_up(p.columns, kBlockColumns);
-  const auto task_count = [&] { return p.batch * row_parts * column_parts; };
-  // Cut the longer side until the tasks share out evenly. Splitting rows repeats the packing of b.
-  while (task_count() % workers != 0 && task_count() < 8 * workers) {
-    ++(p.rows / row_parts > 2 * p.columns / column_parts ? row_parts : column_parts);
+void multiply_region(const Gemm& p, Region region, float* buffer, const Panels* packed = nullptr) {
+  const int64_t end = region.column + region.columns;
+  const int64_t step = round_up(even_step(region.columns, Blocks().columns), kPanelWidth);
+  for (; region.column < end; region.column += step) {
+    region.columns = std::min(step, end - region.column);
+    multiply_strip(p, region, buffer, packed);
   }
-  const int64_t rows = round_up(divide_up(p.rows, row_parts), kTileRows);
-  const int64_t columns = round_up(divide_up(p.columns, column_parts), kPanelWidth);
-  const int64_t task_work = rows * columns * p.depth / kLanes;
-  const Blocks blocks;
-  const int64_t buffer_size = blocks.packed_left + std::min(p.depth, blocks.depth) * columns;
-  const Scratch<float> buffers(context,
-                               worker_count(context, task_count(), task_work) * buffer_size);
+}
 
-  parallel_for(context, task_count(), task_work, [&](Share tasks) {
-    float* buffer = &buffers[tasks.worker * buffer_size];
-    for (int64_t task = tasks.begin; task < tasks.end; ++task) {
-      const int64_t column = task % column_parts * columns;
-      const int64_t row = task / column_parts % row_parts * rows;
-      if (row >= p.rows || column >= p.columns) continue;
-      const Region region{task / column_parts / row_parts, row, std::min(rows, p.rows - row),
-                          column, std::min(columns, p.columns - column)};
-      multiply_region(p, region, buffer, buffer + blocks.packed_left);
+// Any product. The result is cut into bands of rows, and the workers share out their panels. Each
+// packs its own blocks, so none ever waits for another.
+void gemm_by_panels(const Context& context, const Gemm& p) {
+  const int64_t workers = worker_count(context, p.batch * tile_count(p.rows, p.columns),
+                                       kTileRows * kTileVectors * p.depth);
+  const int64_t panels = divide_up(p.columns, kPanelWidth);
+  // Another band repeats the packing of b, but makes the shares more even, or less narrow.
+  const auto needs_more = [&](int64_t bands) {
+    const int64_t count = p.batch * bands * panels;
+    return (count % workers != 0 && count < 8 * workers) ||
+           (p.batch * bands < workers && p.rows / bands > 4 * count / workers * kPanelWidth);
+  };
+  int64_t bands = 1;
+  while (needs_more(bands) && p.rows / bands > kTileRows) ++bands;
+  const int64_t rows = round_up(divide_up(p.rows, bands), kTileRows);
+  bands = divide_up(p.rows, rows);
+
+  const int64_t count = p.batch * bands * panels;
+  const int64_t work = rows * kTileVectors * p.depth;
+  const int64_t buffer_size = Blocks().buffer_size(p);
+  const Scratch<float> buffers(context, worker_count(context, count, work) * buffer_size);
+  const auto multiply_panels = [&](Share share) {
+    for (int64_t first = share.begin; first < share.end; first += panels - first % panels) {
+      const int64_t row = first / panels % bands * rows;
+      const int64_t column = first % panels * kPanelWidth;
+      multiply_region(p,
+                      {first / panels / bands, row, std::min(rows, p.rows - row), column,
+                       std::min((share.end - first) * kPanelWidth, p.columns - column)},
+                      &buffers[share.worker * buffer_size]);
     }
+  };
+  // A piece reads all its band of a, so it must be wide enough to repay that.
+  const auto pieces = std::bit_width<std::uint64_t>(count / workers * kPanelWidth / 128);
+  balanced_for(context, count, work, multiply_panels, static_cast<int64_t>(pieces));
+}
+
+// Many rows and a small b, as when a layer's weights meet a batch. b is packed only once.
+void gemm_by_rows(const Context& context, const Gemm& p) {
+  const Panels packed(context, p.depth, p.columns);
+  packed.pack(context, 0, p.depth, p.b.values.as<float>(), p.b.row_stride, p.b.column_stride);
+  const Blocks blocks;
+  const int64_t tiles = divide_up(p.rows, kTileRows);
+  const int64_t work = kTileRows * p.depth * divide_up(p.columns, kLanes);
+  const Scratch<float> buffers(context, worker_count(context, tiles, work) * blocks.packed_left);
+  balanced_for(context, tiles, work, [&](Share share) {
+    const int64_t row = share.begin * kTileRows;
+    multiply_region(p, {0, row, std::min(p.rows, share.end * kTileRows) - row, 0, p.columns},
+                    &buffers[share.worker * blocks.packed_left], &packed);
   });
 }
 
 // A small result of a long sum, such as a weight's gradient. Regions would each read a whole
-// operand, so each worker takes a stretch of the depth instead.
+// operand, so each piece is a stretch of the depth instead, with sums of its own.
 void gemm_by_depth(const Context& context, const Gemm& p) {
   const int64_t size = p.rows * p.columns;
-  const int64_t workers = worker_count(context, p.depth, size / kLanes);
-  const Blocks blocks;
-  const int64_t buffer_size =
-      round_up(size, 16) + blocks.packed_left + blocks.depth * round_up(p.columns, kPanelWidth);
-  const Scratch<float> buffers(context, workers * buffer_size);
-  parallel_for(context, p.depth, size / kLanes, [&](Share share) {
-    float* sums = &buffers[share.worker * buffer_size];
+  const int64_t sum_size = round_up(size, kLine);
+  const int64_t work = divide_up(size, kLanes);
+  const int64_t most_each = p.depth / context.threads / (4 * std::max(p.rows, p.columns));
+  const int64_t pieces = piece_count(context, p.depth, work, most_each);
+  const int64_t buffer_size = Blocks().buffer_size(p);
+  const Scratch<float> sums(context, pieces * sum_size);
+  const Scratch<float> buffers(context, worker_count(context, p.depth, work) * buffer_size);
+  const auto sum_stretch = [&](Share share) {
     Gemm part = p;
     part.depth = share.end - share.begin;
     part.a.values = p.a.values + share.begin * p.a.column_stride;
     part.b.values = p.b.values + share.begin * p.b.row_stride;
-    part.out = {sums, DType::f32};
+    part.out = {&sums[share.piece * sum_size], DType::f32};
     part.accumulate = false;
-    float* packed = sums + round_up(size, 16);
-    multiply_region(part, {0, 0, p.rows, 0, p.columns}, packed, packed + blocks.packed_left);
-  });
-  parallel_for(context, size, workers, [&](Share share) {
-    sum_parts(&buffers[share.begin], workers, buffer_size, share.end - share.begin,
+    multiply_region(part, {0, 0, p.rows, 0, p.columns}, &buffers[share.worker * buffer_size]);
+  };
+  balanced_for(context, p.depth, work, sum_stretch, most_each);
+  parallel_for(context, size, pieces, [&](Share share) {
+    sum_parts(&sums[share.begin], pieces, sum_size, share.end - share.begin,
               p.out.as<float>() + share.begin, p.accumulate);
   });
 }
 
 void gemm(const Context& context, const Gemm& p) {
-  const bool is_long_sum = p.batch == 1 && p.columns <= kBlockColumns && !p.bias &&
-                           p.activation == Activation::none &&
-                           p.depth >= int64_t{4} * context.threads * std::max(p.rows, p.columns);
-  (is_long_sum && context.threads > 1 ? gemm_by_depth : gemm_by_regions)(context, p);
+  if (p.batch > 1 || context.threads == 1) return gemm_by_panels(context, p);
+  const bool is_plain = !p.bias && p.activation == Activation::none;
+  if (is_plain && p.depth >= int64_t{4} * context.threads * std::max(p.rows, p.columns))
+    return gemm_by_depth(context, p);
+  const bool has_small_b = p.depth * p.columns <= (1 << 20) && p.rows >= p.columns &&
+                           p.rows >= context.threads * Blocks().rows;
+  (has_small_b ? gemm_by_rows : gemm_by_panels)(context, p);
 }
 
 }  // namespace

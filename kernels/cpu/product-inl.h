@@ -6,6 +6,7 @@
 #define STRETTO_PRODUCT_INL
 #endif
 
+#include "kernels/cpu/lookahead.h"
 #include "kernels/cpu/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -38,14 +39,50 @@ struct Result {
   bool accumulate = false;
 };
 
-// result = left (rows x depth) times right (depth x columns).
+// result = left (rows x depth) times right (depth x columns). Give `next` when the matrices come
+// from beyond the cache: it steps once for each tile, and the result is asked for early too.
 void multiply(const Left& left, const Right& right, const Result& result, int64_t rows,
-              int64_t columns, int64_t depth);
+              int64_t columns, int64_t depth, NextBlocks* next = nullptr);
+
+inline int64_t tile_count(int64_t rows, int64_t columns) {
+  return divide_up(rows, kTileRows) * divide_up(columns, kPanelWidth);
+}
 
 // Copies a depth x columns matrix to to[panel][depth][kPanelWidth], with panels `panel_stride`
 // apart.
 void pack_panels(const float* from, int64_t depth_stride, int64_t column_stride, int64_t depth,
                  int64_t columns, float* to, int64_t panel_stride);
+
+// A depth x columns matrix, packed once for all the workers.
+class Panels {
+ public:
+  Panels(const Context& context, int64_t depth, int64_t columns)
+      : panel_stride_(depth * kPanelWidth),
+        panels_(context, depth * round_up(columns, kPanelWidth)),
+        columns_(columns) {}
+
+  int64_t columns() const { return columns_; }
+  Right from(int64_t k, int64_t column = 0) const {
+    return {&panels_[column / kPanelWidth * panel_stride_ + k * kPanelWidth], kPanelWidth,
+            panel_stride_};
+  }
+
+  // Fills `depth` rows from row `k` on.
+  void pack(const Context& context, int64_t k, int64_t depth, const float* from,
+            int64_t depth_stride, int64_t column_stride) const {
+    parallel_for(context, divide_up(columns_, kPanelWidth), depth * kPanelWidth, [&](Share panels) {
+      const int64_t first = panels.begin * kPanelWidth;
+      pack_panels(from + first * column_stride, depth_stride, column_stride, depth,
+                  std::min(columns_, panels.end * kPanelWidth) - first,
+                  &panels_[panels.begin * panel_stride_ + k * kPanelWidth], panel_stride_);
+    });
+  }
+
+ private:
+  int64_t panel_stride_;
+  Scratch<float> panels_;
+  int64_t columns_;
+};
 
 // Adds a bias (which may be null) to each row, then applies the activation: in place, or into
 // `activated`, which has the same stride.

@@ -19,7 +19,7 @@ HWY_INLINE void multiply_tile(Left a, Right b, Result c, int64_t depth) {
 
 #pragma GCC unroll 2
   for (int64_t k = 0; k < depth; ++k, a.data += a.depth_stride, b.data += b.depth_stride) {
-#pragma GCC unroll 6
+#pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row) {
       const Vec factor(a.data[row * a.row_stride]);
 #pragma GCC unroll 4
@@ -28,7 +28,7 @@ HWY_INLINE void multiply_tile(Left a, Right b, Result c, int64_t depth) {
     }
   }
 
-#pragma GCC unroll 6
+#pragma GCC unroll 8
   for (int row = 0; row < kRows; ++row, c.data += c.row_stride) {
 #pragma GCC unroll 4
     for (int v = 0; v < kVectors; ++v) {
@@ -38,28 +38,45 @@ HWY_INLINE void multiply_tile(Left a, Right b, Result c, int64_t depth) {
   }
 }
 
+template <int kRows, int kVectors>
+HWY_INLINE void prefetch_tile(const float* result, int64_t row_stride) {
+#pragma GCC unroll 8
+  for (int row = 0; row < kRows; ++row) {
+#pragma GCC unroll 4
+    for (int i = 0; i < kVectors * kLanes; i += kLine)
+      __builtin_prefetch(result + row * row_stride + i, 1);
+  }
+}
+
 // One panel of whole vectors: full tiles of rows, then one smaller tile.
 template <int kVectors, int kRows = kTileRows>
-HWY_NOINLINE void multiply_panel(Left a, const Right& b, Result c, int64_t rows, int64_t depth) {
-  const bool has_long_rows = c.row_stride >= 256;  // the processor can't guess those steps
-  for (; rows >= kRows; rows -= kRows, a.data += a.tile_stride, c.data += kRows * c.row_stride) {
-    if (has_long_rows && rows >= int64_t{2} * kRows) {
-#pragma GCC unroll 6
-      for (int row = 0; row < kRows; ++row)
-        __builtin_prefetch(c.data + (kRows + row) * c.row_stride, 1);
+HWY_NOINLINE void multiply_panel(Left a, const Right& b, Result c, int64_t rows, int64_t depth,
+                                 NextBlocks* next) {
+  const int64_t tile_stride = kRows == kTileRows ? a.tile_stride : kRows * a.row_stride;
+  for (; rows >= kRows; rows -= kRows, a.data += tile_stride, c.data += kRows * c.row_stride) {
+    if (next != nullptr) {
+      prefetch_tile<kRows, kVectors>(c.data, c.row_stride);
+      next->left.step();
+      next->right.step();
     }
     multiply_tile<kRows, kVectors>(a, b, c, depth);
   }
   if constexpr (kRows > 1) {
-    if (rows > 0) multiply_panel<kVectors, kRows - 1>(a, b, c, rows, depth);
+    if (rows > 0)
+      multiply_panel<kVectors, std::min<int>(kRows - 1, kTileRows)>(a, b, c, rows, depth, next);
   }
 }
 
 template <int kVectors = kTileVectors>
 HWY_INLINE void multiply_vectors(const Left& a, const Right& b, const Result& c, int64_t rows,
-                                 int64_t vectors, int64_t depth) {
-  if (vectors == kVectors) return multiply_panel<kVectors>(a, b, c, rows, depth);
-  if constexpr (kVectors > 1) multiply_vectors<kVectors - 1>(a, b, c, rows, vectors, depth);
+                                 int64_t vectors, int64_t depth, NextBlocks* next) {
+  // A narrow panel leaves registers for more rows, and needs them to keep the multipliers busy.
+  if constexpr (2 * kVectors <= kTileVectors) {
+    if (vectors == kVectors && a.tile_stride == kTileRows * a.row_stride && next == nullptr)
+      return multiply_panel<kVectors, 8>(a, b, c, rows, depth, next);
+  }
+  if (vectors == kVectors) return multiply_panel<kVectors>(a, b, c, rows, depth, next);
+  if constexpr (kVectors > 1) multiply_vectors<kVectors - 1>(a, b, c, rows, vectors, depth, next);
 }
 
 // A panel that ends inside a vector goes through a buffer, so that no store overruns a row.
@@ -72,7 +89,7 @@ void multiply_ragged(Left a, const Right& b, const Result& c, int64_t rows, int6
     for (int64_t row = 0; c.accumulate && row < count; ++row)
       copy_row(to + row * c.row_stride, &tile[row * kPanelWidth], columns);
     multiply_vectors(a, b, {tile.data(), kPanelWidth, c.accumulate}, count,
-                     divide_up(columns, kLanes), depth);
+                     divide_up(columns, kLanes), depth, nullptr);
     for (int64_t row = 0; row < count; ++row)
       copy_row(&tile[row * kPanelWidth], to + row * c.row_stride, columns);
   }
@@ -113,13 +130,13 @@ void pack_columns(const float* from, int64_t depth_stride, int64_t column_stride
 }  // namespace
 
 void multiply(const Left& left, const Right& right, const Result& result, int64_t rows,
-              int64_t columns, int64_t depth) {
+              int64_t columns, int64_t depth, NextBlocks* next) {
   Right panel = right;
   Result part = result;
   for (; columns > 0;
        columns -= kPanelWidth, panel.data += panel.panel_stride, part.data += kPanelWidth) {
     const int64_t width = std::min(columns, kPanelWidth);
-    if (width % kLanes == 0) multiply_vectors(left, panel, part, rows, width / kLanes, depth);
+    if (width % kLanes == 0) multiply_vectors(left, panel, part, rows, width / kLanes, depth, next);
     else multiply_ragged(left, panel, part, rows, width, depth);
   }
 }

@@ -133,10 +133,36 @@ HWY_NOINLINE void store(Vec x, T* to, int64_t lanes) {
   std::memcpy(to, padded.data(), lanes * sizeof(T));
 }
 
+#if !HWY_MEM_OPS_MIGHT_FAULT
+HWY_INLINE Vec load(const float* from, int64_t lanes) {
+  return hn::MaskedLoad(hn::FirstN(Floats(), lanes), Floats(), from);
+}
+
+HWY_INLINE void store(Vec x, float* to, int64_t lanes) {
+  hn::BlendedStore(x.raw, hn::FirstN(Floats(), lanes), Floats(), to);
+}
+#endif
+
 // Replaces the lanes past the count, so that they don't disturb a sum or a maximum.
 HWY_INLINE Vec pad(Vec x, Whole /*lanes*/, float /*filler*/) { return x; }
 HWY_INLINE Vec pad(Vec x, int64_t lanes, float filler) {
   return select(hn::FirstN(Floats(), lanes), x, Vec(filler));
+}
+
+// A mask as the bits of a row from `first` on, which is a multiple of the lanes. A row is written
+// in order.
+HWY_INLINE void store_bits(Mask mask, std::uint8_t* row, int64_t first) {
+  std::array<std::uint8_t, 8> bits{};
+  hn::StoreMaskBits(Floats(), mask, bits.data());
+  if (kLanes < 8 && first % 8 != 0) row[first / 8] |= bits[0] << (first % 8);
+  else std::memcpy(row + first / 8, bits.data(), divide_up(kLanes, 8));
+}
+
+HWY_INLINE Mask load_bits(const std::uint8_t* row, int64_t first) {
+  std::array<std::uint8_t, 8> bits{};
+  std::memcpy(bits.data(), row + first / 8, divide_up(kLanes, 8));
+  if (kLanes < 8) bits[0] >>= first % 8;
+  return hn::LoadMaskBits(Floats(), bits.data());
 }
 
 // Calls `body(offset, lanes)` for each vector of a row of `count` values.

@@ -27,6 +27,7 @@
 // Standard headers come first, so that their inline functions stay baseline code.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <numbers>

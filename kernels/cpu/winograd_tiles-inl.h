@@ -6,6 +6,7 @@
 #define STRETTO_WINOGRAD_TILES_INL
 #endif
 
+#include "kernels/cpu/caches.h"
 #include "kernels/cpu/winograd_transforms-inl.h"
 #include "kernels/window.h"
 
@@ -62,7 +63,7 @@ class Square {
   HWY_INLINE void prefetch_below(int64_t channels) const {
     if (channels != pixel_stride_) return;
     for (int row = kSide; row < kSide + kTileSide; ++row) {
-      for (int64_t i = 0; i < kTileSide * channels; i += 16)
+      for (int64_t i = 0; i < kTileSide * channels; i += kLine)
         __builtin_prefetch(at(row, 1) + i, 0, 2);
     }
   }
@@ -102,7 +103,8 @@ struct Planes {
 };
 
 template <class Transform>
-HWY_NOINLINE void transform_tiles(const Images& from, PixelCursor tile, int64_t count, Planes to) {
+HWY_NOINLINE HWY_FLATTEN void transform_tiles(const Images from, PixelCursor tile, int64_t count,
+                                              Planes to) {
   for (int64_t i = 0; i < count; ++i, tile.advance(), to.data += to.row_stride) {
     const Square<Transform::kFrom> square(from, tile);
     square.prefetch_below(from.channels);
@@ -116,8 +118,9 @@ HWY_NOINLINE void transform_tiles(const Images& from, PixelCursor tile, int64_t 
   }
 }
 
-inline HWY_NOINLINE void write_tiles(Planes from, const float* bias, PixelCursor tile,
-                                     int64_t count, const Images& to) {
+// Adds the bias, if any, or else adds to what `to` holds.
+inline HWY_NOINLINE HWY_FLATTEN void write_tiles(Planes from, const float* bias, PixelCursor tile,
+                                                 int64_t count, const Images to, bool accumulate) {
   for (int64_t i = 0; i < count; ++i, tile.advance(), from.data += from.row_stride) {
     const Square<kTileSide> square(to, tile);
     square.prefetch_below(to.channels);
@@ -126,8 +129,9 @@ inline HWY_NOINLINE void write_tiles(Planes from, const float* bias, PixelCursor
       transform_square<OutputTransform>(
           [&](int row, int column) { return load(from.at(row, column) + c); },
           [&](int row, int column, Vec value) {
-            if (square.contains(row, column))
-              store(value + offset, square.at(row, column) + c, lanes);
+            if (!square.contains(row, column)) return;
+            float* pixel = square.at(row, column) + c;
+            store(value + (accumulate ? load(pixel, lanes) : offset), pixel, lanes);
           });
     });
   }

@@ -74,17 +74,22 @@ void conv_forward(const Context& context, const ConvShape& s, const ConvForward&
 }
 
 void conv_backward(const Context& context, const ConvShape& s, const ConvBackward& a) {
-  if (a.dx && !cudnn::run(context, cudnn::conv_input_gradient(s, a.dy, a.weight, a.dx)))
-    own::conv_input_gradient(context, s, a.dy, a.weight, a.dx);
-  if (!a.dweight) return;
   // Not every engine can add to its result, so that is a pass of our own.
-  const int64_t count = s.out_channels * s.filter_size();
-  const Scratch<std::byte> apart(context,
-                                 a.accumulate_dweight ? count * size_of(a.dweight.dtype) : 0);
-  const Target dweight = a.accumulate_dweight ? Target{apart.data(), a.dweight.dtype} : a.dweight;
-  if (!cudnn::run(context, cudnn::conv_weight_gradient(s, a.dy, a.x, dweight)))
-    own::conv_weight_gradient(context, s, a.dy, a.x, dweight);
-  if (a.accumulate_dweight) add_to_rows(context, dweight, a.dweight, 1, count);
+  const auto write = [&](Target to, int64_t count, bool accumulate, const auto& compute) {
+    if (!to) return;
+    const Scratch<std::byte> apart(context, accumulate ? count * size_of(to.dtype) : 0);
+    const Target result = accumulate ? Target{apart.data(), to.dtype} : to;
+    compute(result);
+    if (accumulate) add_to_rows(context, result, to, 1, count);
+  };
+  write(a.dx, s.in_pixels() * s.in_channels, a.accumulate_dx, [&](Target dx) {
+    if (!cudnn::run(context, cudnn::conv_input_gradient(s, a.dy, a.weight, dx)))
+      own::conv_input_gradient(context, s, a.dy, a.weight, dx);
+  });
+  write(a.dweight, s.out_channels * s.filter_size(), a.accumulate_dweight, [&](Target dweight) {
+    if (!cudnn::run(context, cudnn::conv_weight_gradient(s, a.dy, a.x, dweight)))
+      own::conv_weight_gradient(context, s, a.dy, a.x, dweight);
+  });
 }
 
 }  // namespace stretto::kernels::cuda

@@ -132,9 +132,12 @@ bool conv_backward(const Context& context, const ConvShape& shape, const ConvBac
   if (a.dx) {
     const Scratch<std::byte> weights(context, bytes(dx_plan->weights));
     Session::reorder(conv.weights, a.weight.data, dx_plan->weights, weights.data());
-    session.run(*dx_plan, {dy,
-                           {DNNL_ARG_WEIGHTS, dx_plan->weights, weights.data()},
-                           {DNNL_ARG_DIFF_SRC, conv.x, a.dx.data}});
+    const Scratch<std::byte> apart(context, a.accumulate_dx ? bytes(conv.x) : 0);
+    session.run(*dx_plan,
+                {dy,
+                 {DNNL_ARG_WEIGHTS, dx_plan->weights, weights.data()},
+                 {DNNL_ARG_DIFF_SRC, conv.x, a.accumulate_dx ? apart.data() : a.dx.data}});
+    if (a.accumulate_dx) Session::reorder(conv.x, apart.data(), conv.x, a.dx.data, true);
   }
   if (a.dweight) {
     const Scratch<std::byte> dweight(context, bytes(dweight_plan->weights));

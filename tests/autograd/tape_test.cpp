@@ -154,6 +154,33 @@ TEST_CASE("the backward pass frees what was saved, and a norm's output is not ke
   CHECK((bytes_in_use() - before) / size == 0);
 }
 
+TEST_CASE("a block's output is rebuilt after a projection, but the next one's is kept") {
+  const Tensor x = randn({8, 32, 16, 16}).contiguous(MemoryFormat::channels_last).requires_grad_();
+  const Tensor weight = randn({32, 32, 1, 1}).requires_grad_();
+  const auto tensors_kept = [&](int blocks) {
+    const int64_t before = bytes_in_use();
+    Tensor y = batch_norm(x);
+    for (int i = 0; i < blocks; ++i)
+      y = batch_norm(x, {.residual = y, .activation = Activation::relu});
+    y = sum(conv2d(y, weight));
+    return (bytes_in_use() - before) / (x.numel() * 4);
+  };
+  CHECK(tensors_kept(1) == 0);
+  CHECK(tensors_kept(2) == 1);
+}
+
+TEST_CASE("an op never adds to a gradient that something else can see") {
+  const Tensor x = leaf({1, 2}).view({1, 2});
+  const Tensor weight = tensor({1.0, 2.0, 3.0, 4.0}, DType::f64).view({2, 2});
+  const Tensor seed = ones({1, 2}, DType::f64);
+  const Tensor other = x * 5;
+  // The sum hands one tensor, the caller's, to both of its inputs.
+  const Grads grads = grad(linear(x, weight) + other + x, {x, other}, seed);
+  CHECK(relative_error(grads[0], {10, 12}) == 0);
+  CHECK(relative_error(grads[1], {1, 1}) == 0);
+  CHECK(relative_error(seed, {1, 1}) == 0);
+}
+
 TEST_CASE("checkpointing keeps less and changes nothing, dropout and running statistics included") {
   const nn::Module plain = nn::Sequential{nn::Linear(64, 64), nn::BatchNorm(64),  nn::Tanh(),
                                           nn::Dropout(0.3),   nn::Linear(64, 64), nn::GELU()};

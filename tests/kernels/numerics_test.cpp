@@ -1,6 +1,7 @@
 #include <cfloat>
 
 #include "kernels/parallel.h"
+#include "tensor/raw.h"
 #include "tests/support/testing.h"
 
 namespace stretto::testing {
@@ -139,6 +140,28 @@ TEST_CASE("parallel_for covers each item once, and carries the first exception o
       kernels::parallel_for({.threads = 3}, 3, kernels::kMinWorkPerThread, throws_after_first),
       ValueError, "worker 1");
   CHECK(sees_denormals());
+}
+
+TEST_CASE("property: balanced_for's pieces tile the range in order, whoever takes them") {
+  RandomStream draws(3);
+  for (int trial = 0; trial < 60; ++trial) {
+    const Override threads(scope().threads, static_cast<int>(draws.integer(1, 9)));
+    const auto call = detail::context("test", Device::cpu());
+    const int64_t count = draws.integer(1, 400);
+    const int64_t work = int64_t{1} << draws.integer(8, 20);
+    const int64_t most_each = draws.integer(0, 7);
+    std::vector<kernels::Share> pieces(kernels::piece_count(call, count, work, most_each));
+    kernels::balanced_for(
+        call, count, work, [&](kernels::Share share) { pieces.at(share.piece) = share; },
+        most_each);
+    int64_t next = 0;
+    for (const kernels::Share& piece : pieces) {
+      CHECK(piece.begin == std::exchange(next, piece.end));
+      CHECK(piece.end > piece.begin);
+      CHECK(piece.worker < kernels::worker_count(call, count, work));
+    }
+    CHECK(next == count);
+  }
 }
 
 }  // namespace

@@ -68,6 +68,69 @@ TEST_CASE("property: linear layers of random shapes match the reference") {
   }
 }
 
+TEST_CASE("property: each kind of convolution adds to the gradient that its input has so far") {
+  RandomStream draws(7);
+  manual_seed(7);
+  for (int trial = 0; trial < 24; ++trial) {
+    const int64_t channels = draws.integer(8, 40);
+    const int64_t taps = trial % 4 == 0 ? 1 : 3;
+    const int64_t groups = trial % 4 == 1 ? channels : 1;
+    const ConvOptions<Size2d> o{trial / 4 % 2 + 1, taps / 2, trial % 8 == 1 ? 2 : 1, groups};
+    const Shape weight{channels, channels / groups, taps, taps};
+    const Shape x{draws.integer(1, 5), channels, draws.integer(5, 24), draws.integer(5, 24)};
+    INFO(formatted("{} * {}, stride {}", x, weight, o.stride));
+    const auto branches = [&](const std::vector<Tensor>& in) {
+      const Tensor shared = in[0] * 2;
+      return conv2d(shared, in[1], {}, o) + conv2d(shared, in[2], {}, o);
+    };
+    const auto drawn = [](const Shape& shape) {
+      return randn(shape).contiguous(MemoryFormat::channels_last);
+    };
+    check_like_f64(branches, {drawn(x), drawn(weight), drawn(weight)}, draws);
+  }
+}
+
+TEST_CASE("property: products of several blocks match the reference, however they are shared out") {
+  RandomStream draws(8);
+  manual_seed(8);
+  for (int trial = 0; trial < 6; ++trial) {
+    Shape sizes{draws.integer(30, 110), draws.integer(30, 110), draws.integer(30, 110)};
+    sizes[trial % 3] = draws.integer(1500, 2500);
+    INFO(to_string(sizes));
+    check_like_f64([](const std::vector<Tensor>& in) { return linear(in[0], in[1]); },
+                   {randn({sizes[0], sizes[1]}), randn({sizes[2], sizes[1]})}, draws);
+  }
+}
+
+TEST_CASE("property: a norm fused with its residual and ReLU equals the three apart") {
+  RandomStream draws(9);
+  manual_seed(9);
+  for (int trial = 0; trial < 16; ++trial) {
+    const Shape shape{draws.integer(4, 9), draws.integer(1, 41), draws.integer(2, 8), 3};
+    const int64_t ghosts = trial % 2 == 0 ? 0 : 2;
+    INFO(to_string(shape));
+    // The last product saves the block's output, so that is rebuilt, and the shortcut for it.
+    const auto block = [&](bool fuses) -> TensorFunction {
+      return [=](const std::vector<Tensor>& in) {
+        const Tensor shortcut = batch_norm(in[1]);
+        const Tensor x = trial % 4 == 3 ? in[0].detach() : in[0];
+        const Tensor y = fuses ? batch_norm(x, {.residual = shortcut,
+                                                .activation = Activation::relu,
+                                                .ghost_batch_size = ghosts})
+                               : relu(batch_norm(x, {.ghost_batch_size = ghosts}) + shortcut);
+        return y * in[0];
+      };
+    };
+    const std::vector<Tensor> inputs{randn(shape), randn(shape)};
+    const std::vector<Tensor> expected = run_twice(block(false), inputs, DType::f64);
+    on_every_backend([&] {
+      const std::vector<Tensor> actual = run_twice(block(true), inputs, DType::f32);
+      for (std::size_t i = 0; i < actual.size(); ++i)
+        CHECK(relative_error(actual[i], expected[i], 1) < 64 * FLT_EPSILON);
+    });
+  }
+}
+
 TEST_CASE("pitfall: a transposed view serves as a convolution's kernel") {
   const Tensor x = randn({2, 8, 6, 6});
   const Tensor view = randn({8, 9, 3, 3}).transpose(0, 1).transpose(2, 3);

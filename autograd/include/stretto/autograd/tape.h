@@ -24,7 +24,7 @@ class Needs {
   explicit Needs(std::span<const Input> inputs) : inputs_(inputs) {}
 
   bool operator[](std::size_t input) const { return inputs_[input].needed; }
-  /// A leaf's gradient so far, if it has one. An op may add to it and return it, saving a pass.
+  /// The input's gradient so far, or none. An op may add to it and return it, saving a pass.
   const Tensor& accumulator(std::size_t input) const { return inputs_[input].accumulator; }
   /// Hands over an input's gradient as rows, whose indices must be in range, and may repeat. The op
   /// then returns none for that input. Only leaves take rows: given false, return a dense gradient.
