@@ -136,7 +136,7 @@ TEST_CASE("everything that list names can be trained") {
       "small.yaml metrics=[accuracy,top_k_accuracy,cross_entropy,perplexity,f1,matthews]"};
   for (const char* name : {"mlp", "resnet9", "resnet20", "resnet56"})
     runs.push_back(formatted("small.yaml model.name={}", name));
-  for (const char* name : {"fashion-mnist", "cifar10-resnet20"})
+  for (const char* name : {"fashion-mnist", "cifar10-resnet20", "cifar10-resnet20-fast"})
     runs.push_back(formatted("{} data.name=mnist data.path=. data.batch_size=8", name));
   for (const char* name : {"cifar10-fast", "cifar10-94"})
     runs.push_back(

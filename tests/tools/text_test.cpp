@@ -66,6 +66,17 @@ TEST_CASE("a BERT pre-trains, fine-tunes, and predicts and exports once its sour
         "2 5 6 3\n2 3\n2 8 8 3 9 3\n");
 }
 
+TEST_CASE("a GPT-2 learns a text with the fast recipe") {
+  const TextWorkplace work;
+  std::string text;
+  while (text.size() < 3000) text += "one twö.";
+  work.write("text.txt", text);
+  const std::string recipe =
+      "gpt2-tiny-fast model.tokenizer=bpe 'model.config={n_embd: 32, n_layer: 1, n_positions: 16}' "
+      "data.train=text.txt data.max_length=16 max_duration=2ep --json ";
+  CHECK(number_in(work.train(recipe), "eval/perplexity") < 1.6);  // of 9 bytes
+}
+
 TEST_CASE("a GPT-2 learns a text, resumes bit for bit, and generates it, exported too") {
   const TextWorkplace work;
   std::string text;

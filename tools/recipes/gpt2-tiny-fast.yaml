@@ -1,0 +1,18 @@
+# gpt2-tiny in half the epochs and to a lower loss, with Muon
+model: {name: gpt2, size: tiny, tokenizer: openai-community/gpt2, dropout: 0}
+data:
+  name: text
+  train: datasets/tinyshakespeare/input.txt
+  source: data/tinyshakespeare/input.txt from https://github.com/karpathy/char-rnn
+  max_length: 128
+  batch_size: 8
+optimizer:
+  name: muon
+  match: 'transformer.h.*'
+  lr: 0.01
+  momentum: 0.9
+  others: {name: adamw, lr: 0.01, betas: [0.8, 0.95], weight_decay: 0}
+scheduler: {name: linear_with_warmup, t_warmup: 0.03dur}
+callbacks: [nan_monitor]
+max_duration: 1ep
+save_num_checkpoints_to_keep: 1
