@@ -42,13 +42,13 @@ has_protozero = cpp.has_header('protozero/pbf_writer.hpp', required: get_option(
 has_dlpack = cpp.has_header('dlpack/dlpack.h', required: get_option('dlpack'))
 
 openmp = dependency('openmp', required: get_option('openmp'))
-utf8proc = dependency('libutf8proc', required: get_option('tokenizers'), static: get_option('static_examples'))
-curl = dependency('libcurl', required: get_option('downloads').disable_auto_if(get_option('static_examples')))
-zlib = dependency('zlib', required: get_option('zlib'), static: get_option('static_examples'))
+utf8proc = dependency('libutf8proc', required: get_option('tokenizers'))
+curl = dependency('libcurl', required: get_option('downloads'))
+zlib = dependency('zlib', required: get_option('zlib'))
 checksums = curl.found() ? dependency('libmd', required: get_option('downloads')) : curl
 image_codecs = []
 foreach name : ['libjpeg', 'libpng']
-  image_codecs += dependency(name, required: get_option('images'), static: get_option('static_examples'), include_type: 'system')
+  image_codecs += dependency(name, required: get_option('images'), include_type: 'system')
 endforeach
 onednn = cpp.find_library(
   'dnnl',
@@ -141,7 +141,7 @@ internal_dep = declare_dependency(
 cold_code = ['optimization=0']
 
 program_option = get_option('program')
-yaml = dependency('yaml-cpp', required: program_option, include_type: 'system', static: get_option('static_examples'))
+yaml = dependency('yaml-cpp', required: program_option, include_type: 'system')
 cli11 = dependency('CLI11', required: program_option, include_type: 'system')
 has_program = yaml.found() and cli11.found()
 if has_program

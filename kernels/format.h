@@ -4,6 +4,7 @@
 #define FMT_ASSERT(condition, message) static_cast<void>(0)  // it would need libfmt at link time
 #include <fmt/core.h>
 
+#include <cstdint>
 #include <string>
 #include <typeinfo>
 #include <vector>
@@ -41,6 +42,7 @@ template <class ErrorType, class... Args>
   throw ErrorType(formatted<Args...>(pattern, args...));
 }
 
+inline double mebibytes(std::int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 std::string join(const std::vector<std::string>& parts, const char* separator = ", ");
 // A class's name without its namespaces.
 std::string class_name(const std::type_info& type);

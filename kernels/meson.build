@@ -39,7 +39,7 @@ else
   cuda_libraries = []
 endif
 
-mpi = dependency('ompi-c', required: get_option('mpi').disable_auto_if(get_option('static_examples')), include_type: 'system')
+mpi = dependency('ompi-c', required: get_option('mpi'), include_type: 'system')
 nccl = cpp.find_library(
   'nccl',
   dirs: has_cuda ? toolkit_libraries : [],

@@ -43,7 +43,6 @@ void mark_free(void* /*memory*/, int64_t /*bytes*/) {}
 void mark_usable(void* /*memory*/, int64_t /*bytes*/) {}
 #endif
 
-double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
 }  // namespace
 

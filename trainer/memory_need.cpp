@@ -20,12 +20,10 @@ void check_memory_limit(const State& state) {
     }
   }
   if (held + more <= limit) return;
-  const auto mebibytes = [](int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
   fail<OutOfMemoryError>(
       "the memory limit is {:.1f} MiB, and this run needs over {:.1f}: {:.1f} for the weights and "
       "data, {:.1f} for gradients and optimizer state, and room for one sample's activations. "
-      "Raise "
-      "the limit, or train fewer weights, as LoRA does.",
+      "Raise the limit, or train fewer weights, as LoRA does.",
       mebibytes(limit), mebibytes(held + more), mebibytes(held), mebibytes(more));
 }
 

@@ -126,9 +126,9 @@ class Trainer::Run {
       detail::start_fit(state);
       loop = std::make_unique<detail::Loop>(state, cancelled);
     }
-    has_just_resumed_ = true;
+    was_interrupted_ = true;
     if (loop->step(given)) stepping_ = std::move(loop);
-    has_just_resumed_ = false;
+    was_interrupted_ = false;
     return stepping_ != nullptr;
   }
 
@@ -150,8 +150,8 @@ class Trainer::Run {
         state.autoresume ? detail::list_checkpoints(state.save_folder) : std::vector<std::string>();
     const Restore restore = state.load_weights_only ? Restore::weights : Restore::run;
     const std::string bytes = std::exchange(state.load_bytes, {});
-    has_just_resumed_ = !own.empty();
-    if (has_just_resumed_) detail::load_checkpoint(state, own.back(), Restore::run_and_logs);
+    was_interrupted_ = !own.empty();
+    if (was_interrupted_) detail::load_checkpoint(state, own.back(), Restore::run_and_logs);
     else if (!bytes.empty()) detail::decode_checkpoint(state, bytes, restore);
     else if (!state.load_path.empty()) detail::load_checkpoint(state, state.load_path, restore);
     scope().random.seed = settings.random.seed = state.seed;
@@ -170,7 +170,7 @@ class Trainer::Run {
       fail<ValueError>(
           "a Trainer that was made without a `train` loader needs an `optimizer` to train.");
     // A run that was killed near its end, or after it, only has its ending left to do.
-    if (!std::exchange(has_just_resumed_, false) && !state.pause_requested) {
+    if (!std::exchange(was_interrupted_, false) && !state.pause_requested) {
       if (state.clock().has_reached(state.max_duration)) {
         fail<ValueError>(
             "max_duration ({}) leaves nothing to train after {} batches. Raise it, or give fit a "
@@ -182,7 +182,7 @@ class Trainer::Run {
     state.pause_requested = false;
   }
 
-  bool has_just_resumed_ = false;
+  bool was_interrupted_ = false;  // resumed from its own checkpoint, or its last step threw
   std::unique_ptr<detail::Loop> stepping_;  // between calls of `step`
 };
 
