@@ -81,6 +81,9 @@ void multiply_strip(const Gemm& p, const Region& region, float* buffer, const Pa
 
   const Blocks blocks;
   const int64_t depth_step = even_step(p.depth, blocks.depth);
+  // Asking ahead costs instructions, which a product that fits in the cache doesn't repay.
+  const bool is_cached =
+      4 * (p.depth * p.columns + p.rows * (p.depth + p.columns)) < caches().second && p.batch == 1;
   for (int64_t k = 0; k < p.depth; k += depth_step) {
     const int64_t depth = std::min(depth_step, p.depth - k);
     const int64_t next_depth = std::min(depth_step, p.depth - k - depth);
@@ -104,7 +107,7 @@ void multiply_strip(const Gemm& p, const Region& region, float* buffer, const Pa
       const Left left =
           left_block(a + row * p.a.row_stride + k * p.a.column_stride, p.a, rows, depth, buffer);
       const Result result{out + row * p.columns, p.columns, p.accumulate || k > 0};
-      multiply(left, right, result, rows, region.columns, depth, &next);
+      multiply(left, right, result, rows, region.columns, depth, is_cached ? nullptr : &next);
       if (next_depth > 0) continue;
       finish_rows(
           result.data, p.columns, rows, region.columns, bias, p.activation,

@@ -95,30 +95,46 @@ void multiply_ragged(Left a, const Right& b, const Result& c, int64_t rows, int6
   }
 }
 
-HWY_INLINE void transpose_4x4(const float* from, int64_t from_stride, float* to,
-                              int64_t to_stride) {
-  const hn::Full128<float> d;
-  const auto row = [&](int64_t i) { return hn::LoadU(d, from + i * from_stride); };
-  const auto low01 = hn::InterleaveLower(d, row(0), row(1));
-  const auto low23 = hn::InterleaveLower(d, row(2), row(3));
-  const auto high01 = hn::InterleaveUpper(d, row(0), row(1));
-  const auto high23 = hn::InterleaveUpper(d, row(2), row(3));
-  hn::StoreU(hn::ConcatLowerLower(d, low23, low01), d, to);
-  hn::StoreU(hn::ConcatUpperUpper(d, low23, low01), d, to + to_stride);
-  hn::StoreU(hn::ConcatLowerLower(d, high23, high01), d, to + 2 * to_stride);
-  hn::StoreU(hn::ConcatUpperUpper(d, high23, high01), d, to + 3 * to_stride);
+// A vector whose runs of four lanes lie `stride` apart.
+template <class Tag>
+HWY_INLINE auto load_fours(Tag tag, const float* from, int64_t stride) {
+  if constexpr (hn::MaxLanes(Tag()) == 4) {
+    return hn::LoadU(tag, from);
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(tag, load_fours(half, from + hn::Lanes(half) / 4 * stride, stride),
+                       load_fours(half, from, stride));
+  }
+}
+
+// Four values of each of a vector's worth of columns become four rows of a panel.
+template <class Tag>
+HWY_INLINE void transpose_fours(Tag tag, const float* from, int64_t stride, float* to) {
+  const auto column = [&](int64_t i) { return load_fours(tag, from + i * stride, 4 * stride); };
+  const auto low02 = hn::InterleaveLower(tag, column(0), column(2));
+  const auto low13 = hn::InterleaveLower(tag, column(1), column(3));
+  const auto high02 = hn::InterleaveUpper(tag, column(0), column(2));
+  const auto high13 = hn::InterleaveUpper(tag, column(1), column(3));
+  hn::StoreU(hn::InterleaveLower(tag, low02, low13), tag, to);
+  hn::StoreU(hn::InterleaveUpper(tag, low02, low13), tag, to + kPanelWidth);
+  hn::StoreU(hn::InterleaveLower(tag, high02, high13), tag, to + 2 * kPanelWidth);
+  hn::StoreU(hn::InterleaveUpper(tag, high02, high13), tag, to + 3 * kPanelWidth);
 }
 
 // One panel of a matrix whose rows are not contiguous: usually a transposed one.
 void pack_columns(const float* from, int64_t depth_stride, int64_t column_stride, int64_t depth,
                   int64_t columns, float* to) {
   const int64_t whole_depth = depth_stride == 1 ? depth / 4 * 4 : 0;
-  const int64_t whole_columns = columns / 4 * 4;
-  for (int64_t column = 0; column < whole_columns; column += 4) {
-    for (int64_t k = 0; k < whole_depth; k += 4) {
-      transpose_4x4(from + column * column_stride + k, column_stride, to + k * kPanelWidth + column,
-                    kPanelWidth);
-    }
+  int64_t whole_columns = 0;
+  for (; whole_columns + kLanes <= columns; whole_columns += kLanes) {
+    for (int64_t k = 0; k < whole_depth; k += 4)
+      transpose_fours(Floats(), from + whole_columns * column_stride + k, column_stride,
+                      to + k * kPanelWidth + whole_columns);
+  }
+  for (; whole_columns + 4 <= columns; whole_columns += 4) {
+    for (int64_t k = 0; k < whole_depth; k += 4)
+      transpose_fours(hn::Full128<float>(), from + whole_columns * column_stride + k, column_stride,
+                      to + k * kPanelWidth + whole_columns);
   }
   for (int64_t column = 0; column < columns; ++column) {
     for (int64_t k = column < whole_columns ? whole_depth : 0; k < depth; ++k) {
