@@ -31,7 +31,7 @@ class Task:
 CIFAR = "data.path={data}/cifar-10-subset data.batch_size=64 data.augment=true max_duration=6ep"
 SHAKESPEARE = (
     "model.tokenizer={letters} data.train={data}/tinyshakespeare/input.txt data.cache={letters} "
-    "max_duration=400ba"
+    "max_duration=400ba optimizer.lr=2e-3"
 )
 TASKS = {
     "ResNet": Task(

@@ -6,7 +6,7 @@ data:
   source: data/tinyshakespeare/input.txt from https://github.com/karpathy/char-rnn
   max_length: 128
   batch_size: 8
-optimizer: {name: adamw, lr: 2e-3, betas: [0.9, 0.95], weight_decay: 0.1, no_decay: true}
+optimizer: {name: adamw, lr: 1e-3, betas: [0.9, 0.95], weight_decay: 0.1, no_decay: true}
 scheduler: {name: cosine_annealing_with_warmup, t_warmup: 0.05dur}
 callbacks: [nan_monitor]
 max_duration: 2ep
