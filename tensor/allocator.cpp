@@ -43,7 +43,6 @@ void mark_free(void* /*memory*/, int64_t /*bytes*/) {}
 void mark_usable(void* /*memory*/, int64_t /*bytes*/) {}
 #endif
 
-
 }  // namespace
 
 class Allocator::Pool {
