@@ -15,13 +15,6 @@ namespace stretto::kernels::HWY_NAMESPACE {
 // turn, so that what belongs to a column stays in registers.
 HWY_INLINE int64_t strip_rows(int64_t columns) { return std::clamp<int64_t>(512 / columns, 4, 32); }
 
-// Loads a value, and asks for one `ahead` of it: the processor can't follow a walk in strips.
-template <class T, class Lanes>
-HWY_INLINE Vec load_streaming(const T* from, int64_t ahead, Lanes lanes) {
-  __builtin_prefetch(from + ahead, 0, 2);
-  return load(from, lanes);
-}
-
 inline int64_t strips_ahead(int64_t columns) {
   return std::max<int64_t>(strip_rows(columns) * columns, 1024);
 }

@@ -30,13 +30,14 @@ template <class T>
 void forward_pixels(const MaxPool& p, Share pixels, const T* x, T* y, std::uint8_t* winners) {
   PixelCursor output(p.rows.out(), p.columns.out(), pixels.begin);
   Taps taps;
+  const int64_t below = p.rows.stride * p.columns.in * p.channels;  // the next row's windows
   for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel, output.advance()) {
     taps.list(p, output);
     for_each_vector(p.channels, [&](int64_t c, auto lanes) {
-      Vec best = load(x + taps.offsets[0] + c, lanes);
+      Vec best = load_streaming(x + taps.offsets[0] + c, below, lanes);
       Vec winner(taps.numbers[0]);
       for (int i = 1; i < taps.count; ++i) {
-        const Vec value = load(x + taps.offsets[i] + c, lanes);
+        const Vec value = load_streaming(x + taps.offsets[i] + c, below, lanes);
         const Mask wins = hn::Or(best < value, is_nan(value));
         best = select(wins, value, best);
         winner = select(wins, Vec(taps.numbers[i]), winner);

@@ -202,6 +202,13 @@ HWY_INLINE double sum_row(int64_t count, const Term& term) {
   return total;
 }
 
+// Loads a value, and asks for one `ahead` of it, in a walk that the processor can't follow.
+template <class T, class Lanes>
+HWY_INLINE Vec load_streaming(const T* from, int64_t ahead, Lanes lanes) {
+  __builtin_prefetch(from + ahead, 0, 2);
+  return load(from, lanes);
+}
+
 }  // namespace stretto::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
