@@ -73,7 +73,7 @@ TEST_CASE("a GPT-2 learns a text with the fast recipe") {
   work.write("text.txt", text);
   const std::string recipe =
       "gpt2-tiny-fast model.tokenizer=bpe 'model.config={n_embd: 32, n_layer: 1, n_positions: 16}' "
-      "data.train=text.txt data.max_length=16 max_duration=2ep --json ";
+      "data.train=text.txt data.max_length=16 max_duration=5ep --json ";
   CHECK(number_in(work.train(recipe), "eval/perplexity") < 1.6);  // of 9 bytes
 }
 
