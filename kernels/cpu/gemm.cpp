@@ -18,12 +18,15 @@ namespace {
 
 constexpr int64_t kPackedRowStride = 8;  // a tile's rows, padded to one whole copy
 
+// A line more than a packed tile takes, so that tiles don't share cache sets.
+int64_t packed_tile_stride(int64_t depth) { return depth * kPackedRowStride + kLine; }
+
 // A packed block of b takes up to half the second-level cache, and blocks of a stream past it.
 struct Blocks {
   int64_t depth = 256;
-  int64_t rows = 8 * kTileRows;
+  int64_t rows = 16 * kTileRows;
   int64_t columns = std::clamp<int64_t>(caches().second / 2 / 4 / depth / 64, 4, 8) * 64;
-  int64_t packed_left = rows / kTileRows * kPackedRowStride * depth;
+  int64_t packed_left = rows / kTileRows * packed_tile_stride(depth);
 
   int64_t buffer_size(const Gemm& p) const {
     return packed_left +
@@ -49,21 +52,23 @@ Left left_block(const float* a, const Matrices& layout, int64_t rows, int64_t de
                 float* buffer) {
   if (layout.column_stride == 1 || layout.row_stride != 1)
     return {a, layout.row_stride, layout.column_stride};
+  const int64_t tile_stride = packed_tile_stride(depth);
   for (int64_t k = 0; k < depth; ++k, a += layout.column_stride) {
     float* to = buffer + k * kPackedRowStride;
     int64_t row = 0;
-    for (; row + kPackedRowStride <= rows; row += kTileRows, to += depth * kPackedRowStride) {
+    for (; row + kPackedRowStride <= rows; row += kTileRows, to += tile_stride) {
       std::memcpy(to, a + row, kPackedRowStride * sizeof(float));
     }
-    for (; row < rows; row += kTileRows, to += depth * kPackedRowStride)
+    for (; row < rows; row += kTileRows, to += tile_stride)
       copy_row(a + row, to, std::min(kTileRows, rows - row));
   }
-  return {buffer, 1, kPackedRowStride, depth * kPackedRowStride};
+  return {buffer, 1, kPackedRowStride, tile_stride};
 }
 
 Lookahead look_at(const float* block, const Matrices& layout, int64_t rows, int64_t columns,
-                  int64_t steps) {
+                  int64_t tiles) {
   if (rows == 0 || columns == 0) return {};
+  const int64_t steps = tiles * kStepsInTile;
   if (layout.column_stride == 1) return {block, rows, columns, layout.row_stride, steps};
   if (layout.row_stride == 1) return {block, columns, rows, layout.column_stride, steps};
   return {};
@@ -209,7 +214,7 @@ void gemm(const Context& context, const Gemm& p) {
   if (is_plain && p.depth >= int64_t{4} * context.threads * std::max(p.rows, p.columns))
     return gemm_by_depth(context, p);
   const bool has_small_b = p.depth * p.columns <= (1 << 20) && p.rows >= p.columns &&
-                           p.rows >= context.threads * Blocks().rows;
+                           p.rows >= context.threads * 8 * kTileRows;
   (has_small_b ? gemm_by_rows : gemm_by_panels)(context, p);
 }
 

@@ -17,6 +17,10 @@ inline constexpr int64_t kTileRows = 6;
 inline constexpr int64_t kTileVectors = HWY_TARGET == HWY_SSE4 || HWY_TARGET == HWY_AVX2 ? 2 : 4;
 inline constexpr int64_t kPanelWidth = kTileVectors * kLanes;
 
+// How often a tile asks for memory ahead. A core tracks only about a dozen misses, so it would
+// stall if a wide tile asked for everything at once.
+inline constexpr int64_t kStepsInTile = kPanelWidth > kLine ? kTileRows : 1;
+
 // Read one number at a time, so any strides will do.
 struct Left {
   const float* data;
@@ -40,7 +44,7 @@ struct Result {
 };
 
 // result = left (rows x depth) times right (depth x columns). Give `next` when the matrices come
-// from beyond the cache: it steps once for each tile, and the result is asked for early too.
+// from beyond the cache: it steps kStepsInTile times a tile, and the result is asked for early too.
 void multiply(const Left& left, const Right& right, const Result& result, int64_t rows,
               int64_t columns, int64_t depth, NextBlocks* next = nullptr);
 

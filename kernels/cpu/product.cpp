@@ -10,42 +10,69 @@ HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
 namespace {
 
-// The micro-kernel. Unrolling the small loops keeps `sums` in registers.
+// The results that stay in registers, as long as the small loops are unrolled.
 template <int kRows, int kVectors>
-HWY_INLINE void multiply_tile(Left a, Right b, Result c, int64_t depth) {
-  Vec sums[kRows][kVectors];
+class Tile {
+ public:
+  HWY_INLINE Tile() {
 #pragma GCC unroll 24
-  for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = Vec(0);
+    for (int i = 0; i < kRows * kVectors; ++i) sums_[i / kVectors][i % kVectors] = Vec(0);
+  }
 
+  // The micro-kernel. It moves `a` and `b` on by `depth`.
+  HWY_INLINE void add_products(Left& a, Right& b, int64_t depth) {
 #pragma GCC unroll 2
-  for (int64_t k = 0; k < depth; ++k, a.data += a.depth_stride, b.data += b.depth_stride) {
+    for (int64_t k = 0; k < depth; ++k, a.data += a.depth_stride, b.data += b.depth_stride) {
 #pragma GCC unroll 8
-    for (int row = 0; row < kRows; ++row) {
-      const Vec factor(a.data[row * a.row_stride]);
+      for (int row = 0; row < kRows; ++row) {
+        const Vec factor(a.data[row * a.row_stride]);
 #pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v)
-        sums[row][v] = fma(factor, load(b.data + v * kLanes), sums[row][v]);
+        for (int v = 0; v < kVectors; ++v)
+          sums_[row][v] = fma(factor, load(b.data + v * kLanes), sums_[row][v]);
+      }
     }
   }
 
+  HWY_INLINE void write(Result c) const {
 #pragma GCC unroll 8
-  for (int row = 0; row < kRows; ++row, c.data += c.row_stride) {
+    for (int row = 0; row < kRows; ++row, c.data += c.row_stride) {
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) {
-      float* to = c.data + v * kLanes;
-      store(c.accumulate ? sums[row][v] + load(to) : sums[row][v], to);
+      for (int v = 0; v < kVectors; ++v) {
+        float* to = c.data + v * kLanes;
+        store(c.accumulate ? sums_[row][v] + load(to) : sums_[row][v], to);
+      }
     }
   }
+
+ private:
+  Vec sums_[kRows][kVectors];
+};
+
+template <int kRows, int kVectors>
+HWY_INLINE void multiply_tile(Left a, Right b, const Result& c, int64_t depth) {
+  Tile<kRows, kVectors> tile;
+  tile.add_products(a, b, depth);
+  tile.write(c);
 }
 
+// The same, while asking for the tile's results and for part of the next blocks.
 template <int kRows, int kVectors>
-HWY_INLINE void prefetch_tile(const float* result, int64_t row_stride) {
+HWY_INLINE void multiply_tile(Left a, Right b, const Result& c, int64_t depth, NextBlocks& next) {
+  constexpr int kRowsInStep = kTileRows / kStepsInTile;
+  const int64_t stretch = divide_up(depth, kStepsInTile);
+  Tile<kRows, kVectors> tile;
+  for (int first = 0; depth > 0; depth -= stretch, first += kRowsInStep) {
 #pragma GCC unroll 8
-  for (int row = 0; row < kRows; ++row) {
+    for (int row = first; row < first + kRowsInStep; ++row) {
 #pragma GCC unroll 4
-    for (int i = 0; i < kVectors * kLanes; i += kLine)
-      __builtin_prefetch(result + row * row_stride + i, 1);
+      for (int i = 0; i < kVectors * kLanes; i += kLine)
+        __builtin_prefetch(c.data + row * c.row_stride + i, 1);
+    }
+    next.left.step();
+    next.right.step();
+    tile.add_products(a, b, std::min(stretch, depth));
   }
+  tile.write(c);
 }
 
 // One panel of whole vectors: full tiles of rows, then one smaller tile.
@@ -54,12 +81,10 @@ HWY_NOINLINE void multiply_panel(Left a, const Right& b, Result c, int64_t rows,
                                  NextBlocks* next) {
   const int64_t tile_stride = kRows == kTileRows ? a.tile_stride : kRows * a.row_stride;
   for (; rows >= kRows; rows -= kRows, a.data += tile_stride, c.data += kRows * c.row_stride) {
-    if (next != nullptr) {
-      prefetch_tile<kRows, kVectors>(c.data, c.row_stride);
-      next->left.step();
-      next->right.step();
-    }
-    multiply_tile<kRows, kVectors>(a, b, c, depth);
+    // A smaller tile is too rare to be worth a second copy of the micro-kernel.
+    if (kRows == kTileRows && next != nullptr)
+      multiply_tile<kRows, kVectors>(a, b, c, depth, *next);
+    else multiply_tile<kRows, kVectors>(a, b, c, depth);
   }
   if constexpr (kRows > 1) {
     if (rows > 0)
