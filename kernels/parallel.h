@@ -7,9 +7,9 @@ namespace stretto::kernels {
 
 // One worker's part of a loop. `worker` counts from 0, and picks that worker's scratch memory.
 struct Share {
-  int64_t begin;
-  int64_t end;
-  int64_t worker;
+  int64_t begin = 0;
+  int64_t end = 0;
+  int64_t worker = 0;
   int64_t piece = worker;  // picks the place for this part's sums
 };
 
