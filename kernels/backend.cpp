@@ -1,6 +1,9 @@
 #include "stretto/kernels/backend.h"
 
 #include <sched.h>
+#ifdef _OPENMP
+#include <omp.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -45,6 +48,10 @@ int default_thread_count() {
 #ifdef __linux__
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
+#ifdef _OPENMP
+  // With OMP_PROC_BIND or OMP_PLACES, OpenMP has already narrowed this thread's affinity.
+  if (omp_get_proc_bind() != omp_proc_bind_false) count = omp_get_num_procs();
+#endif
   if (const int64_t quota = kernels::cpu_quota(); quota > 0) count = std::min(count, quota);
 #endif
   return static_cast<int>(std::max<int64_t>(count, 1));

@@ -172,5 +172,15 @@ TEST_CASE("bench prints the peer's keys") {
     CHECK(contains(outcome.out, key));
 }
 
+TEST_CASE("binding OpenMP's threads doesn't change how many there are") {
+  const auto threads_with = [](const std::string& variable) {
+    const std::string bench = " '" STRETTO_PROGRAM "' bench mlp --json --steps 1";
+    return number_in(Workplace().shell("env " + variable + bench).out, "threads");
+  };
+  const double unbound = threads_with("OMP_PROC_BIND=false");
+  CHECK(threads_with("OMP_PROC_BIND=true") == unbound);
+  CHECK(threads_with("OMP_PLACES=cores") == unbound);
+}
+
 }  // namespace
 }  // namespace stretto::testing
