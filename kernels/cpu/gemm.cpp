@@ -213,8 +213,9 @@ void gemm(const Context& context, const Gemm& p) {
   const bool is_plain = !p.bias && p.activation == Activation::none;
   if (is_plain && p.depth >= int64_t{4} * context.threads * std::max(p.rows, p.columns))
     return gemm_by_depth(context, p);
+  constexpr int64_t kFewestRowsEach = 8 * kTileRows;  // to repay waiting until all of b is packed
   const bool has_small_b = p.depth * p.columns <= (1 << 20) && p.rows >= p.columns &&
-                           p.rows >= context.threads * 8 * kTileRows;
+                           p.rows >= context.threads * kFewestRowsEach;
   (has_small_b ? gemm_by_rows : gemm_by_panels)(context, p);
 }
 
