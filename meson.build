@@ -72,8 +72,8 @@ configure_file(
 
 # Each layer adds its sources and its public headers, which users see as <stretto/LAYER/...>.
 sources = []
-public_includes = [include_directories('tools/include')]
-layers = ['kernels', 'tensor', 'autograd', 'nn', 'optim', 'data', 'trainer', 'algorithms']
+public_includes = [include_directories('include', 'recipes/include', 'bindings/c/include', 'cli/include')]
+layers = ['base', 'kernels', 'tensor', 'autograd', 'nn', 'optim', 'data', 'trainer', 'algorithms']
 foreach layer : layers
   subdir(layer)
 endforeach
@@ -119,7 +119,7 @@ library = static_library(
   'stretto',
   sources,
   link_whole: [kernels, cuda, collectives, downloads, low_rank],
-  cpp_pch: 'tools/precompiled/library.h',
+  cpp_pch: 'tools/packaging/precompiled/library.h',
   cpp_args: fuzzing_args,
   install: installs,
   include_directories: [public_includes, private_includes],
@@ -145,6 +145,9 @@ yaml = dependency('yaml-cpp', required: program_option, include_type: 'system')
 cli11 = dependency('CLI11', required: program_option, include_type: 'system')
 has_program = yaml.found() and cli11.found()
 if has_program
+  subdir('bindings/c')
+  subdir('recipes')
+  subdir('cli')
   subdir('tools')
 endif
 if installs

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "trainer/steps.h"
+#include "trainer/loop/steps.h"
 
 namespace stretto::detail {
 namespace {

@@ -1,7 +1,7 @@
 // What the methods share.
 #pragma once
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/autograd/nn_ops.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/trainer/state.h"

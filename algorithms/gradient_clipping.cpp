@@ -1,6 +1,6 @@
 #include "stretto/algorithms/gradient_clipping.h"
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/autograd/ops.h"
 
 namespace stretto {

@@ -4,7 +4,7 @@
 
 #include "algorithms/boxes.h"
 #include "algorithms/common.h"
-#include "trainer/microbatches.h"
+#include "trainer/loop/microbatches.h"
 
 namespace stretto {
 namespace {

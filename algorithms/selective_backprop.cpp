@@ -4,7 +4,7 @@
 
 #include "algorithms/common.h"
 #include "autograd/deferred.h"
-#include "trainer/microbatches.h"
+#include "trainer/loop/microbatches.h"
 
 namespace stretto {
 namespace {

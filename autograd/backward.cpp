@@ -2,7 +2,7 @@
 #include <unordered_map>
 
 #include "autograd/node.h"
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/autograd/ops.h"
 
 namespace stretto {

@@ -2,7 +2,7 @@
 // save is an empty slot. The first slot to be read runs the function again, which fills them all.
 #include "autograd/deferred.h"
 #include "autograd/node.h"
-#include "kernels/format.h"
+#include "base/format.h"
 
 namespace stretto {
 namespace {

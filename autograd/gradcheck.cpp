@@ -1,6 +1,6 @@
 #include "stretto/autograd/gradcheck.h"
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/tensor/random.h"
 #include "tensor/raw.h"

@@ -1,6 +1,6 @@
 // Building the tape. backward.cpp walks it.
 #include "autograd/node.h"
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/autograd/parameter.h"
 
 namespace stretto {

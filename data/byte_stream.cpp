@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "base/files.h"
+#include "base/format.h"
 #include "build_config.h"
-#include "kernels/format.h"
-#include "tensor/files.h"
 
 #if STRETTO_HAS_ZLIB
 #include <zlib.h>

@@ -3,9 +3,9 @@
 
 #include <filesystem>
 
+#include "base/files.h"
 #include "data/environment.h"
 #include "stretto/tensor/random.h"
-#include "tensor/files.h"
 
 namespace stretto::detail {
 

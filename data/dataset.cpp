@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/autograd/ops.h"
 #include "tensor/raw.h"
 

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <map>
 
+#include "base/format.h"
 #include "data/table_text.h"
-#include "kernels/format.h"
 
 namespace stretto::detail {
 namespace {

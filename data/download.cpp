@@ -1,7 +1,7 @@
 #include "data/download.h"
 
+#include "base/format.h"
 #include "build_config.h"
-#include "kernels/format.h"
 
 #if STRETTO_HAS_CURL
 #include <curl/curl.h>
@@ -11,9 +11,9 @@
 #include <optional>
 #include <thread>
 
+#include "base/files.h"
 #include "data/environment.h"
 #include "stretto/tensor/scope.h"
-#include "tensor/files.h"
 
 namespace stretto::detail {
 namespace {

@@ -4,11 +4,11 @@
 
 #include <filesystem>
 
+#include "base/files.h"
+#include "base/format.h"
 #include "data/download.h"
 #include "data/environment.h"
-#include "kernels/format.h"
 #include "stretto/tensor/scope.h"
-#include "tensor/files.h"
 #include "tensor/weight_files.h"
 
 namespace stretto::hub {

@@ -1,9 +1,9 @@
 // A table with one JSON object on each line. A key that a row lacks is a missing value.
 #include <algorithm>
 
+#include "base/format.h"
+#include "base/json.h"
 #include "data/table_text.h"
-#include "kernels/format.h"
-#include "tensor/json.h"
 
 namespace stretto::detail {
 namespace {

@@ -5,9 +5,9 @@
 #include <mutex>
 #include <thread>
 
+#include "base/format.h"
 #include "data/arriving.h"
 #include "data/shuffle.h"
-#include "kernels/format.h"
 #include "stretto/tensor/scope.h"
 
 namespace stretto::data {

@@ -4,8 +4,8 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/format.h"
 #include "data/table_text.h"
-#include "kernels/format.h"
 
 namespace stretto {
 namespace {

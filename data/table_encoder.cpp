@@ -4,8 +4,8 @@
 #include <cmath>
 #include <set>
 
+#include "base/format.h"
 #include "data/table_text.h"
-#include "kernels/format.h"
 #include "stretto/autograd/ops.h"
 #include "tensor/raw.h"
 

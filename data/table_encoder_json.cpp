@@ -1,8 +1,8 @@
 // A TableEncoder as it is kept in a run's folder.
 
-#include "kernels/format.h"
+#include "base/format.h"
+#include "base/json.h"
 #include "stretto/data/table_encoder.h"
-#include "tensor/json.h"
 
 namespace stretto::data {
 

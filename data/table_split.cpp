@@ -2,7 +2,7 @@
 #include <cmath>
 #include <utility>
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/data/table_encoder.h"
 
 namespace stretto::data {

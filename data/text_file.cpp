@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <array>
 
+#include "base/format.h"
 #include "data/byte_stream.h"
 #include "data/table_text.h"
 #include "data/text/utf8.h"
-#include "kernels/format.h"
 
 namespace stretto::detail {
 namespace {

@@ -6,7 +6,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "stretto/kernels/dtype.h"
+#include "stretto/base/dtype.h"
 
 // Marks what CUDA kernels call too.
 #ifdef __CUDACC__

@@ -1,4 +1,4 @@
-#include "stretto/kernels/backend.h"
+#include "stretto/base/device.h"
 
 #include <sched.h>
 #ifdef _OPENMP
@@ -11,10 +11,10 @@
 #include <cstring>
 #include <thread>
 
+#include "base/format.h"
 #include "build_config.h"
 #include "kernels/cpu_quota.h"
 #include "kernels/cuda/cuda.h"
-#include "kernels/format.h"
 #include "kernels/onednn/onednn.h"
 
 namespace stretto {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "kernels/array.h"
-#include "stretto/kernels/backend.h"
-#include "stretto/kernels/error.h"
+#include "stretto/base/device.h"
+#include "stretto/base/error.h"
 
 namespace stretto::kernels {
 

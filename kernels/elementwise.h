@@ -4,7 +4,7 @@
 #include <span>
 
 #include "kernels/context.h"
-#include "stretto/kernels/shape.h"
+#include "stretto/base/shape.h"
 
 namespace stretto::kernels {
 

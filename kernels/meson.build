@@ -1,5 +1,6 @@
 public_includes += include_directories('include')
 kernel_sources = files(
+  'array.cpp',
   'backend.cpp',
   'cpu/attention.cpp',
   'cpu/attention_reference.cpp',
@@ -24,10 +25,7 @@ kernel_sources = files(
   'cpu/softmax.cpp',
   'cpu/walk.cpp',
   'cpu_quota.cpp',
-  'dtype.cpp',
-  'format.cpp',
   'parallel.cpp',
-  'shape.cpp',
 )
 kernel_sources += files(onednn.found() ? 'onednn/onednn.cpp' : 'onednn/absent.cpp')
 

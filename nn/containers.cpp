@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/nn/layers.h"
 #include "stretto/nn/stateless.h"

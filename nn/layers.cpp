@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/nn/init.h"
 #include "stretto/tensor/factories.h"
 

@@ -4,7 +4,7 @@
 #include <ostream>
 #include <set>
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "nn/tree.h"
 #include "stretto/tensor/random.h"
 #include "stretto/tensor/scope.h"

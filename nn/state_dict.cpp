@@ -1,4 +1,4 @@
-#include "kernels/format.h"
+#include "base/format.h"
 #include "nn/tree.h"
 #include "stretto/tensor/scope.h"
 

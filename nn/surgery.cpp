@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kernels/format.h"
-#include "tensor/json.h"
+#include "base/format.h"
+#include "base/json.h"
 
 namespace stretto::nn {
 namespace {

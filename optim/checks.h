@@ -3,7 +3,7 @@
 #include <array>
 #include <cmath>
 
-#include "kernels/format.h"
+#include "base/format.h"
 
 namespace stretto::optim::detail {
 

@@ -1,4 +1,4 @@
-#include "kernels/format.h"
+#include "base/format.h"
 #include "optim/slow_weights.h"
 #include "stretto/optim/optimizers.h"
 

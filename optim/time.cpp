@@ -5,7 +5,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "kernels/format.h"
+#include "base/format.h"
 
 namespace stretto {
 namespace {

@@ -6,9 +6,9 @@
 #include <set>
 #include <utility>
 
+#include "base/format.h"
 #include "kernels/array.h"
 #include "kernels/cuda/cuda.h"
-#include "kernels/format.h"
 #include "tensor/pages.h"
 
 #ifdef __has_feature

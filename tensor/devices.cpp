@@ -1,6 +1,6 @@
 // Tensors between devices.
+#include "base/format.h"
 #include "kernels/cuda/cuda.h"
-#include "kernels/format.h"
 #include "tensor/raw.h"
 
 namespace stretto::detail {

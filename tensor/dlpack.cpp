@@ -1,7 +1,7 @@
 #include "stretto/tensor/dlpack.h"
 
+#include "base/format.h"
 #include "build_config.h"
-#include "kernels/format.h"
 #include "tensor/raw.h"
 
 #if STRETTO_HAS_DLPACK

@@ -1,6 +1,6 @@
 #include "stretto/tensor/factories.h"
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "tensor/raw.h"
 
 namespace stretto {

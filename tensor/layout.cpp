@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/format.h"
+#include "base/format.h"
 
 namespace stretto::detail {
 

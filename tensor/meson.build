@@ -4,8 +4,6 @@ sources += files(
   'devices.cpp',
   'dlpack.cpp',
   'factories.cpp',
-  'files.cpp',
-  'json.cpp',
   'layout.cpp',
   'packing.cpp',
   'pages.cpp',

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/tensor/tensor.h"
 
 namespace stretto::detail {

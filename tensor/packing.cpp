@@ -1,6 +1,6 @@
 #include "stretto/tensor/packing.h"
 
-#include "kernels/format.h"
+#include "base/format.h"
 
 namespace stretto {
 

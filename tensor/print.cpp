@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <ostream>
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "tensor/raw.h"
 
 namespace stretto {

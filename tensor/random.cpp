@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "kernels/random.h"
 #include "stretto/tensor/scope.h"
 #include "tensor/draws.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/format.h"
 #include "kernels/cuda/cuda.h"
-#include "kernels/format.h"
 #include "stretto/tensor/scope.h"
 
 namespace stretto {

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <set>
 
-#include "kernels/format.h"
-#include "tensor/files.h"
-#include "tensor/json.h"
+#include "base/files.h"
+#include "base/format.h"
+#include "base/json.h"
 #include "tensor/raw.h"
 #include "tensor/weight_files.h"
 

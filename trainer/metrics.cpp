@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/losses.h"
 

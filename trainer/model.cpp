@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/language_model.h"
 

@@ -4,15 +4,15 @@
 #include <cmath>
 #include <set>
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/optim/optimizers.h"
 #include "stretto/trainer/callbacks.h"
-#include "trainer/checkpoint.h"
-#include "trainer/loop.h"
+#include "trainer/checkpoint/checkpoint.h"
+#include "trainer/checkpoint/records.h"
+#include "trainer/checkpoint/run_folder.h"
+#include "trainer/loop/loop.h"
+#include "trainer/loop/steps.h"
 #include "trainer/parallel/team.h"
-#include "trainer/records.h"
-#include "trainer/run_folder.h"
-#include "trainer/steps.h"
 
 namespace stretto {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "base/files.h"
+#include "base/format.h"
 #include "data/images/folders.h"
 #include "data/images/windows.h"
-#include "kernels/format.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/tensor/scope.h"
-#include "tensor/files.h"
 
 namespace stretto::detail {
 namespace {

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <thread>
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/tensor/scope.h"
 
 namespace stretto::detail {

@@ -2,8 +2,8 @@
 // big-endian.
 #include <algorithm>
 
+#include "base/format.h"
 #include "data/byte_stream.h"
-#include "kernels/format.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/data/image_sets.h"
 #include "tensor/raw.h"

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "kernels/format.h"
+#include "base/files.h"
+#include "base/format.h"
 #include "stretto/data/images.h"
 #include "stretto/tensor/factories.h"
-#include "tensor/files.h"
 
 namespace stretto {
 namespace {

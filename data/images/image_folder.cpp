@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "base/format.h"
 #include "data/images/folders.h"
 #include "data/images/windows.h"
-#include "kernels/format.h"
 #include "stretto/tensor/scope.h"
 
 namespace stretto::data {

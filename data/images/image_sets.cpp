@@ -4,9 +4,9 @@
 #include <array>
 #include <filesystem>
 
-#include "kernels/format.h"
+#include "base/files.h"
+#include "base/format.h"
 #include "stretto/autograd/ops.h"
-#include "tensor/files.h"
 #include "tensor/raw.h"
 
 namespace stretto::data {

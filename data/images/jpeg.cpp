@@ -1,6 +1,6 @@
+#include "base/format.h"
 #include "build_config.h"
 #include "data/images/image.h"
-#include "kernels/format.h"
 
 #if STRETTO_HAS_IMAGES
 #include <cstdio>  // jpeglib.h uses it without including it

@@ -6,11 +6,11 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/files.h"
+#include "base/format.h"
 #include "data/byte_stream.h"
-#include "kernels/format.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/data/volumes.h"
-#include "tensor/files.h"
 
 namespace stretto::data {
 namespace {

@@ -1,4 +1,4 @@
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/data/images.h"
 

@@ -1,6 +1,6 @@
+#include "base/format.h"
 #include "build_config.h"
 #include "data/images/image.h"
-#include "kernels/format.h"
 #include "stretto/autograd/ops.h"
 
 #if STRETTO_HAS_IMAGES

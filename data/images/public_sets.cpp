@@ -3,13 +3,13 @@
 #include <array>
 #include <filesystem>
 
+#include "base/files.h"
+#include "base/format.h"
 #include "build_config.h"
 #include "data/byte_stream.h"
 #include "data/download.h"
-#include "kernels/format.h"
 #include "stretto/data/image_sets.h"
 #include "stretto/tensor/scope.h"
-#include "tensor/files.h"
 
 #if STRETTO_HAS_CURL
 #include <md5.h>

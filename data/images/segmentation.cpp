@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <atomic>
 
+#include "base/format.h"
 #include "data/images/folders.h"
 #include "data/images/slice_file.h"
 #include "data/images/windows.h"
-#include "kernels/format.h"
 #include "stretto/autograd/ops.h"
 
 namespace stretto::data {

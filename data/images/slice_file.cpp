@@ -1,10 +1,10 @@
 #include "data/images/slice_file.h"
 
+#include "base/files.h"
+#include "base/format.h"
 #include "data/cache.h"
-#include "kernels/format.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/data/volumes.h"
-#include "tensor/files.h"
 
 namespace stretto::detail {
 namespace {

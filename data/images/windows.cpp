@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "base/format.h"
 #include "data/images/image_ops.h"
-#include "kernels/format.h"
 #include "stretto/autograd/ops.h"
 
 namespace stretto::detail {

@@ -1,10 +1,10 @@
 // GPT-2's tokenizer: where it cuts words, and how it merges their bytes.
 #include <queue>
 
+#include "base/format.h"
 #include "data/text/parts.h"
 #include "data/text/unicode.h"
 #include "data/text/utf8.h"
-#include "kernels/format.h"
 
 namespace stretto::detail {
 namespace {

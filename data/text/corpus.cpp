@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/format.h"
 #include "data/cache.h"
 #include "data/text/documents.h"
 #include "data/text/shards.h"
-#include "kernels/format.h"
 #include "stretto/tensor/scope.h"
 
 namespace stretto::data {

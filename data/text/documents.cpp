@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/files.h"
+#include "base/format.h"
 #include "data/byte_stream.h"
 #include "data/table_text.h"
 #include "data/text/utf8.h"
-#include "kernels/format.h"
 #include "stretto/tensor/scope.h"
-#include "tensor/files.h"
 
 namespace stretto::detail {
 namespace {

@@ -1,7 +1,7 @@
 // Encoded texts as batches.
 #include <algorithm>
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/data/tokenizer.h"
 

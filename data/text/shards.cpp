@@ -6,7 +6,7 @@
 #include <cstring>
 #include <filesystem>
 
-#include "kernels/format.h"
+#include "base/format.h"
 
 namespace stretto::detail {
 

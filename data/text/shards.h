@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "tensor/files.h"
+#include "base/files.h"
 
 namespace stretto::detail {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/format.h"
 #include "data/text/parts.h"
 #include "data/text/utf8.h"
-#include "kernels/format.h"
 #include "kernels/parallel.h"
 #include "tensor/raw.h"
 

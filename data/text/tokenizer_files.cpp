@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/files.h"
+#include "base/format.h"
+#include "base/json.h"
 #include "data/table_text.h"
 #include "data/text/parts.h"
-#include "kernels/format.h"
 #include "stretto/data/tokenizer.h"
-#include "tensor/files.h"
-#include "tensor/json.h"
 
 namespace stretto::data {
 namespace {

@@ -1,10 +1,10 @@
 // Builds a tokenizer's steps from a tokenizer.json.
 
+#include "base/format.h"
+#include "base/json.h"
 #include "data/text/parts.h"
 #include "data/text/unicode.h"
 #include "data/text/utf8.h"
-#include "kernels/format.h"
-#include "tensor/json.h"
 
 namespace stretto::detail {
 namespace {

@@ -1,7 +1,7 @@
 #include "data/text/unicode.h"
 
+#include "base/format.h"
 #include "build_config.h"
-#include "kernels/format.h"
 
 #if STRETTO_HAS_UTF8PROC
 #include <utf8proc.h>

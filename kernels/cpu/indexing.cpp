@@ -5,8 +5,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "base/format.h"
 #include "kernels/cuda/cuda.h"
-#include "kernels/format.h"
 #include "kernels/parallel.h"
 
 namespace stretto::kernels {

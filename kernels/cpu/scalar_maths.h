@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "kernels/elementwise.h"
-#include "stretto/kernels/error.h"
+#include "stretto/base/error.h"
 
 namespace stretto::kernels::reference {
 

@@ -9,7 +9,7 @@
 
 #include "kernels/cpu/simd-inl.h"
 #include "kernels/elementwise.h"
-#include "stretto/kernels/error.h"
+#include "stretto/base/error.h"
 
 #include <hwy/contrib/math/math-inl.h>
 

@@ -2,9 +2,9 @@
 // a function of each logit. Only those two differ between the reference and the SIMD kernels.
 #include "kernels/softmax.h"
 
+#include "base/format.h"
 #include "kernels/cpu/targets.h"
 #include "kernels/cuda/cuda.h"
-#include "kernels/format.h"
 
 #ifndef STRETTO_SOFTMAX_TYPES
 #define STRETTO_SOFTMAX_TYPES

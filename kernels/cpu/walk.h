@@ -5,7 +5,7 @@
 #pragma once
 
 #include "kernels/context.h"
-#include "stretto/kernels/shape.h"
+#include "stretto/base/shape.h"
 
 namespace stretto::kernels {
 

@@ -6,8 +6,8 @@ namespace stretto::kernels::cuda {
 void* activate(int device);
 }
 
+#include "base/format.h"
 #include "kernels/cuda/cuda.h"
-#include "kernels/format.h"
 
 namespace stretto::kernels::cuda {
 

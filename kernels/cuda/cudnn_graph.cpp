@@ -5,8 +5,8 @@
 #include <mutex>
 #include <numeric>
 
+#include "base/format.h"
 #include "kernels/cuda/runtime.h"
-#include "kernels/format.h"
 
 namespace stretto::kernels::cuda::cudnn {
 namespace {

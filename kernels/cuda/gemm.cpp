@@ -7,10 +7,10 @@
 #include <mutex>
 #include <optional>
 
+#include "base/format.h"
 #include "kernels/cuda/dense.h"
 #include "kernels/cuda/own.h"
 #include "kernels/cuda/runtime.h"
-#include "kernels/format.h"
 
 namespace stretto::kernels::cuda {
 namespace {

@@ -36,6 +36,7 @@ nvcc_command = [
   # One translation to PTX serves both architectures, and later ones at run time.
   '-gencode=arch=compute_80,code=[sm_80,sm_90,compute_80]',
   '-I' + meson.project_source_root(), '-I' + meson.project_source_root() / 'kernels/include',
+  '-I' + meson.project_source_root() / 'base/include',
   get_option('werror') ? ['-Werror=all-warnings'] : [],
 ]
 cuda_sources = [cuda_wrappers, cuda_gemm_wrapper]

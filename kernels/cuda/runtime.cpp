@@ -6,7 +6,7 @@
 #include <map>
 #include <mutex>
 
-#include "kernels/format.h"
+#include "base/format.h"
 
 namespace stretto::kernels::cuda {
 namespace {

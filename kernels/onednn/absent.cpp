@@ -1,6 +1,6 @@
 // Takes the place of this folder's other files in a build without oneDNN.
 #include "kernels/onednn/onednn.h"
-#include "stretto/kernels/error.h"
+#include "stretto/base/error.h"
 
 namespace stretto::kernels::onednn {
 namespace {

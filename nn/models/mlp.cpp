@@ -1,4 +1,4 @@
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/nn/containers.h"
 #include "stretto/nn/layers.h"
 #include "stretto/nn/models.h"

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "kernels/format.h"
-#include "nn/models/resnet_names.h"
-#include "nn/models/transformer_parts.h"
+#include "base/format.h"
+#include "nn/models/text/transformer_parts.h"
+#include "nn/models/vision/resnet_names.h"
 #include "nn/tree.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/language_model.h"

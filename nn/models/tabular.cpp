@@ -1,5 +1,5 @@
 // Models for rows of numbers, series and pairs of ids.
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/nn/containers.h"
 #include "stretto/nn/layers.h"
 #include "stretto/nn/models.h"

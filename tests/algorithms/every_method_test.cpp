@@ -1,10 +1,10 @@
 // Each method, each pair, and Composer's sets, through whole runs.
 #include <set>
 
+#include "recipes/catalogue.h"
 #include "tests/algorithms/method_runs.h"
-#include "tests/tools/workplace.h"
+#include "tests/cli/workplace.h"
 #include "tests/trainer/small_run.h"
-#include "tools/recipe/catalogue.h"
 
 namespace stretto::testing {
 namespace {

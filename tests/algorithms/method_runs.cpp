@@ -1,6 +1,6 @@
 #include "tests/algorithms/method_runs.h"
 
-#include "tools/recipe/catalogue.h"
+#include "recipes/catalogue.h"
 
 namespace stretto::testing {
 namespace {

@@ -1,7 +1,7 @@
+#include "recipes/run.h"
 #include "tests/algorithms/method_runs.h"
 #include "tests/cuda/runs.h"
 #include "tests/support/text.h"
-#include "tools/recipe/run.h"
 
 namespace stretto::testing {
 namespace {

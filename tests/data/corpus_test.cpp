@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/files.h"
 #include "data/shuffle.h"
-#include "tensor/files.h"
 #include "tests/support/text.h"
 
 namespace stretto::testing {

@@ -1,4 +1,4 @@
-#include "tensor/files.h"
+#include "base/files.h"
 #include "build_config.h"
 #include "tests/support/testing.h"
 

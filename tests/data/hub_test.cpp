@@ -1,6 +1,6 @@
 #include <filesystem>
 
-#include "tensor/files.h"
+#include "base/files.h"
 #include "tests/support/server.h"
 #include "tests/support/text.h"
 

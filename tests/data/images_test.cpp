@@ -1,8 +1,8 @@
 // Single files: images, masks and volumes.
 #include <zlib.h>
 
+#include "base/files.h"
 #include "data/images/image.h"
-#include "tensor/files.h"
 #include "tests/support/pictures.h"
 
 namespace stretto::testing {

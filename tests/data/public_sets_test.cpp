@@ -1,9 +1,9 @@
 #include "data/images/public_sets.h"
 
+#include "tests/cli/workplace.h"
 #include "tests/support/pictures.h"
 #include "tests/support/server.h"
 #include "tests/support/text.h"
-#include "tests/tools/workplace.h"
 
 namespace stretto::testing {
 namespace {

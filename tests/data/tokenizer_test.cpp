@@ -1,5 +1,5 @@
+#include "base/files.h"
 #include "data/text/utf8.h"
-#include "tensor/files.h"
 #include "tests/support/text.h"
 
 namespace stretto::testing {

@@ -2,9 +2,9 @@
 #include <cstdint>
 #include <filesystem>
 
-#include "tensor/files.h"
+#include "base/files.h"
+#include "recipes/catalogue.h"
 #include "tests/fuzz/parsers.h"
-#include "tools/recipe/catalogue.h"
 
 namespace {
 

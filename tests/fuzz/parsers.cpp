@@ -2,8 +2,8 @@
 
 #include <stretto/stretto.h>
 
-#include "tensor/files.h"
-#include "tools/recipe/recipe.h"
+#include "base/files.h"
+#include "recipes/recipe.h"
 
 namespace stretto::testing {
 namespace {

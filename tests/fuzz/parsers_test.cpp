@@ -1,7 +1,7 @@
 #include "tests/fuzz/parsers.h"
 
+#include "recipes/setting.h"
 #include "tests/support/testing.h"
-#include "tools/recipe/setting.h"
 
 namespace stretto::testing {
 namespace {

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <cstdio>
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "tests/kernels/op_table.h"
 
 namespace stretto::testing {

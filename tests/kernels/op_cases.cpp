@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "tests/kernels/op_table.h"
 
 namespace stretto::testing {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/format.h"
+#include "base/format.h"
 
 namespace stretto::testing {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 
-#include "tensor/files.h"
+#include "base/files.h"
 #include "tests/support/testing.h"
 
 namespace stretto::testing {

@@ -1,6 +1,6 @@
 #include <array>
 
-#include "tensor/files.h"
+#include "base/files.h"
 #include "tests/support/text.h"
 
 namespace stretto::testing {

@@ -1,5 +1,5 @@
 // Starts jobs with mpirun.
-#include "tests/tools/workplace.h"
+#include "tests/cli/workplace.h"
 
 namespace stretto::testing {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "tensor/files.h"
+#include "base/files.h"
 
 namespace stretto::testing {
 

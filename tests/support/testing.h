@@ -7,7 +7,7 @@
 
 #include <cmath>
 
-#include "kernels/format.h"
+#include "base/format.h"
 
 // Checks the exception's type, and that its message holds `fragment`.
 #define CHECK_ERROR(expression, Type, fragment) \

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/files.h"
 #include "data/text/utf8.h"
-#include "tensor/files.h"
 
 namespace stretto::testing {
 

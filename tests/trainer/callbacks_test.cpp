@@ -1,4 +1,4 @@
-#include "tensor/files.h"
+#include "base/files.h"
 #include "tests/trainer/small_run.h"
 
 namespace stretto::testing {

@@ -2,9 +2,9 @@
 
 #include <csignal>
 
-#include "tensor/files.h"
+#include "base/files.h"
 #include "tests/trainer/small_run.h"
-#include "trainer/checkpoint.h"
+#include "trainer/checkpoint/checkpoint.h"
 
 namespace stretto::testing {
 namespace {

@@ -6,10 +6,10 @@
 #include <thread>
 
 #include "kernels/cpu_quota.h"
+#include "recipes/run.h"
+#include "tests/cli/workplace.h"
 #include "tests/support/text.h"
-#include "tests/tools/workplace.h"
 #include "tests/trainer/small_run.h"
-#include "tools/recipe/run.h"
 
 namespace stretto::testing {
 namespace {

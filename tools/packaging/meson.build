@@ -1,4 +1,4 @@
-foreach layer : layers + ['tools']
+foreach layer : layers + ['.', 'recipes', 'bindings/c', 'cli']
   install_subdir(meson.project_source_root() / layer / 'include/stretto', install_dir: get_option('includedir'))
 endforeach
 install_data('../../LICENSE', '../../docs/licences.md', install_dir: get_option('datadir') / 'doc/stretto')
@@ -21,6 +21,12 @@ if has_program
     description: 'Stretto with recipes, load_run and the C API',
     libraries: ['-L${libdir}', '-lstretto-recipes', '-lstretto', yaml, '-lstdc++', '-lm'],
     requires: 'stretto',
+  )
+  pkgconfig.generate(
+    name: 'stretto-cli',
+    description: 'The stretto command line, for programs that add to it',
+    libraries: ['-L${libdir}', '-lstretto-cli'],
+    requires: 'stretto-recipes',
   )
 endif
 

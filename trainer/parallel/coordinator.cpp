@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/autograd/ops.h"
 #include "trainer/parallel/team.h"
 

@@ -1,9 +1,9 @@
 #include "trainer/parallel/evaluator_rank.h"
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/tensor/factories.h"
+#include "trainer/loop/steps.h"
 #include "trainer/parallel/messages.h"
-#include "trainer/steps.h"
 
 namespace stretto::detail {
 namespace {

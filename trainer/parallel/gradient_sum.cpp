@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "autograd/node.h"
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/autograd/ops.h"
 
 namespace stretto::detail {

@@ -1,6 +1,6 @@
 #include "trainer/parallel/jobs.h"
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/tensor/factories.h"
 #include "trainer/parallel/team.h"
 

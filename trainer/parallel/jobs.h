@@ -2,9 +2,9 @@
 // any job. So a slow rank does fewer, and still every sample is used once.
 #pragma once
 
+#include "trainer/loop/steps.h"
 #include "trainer/parallel/gossip.h"
 #include "trainer/parallel/messages.h"
-#include "trainer/steps.h"
 
 namespace stretto::detail {
 

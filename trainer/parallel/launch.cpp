@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/format.h"
 #include "data/environment.h"
-#include "kernels/format.h"
 #include "stretto/tensor/scope.h"
 #include "trainer/parallel/ranks.h"
 

@@ -5,7 +5,7 @@
 #include <set>
 #include <thread>
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "tensor/raw.h"
 
 namespace stretto::detail {

@@ -1,6 +1,6 @@
 #include "trainer/parallel/team.h"
 
-#include "kernels/format.h"
+#include "base/format.h"
 #include "nn/tree.h"
 #include "stretto/autograd/ops.h"
 

@@ -1,4 +1,4 @@
-#include "kernels/format.h"
+#include "base/format.h"
 #include "stretto/tensor/safetensors.h"
 #include "tensor/raw.h"
 #include "trainer/parallel/ranks.h"

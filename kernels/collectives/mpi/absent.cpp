@@ -1,5 +1,5 @@
 #include "kernels/collectives/collectives.h"
-#include "stretto/kernels/error.h"
+#include "stretto/base/error.h"
 
 std::unique_ptr<stretto::kernels::Communicator> stretto::kernels::join_mpi() {
   throw ValueError(

@@ -8,8 +8,8 @@
 #include <set>
 #include <vector>
 
+#include "base/format.h"
 #include "kernels/collectives/collectives.h"
-#include "kernels/format.h"
 
 namespace stretto::kernels {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <cstring>
 
+#include "base/format.h"
 #include "kernels/collectives/collectives.h"
 #include "kernels/cuda/runtime.h"
-#include "kernels/format.h"
 
 namespace stretto::kernels {
 namespace {

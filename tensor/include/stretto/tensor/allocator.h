@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "stretto/kernels/backend.h"
+#include "stretto/base/device.h"
 
 namespace stretto {
 

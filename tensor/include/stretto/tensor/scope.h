@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "stretto/kernels/backend.h"
+#include "stretto/base/device.h"
 #include "stretto/tensor/allocator.h"
 #include "stretto/tensor/packing.h"
 

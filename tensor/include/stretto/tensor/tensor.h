@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "stretto/kernels/backend.h"
-#include "stretto/kernels/dtype.h"
-#include "stretto/kernels/error.h"
-#include "stretto/kernels/shape.h"
+#include "stretto/base/device.h"
+#include "stretto/base/dtype.h"
+#include "stretto/base/error.h"
+#include "stretto/base/shape.h"
 
 namespace stretto {
 

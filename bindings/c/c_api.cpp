@@ -1,0 +1,190 @@
+#include "stretto/c_api.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "recipes/run.h"
+#include "stretto/autograd/ops.h"
+
+struct stretto_trainer {
+  stretto::Trainer trainer;
+  stretto::Scope settings;  // the host's, for what is computed outside the Trainer
+};
+
+namespace stretto {
+namespace {
+
+// It is of a fixed size, so that reporting a lack of memory needs none.
+thread_local std::array<char, 1024> last_error{};
+
+stretto_status failed(stretto_status status, const char* message) noexcept {
+  std::snprintf(last_error.data(), last_error.size(), "%s", message);
+  return status;
+}
+
+template <class Body>
+stretto_status guarded(const Body& body) noexcept {
+  try {
+    body();
+    return STRETTO_OK;
+  } catch (const InputError& error) {
+    return failed(STRETTO_BAD_INPUT, error.what());
+  } catch (const OutOfMemoryError& error) {
+    return failed(STRETTO_OUT_OF_MEMORY, error.what());
+  } catch (const std::bad_alloc&) {
+    return failed(STRETTO_OUT_OF_MEMORY, "out of memory.");
+  } catch (const std::exception& error) {
+    return failed(STRETTO_FAILED, error.what());
+  } catch (...) {
+    return failed(STRETTO_FAILED, "an unknown exception was thrown.");
+  }
+}
+
+template <class Pointer>
+Pointer required(Pointer pointer, const char* name) {
+  if (pointer == nullptr) fail<ValueError>("`{}` is null.", name);
+  return pointer;
+}
+
+// Calls `body(its Trainer)` under the host's settings.
+template <class Held, class Body>
+stretto_status with(Held* handle, const Body& body) noexcept {
+  return guarded([&] {
+    const Override settings(scope(), required(handle, "trainer")->settings);
+    body(handle->trainer);
+  });
+}
+
+Tensor wrapped(const stretto_tensor& given) {
+  constexpr std::array kTypes = {DType::f32, DType::i64, DType::i32, DType::u8};
+  std::underlying_type_t<stretto_dtype> type = 0;  // C may hold any number in an enum
+  std::memcpy(&type, &given.dtype, sizeof type);
+  if (type >= kTypes.size() || given.rank < 1)
+    fail<ValueError>(
+        "the tensor '{}' needs a stretto_dtype and a rank of at least 1; got {} and {}.",
+        given.name, type, given.rank);
+  Shape shape;
+  for (int dim = 0; dim < given.rank; ++dim) shape.push_back(required(given.shape, "shape")[dim]);
+  return from_blob(const_cast<void*>(given.data), shape, kTypes[type]);
+}
+
+Batch batch_of(const stretto_tensor* tensors, size_t count) {
+  Batch batch;
+  for (const stretto_tensor& given : std::span(required(tensors, "batch"), count)) {
+    const std::string name = required(given.name, "name");
+    batch.set(name, wrapped(given));
+  }
+  if (batch.size() == 0) fail<ShapeError>("the batch has no samples.");
+  return batch;
+}
+
+data::Loader loader_of(const Batch& batch) {
+  const data::Dataset whole(batch.size(), [batch](const std::vector<int64_t>& indices) {
+    return batch.slice(indices.front(), indices.back() + 1);
+  });
+  return data::Loader(whole, {.batch_size = batch.size(), .prefetch = 0});
+}
+
+Scope scope_of(const stretto_options& o) {
+  if (o.threads < 0) fail<ValueError>("threads must not be negative; got {}.", o.threads);
+  Scope settings;
+  if (o.threads > 0) settings.threads = o.threads;
+  if (o.log != nullptr)
+    settings.log = [o](const std::string& line) { o.log(o.user, line.c_str()); };
+  HostMemory memory;
+  if (o.allocate != nullptr)
+    memory.allocate = [o](int64_t bytes) { return o.allocate(o.user, bytes); };
+  if (o.deallocate != nullptr)
+    memory.deallocate = [o](void* data, int64_t bytes) { o.deallocate(o.user, data, bytes); };
+  settings.allocator = Allocator(memory);
+  return settings;
+}
+
+Trainer trainer_from(const std::string& source, const stretto_options& o) {
+  const recipe::Catalogue catalogue = recipe::builtin_catalogue();
+  recipe::Setting keys = source.find(": ") != std::string::npos
+                             ? recipe::parse_yaml(source, "the recipe")
+                             : recipe::read_recipe(catalogue, source);
+  if (keys.is_map() && keys.find("loggers") == nullptr) keys.entry("loggers");
+  const auto* bytes = static_cast<const char*>(o.checkpoint);
+  return recipe::prepare_training(catalogue, recipe::resolve_recipe(catalogue, keys), {},
+                                  bytes != nullptr ? std::string(bytes, o.checkpoint_size) : "")
+      .trainer;
+}
+
+}  // namespace
+}  // namespace stretto
+
+using namespace stretto;
+
+const char* stretto_last_error() { return last_error.data(); }
+
+stretto_status stretto_create(const char* recipe, const stretto_options* options,
+                              stretto_trainer** trainer) {
+  return guarded([&] {
+    *required(trainer, "trainer") = nullptr;
+    if (options != nullptr && options->size < sizeof *options)
+      fail<ValueError>("the options' size is {}. Set it to sizeof(stretto_options).",
+                       options->size);
+    const stretto_options given = options != nullptr ? *options : stretto_options{};
+    const Override settings(scope(), scope_of(given));
+    *trainer = new stretto_trainer{trainer_from(required(recipe, "recipe"), given), scope()};
+  });
+}
+
+void stretto_destroy(stretto_trainer* trainer) { delete trainer; }
+
+stretto_status stretto_step(stretto_trainer* trainer, const stretto_tensor* batch, size_t count,
+                            int* more) {
+  return with(trainer, [&](Trainer& run) {
+    const bool goes_on = count == 0 ? run.step() : run.step(batch_of(batch, count));
+    if (more != nullptr) *more = goes_on ? 1 : 0;
+  });
+}
+
+stretto_status stretto_fit(stretto_trainer* trainer) {
+  return with(trainer, [](Trainer& run) { run.fit(); });
+}
+
+void stretto_cancel(stretto_trainer* trainer) {
+  if (trainer != nullptr) trainer->trainer.cancel();
+}
+
+stretto_status stretto_evaluate(stretto_trainer* trainer, const stretto_tensor* batch,
+                                size_t count) {
+  return with(trainer, [&](Trainer& run) {
+    run.eval(count == 0 ? run.state().eval : loader_of(batch_of(batch, count)));
+  });
+}
+
+stretto_status stretto_metric(const stretto_trainer* trainer, const char* name, double* value) {
+  return with(trainer, [&](const Trainer& run) {
+    Scalars all = run.state().train_metrics;
+    all["batch"] = static_cast<double>(run.state().timestamp.batch);
+    all.insert(run.state().eval_metrics.begin(), run.state().eval_metrics.end());
+    std::vector<std::string> names;
+    for (const auto& [known, result] : all) names.push_back(known);
+    if (!all.contains(required(name, "name"))) recipe::refuse_unknown("metric", name, names);
+    *required(value, "value") = all[name];
+  });
+}
+
+stretto_status stretto_predict(stretto_trainer* trainer, const stretto_tensor* batch, size_t count,
+                               float* outputs, size_t size) {
+  return with(trainer, [&](Trainer& run) {
+    const Tensor result = run.predict(loader_of(batch_of(batch, count)));
+    if (static_cast<size_t>(result.numel()) != size)
+      fail<ShapeError>("the outputs are {}, which is {} values; `size` is {}.", result.shape(),
+                       result.numel(), size);
+    from_blob(required(outputs, "outputs"), result.shape()).copy_(result);
+  });
+}
+
+stretto_status stretto_save(const stretto_trainer* trainer,
+                            void (*write)(void* user, const void* bytes, size_t size), void* user) {
+  return with(trainer, [&](const Trainer& run) {
+    const std::string bytes = run.checkpoint_bytes();
+    required(write, "write")(user, bytes.data(), bytes.size());
+  });
+}

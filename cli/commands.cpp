@@ -1,0 +1,190 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+
+#include "build_config.h"
+#include "cli/commands.h"
+#include "data/environment.h"
+#include "stretto/base/error.h"
+#include "stretto/cli.h"
+
+namespace stretto::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadInput = 2;
+constexpr const char* kDeviceHelp = "cpu, cuda or cuda:N";
+constexpr const char* kJsonHelp = "Print one JSON object a line";
+
+void add_run_command(CLI::App* command, const char* source, const char* source_help,
+                     RunArguments& arguments) {
+  command->add_option(source, arguments.source, source_help)->required();
+  command->add_option("overrides", arguments.overrides,
+                      "Dotted keys with YAML values, such as optimizer.lr=0.1");
+  command->add_flag("--json", arguments.json, kJsonHelp);
+}
+
+void add_predict_command(CLI::App* command, PredictArguments& arguments) {
+  command->add_option("run", arguments.run, "A run's folder")->required();
+  command
+      ->add_option("files", arguments.files,
+                   "Images, volumes or folders of them; tables; or files with a text on each line")
+      ->required();
+  command->add_option("--output", arguments.output, "The folder for masks and their overlays")
+      ->capture_default_str();
+  command->add_option("--decimal", arguments.decimal,
+                      "The decimal mark, where a file doesn't show it");
+  command->add_option("--device", arguments.device, kDeviceHelp)->capture_default_str();
+  command->add_flag("--json", arguments.json, kJsonHelp);
+}
+
+void add_tokenize_command(CLI::App* command, TokenizeArguments& arguments) {
+  command->add_option("tokenizer", arguments.tokenizer, "A hub name, a folder or a run")
+      ->required();
+  command->add_option("file", arguments.file,
+                      "A text on each line, with a tab inside a pair; standard input by default");
+  command
+      ->add_option("--max-length", arguments.max_length,
+                   "The most ids on a line; the longer text is cut first")
+      ->check(CLI::Range(1, 1'000'000'000));
+  command->add_flag("--json", arguments.json, kJsonHelp);
+}
+
+void add_generate_command(CLI::App* command, GenerateArguments& arguments) {
+  models::GenerateOptions& options = arguments.options;
+  command->option_defaults()->always_capture_default();
+  command->add_option("model", arguments.model, "A GPT-2: a hub name, a folder or a run")
+      ->required();
+  command->add_option("--prompt", arguments.prompt, "The text to go on from");
+  command->add_option("--max-tokens", options.max_tokens, "The most tokens to add")
+      ->check(CLI::Range(0, 1'000'000'000));
+  command->add_option("--temperature", options.temperature, "0 always takes the likeliest token");
+  command
+      ->add_option("--top-k", options.top_k, "Draw only from so many of the likeliest; 0 for all")
+      ->check(CLI::Range(0, 1'000'000'000));
+  command->add_option("--top-p", options.top_p, "Draw only from those that hold this share");
+  command->add_option("--seed", options.seed, "Decides the draws");
+  command->add_option("--device", arguments.device, kDeviceHelp);
+  command->add_flag("--json", arguments.json, kJsonHelp);
+}
+
+void add_export_command(CLI::App* command, ExportArguments& arguments) {
+  command->add_option("run", arguments.run, "A run's folder")->required();
+  command->add_option("folder", arguments.folder, "A new or empty folder")->required();
+}
+
+void add_bench_command(CLI::App* command, BenchArguments& arguments) {
+  command
+      ->add_option(
+          "workload", arguments.workload,
+          "mlp, resnet9, resnet56, resnet50, bert-base or gpt2; or fma, for the CPU's peak")
+      ->required();
+  command->add_option("--steps", arguments.steps, "Steps to time, after two to warm up")
+      ->check(CLI::Range(1, 10'000'000))
+      ->capture_default_str();
+  command->add_option("--threads", arguments.threads, "By default, one for each processor")
+      ->check(CLI::Range(1, 4096));
+  command->add_option("--backend", arguments.backend, "auto, native, onednn or reference")
+      ->capture_default_str();
+  command->add_option("--device", arguments.device, kDeviceHelp)->capture_default_str();
+  command->add_option("--batch-size", arguments.batch_size, "By default the workload's own")
+      ->check(CLI::Range(1, 1'000'000));
+  command->add_option("--precision", arguments.precision, "fp32, amp_bf16 or amp_fp16")
+      ->capture_default_str();
+  command->add_flag("--tf32", arguments.tf32, "Let a GPU multiply fp32 on tensor cores");
+  command->add_flag("--json", arguments.json, kJsonHelp);
+}
+
+void add_report_command(CLI::App* command, ReportArguments& arguments) {
+  command->add_option("runs", arguments.runs, "Runs' folders; the first is the baseline")
+      ->required();
+  command->add_option("--metric", arguments.metric,
+                      "By default that of the runs' time_to_accuracy, or eval/accuracy");
+  command
+      ->add_option("--thresholds", arguments.thresholds,
+                   "Such as 0.8,0.9; by default the runs' own")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command->add_option("--price", arguments.price, "What an hour of a whole run costs")
+      ->check(CLI::NonNegativeNumber);
+  command->add_option("--output", arguments.output, "The page to write")->capture_default_str();
+  command->add_flag("--json", arguments.json, kJsonHelp);
+}
+
+void add_list_command(CLI::App* command, ListArguments& arguments) {
+  command
+      ->add_option("kind", arguments.kind,
+                   "recipes, models, data, optimizers, schedulers, algorithms, callbacks, loggers, "
+                   "metrics or keys")
+      ->required();
+  command->add_option("name", arguments.name, "Show this one's keys and their defaults");
+  command->add_flag("--json", arguments.json, kJsonHelp);
+}
+
+int run(int argc, char** argv) {
+  scope().log = [](const std::string& line) { std::fprintf(stderr, "%s\n", line.c_str()); };
+  CLI::App app("Stretto trains neural networks.", "stretto");
+  app.set_version_flag("--version", STRETTO_VERSION);
+  app.require_subcommand(0, 1);
+
+  const auto command = [&](const char* name, const char* help, auto action, const auto& arguments) {
+    return app.add_subcommand(name, help)->callback([action, &arguments] { action(arguments); });
+  };
+  RunArguments run;
+  add_run_command(command("train", "Train a model from a recipe", train, run), "recipe",
+                  "A YAML file, or a name from `stretto list recipes`", run);
+  add_run_command(command("eval", "Score a finished run's model", eval, run), "run",
+                  "A run's folder", run);
+  add_run_command(command("score", "Score a run's snapshots", score, run), "run", "A run's folder",
+                  run);
+  ReportArguments comparison;
+  add_report_command(
+      command("report", "Compare runs by their time to accuracy", report, comparison), comparison);
+  PredictArguments samples;
+  add_predict_command(command("predict", "Apply a finished run to new samples", predict, samples),
+                      samples);
+  GenerateArguments prompt;
+  add_generate_command(command("generate", "Sample text from a language model", generate, prompt),
+                       prompt);
+  TokenizeArguments lines;
+  add_tokenize_command(command("tokenize", "Print the token ids of each line", tokenize, lines),
+                       lines);
+  ExportArguments target;
+  add_export_command(
+      command("export", "Write a run as a folder that transformers loads", export_run, target),
+      target);
+  BenchArguments workload;
+  add_bench_command(command("bench", "Time a training step", bench, workload), workload);
+  ListArguments listing;
+  add_list_command(command("list", "Show what a recipe can name", list, listing), listing);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadInput;
+  }
+  if (!app.get_subcommands().empty()) return 0;
+  std::fputs(app.help().c_str(), stderr);
+  return kBadInput;
+}
+
+int complain(const std::exception& error, int status) {
+  const std::string rank =
+      detail::environment({"OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"});
+  std::fprintf(stderr, "stretto%s: %s\n", (rank.empty() ? "" : " on rank " + rank).c_str(),
+               error.what());
+  return status;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    return run(argc, argv);
+  } catch (const InputError& error) {
+    return complain(error, kBadInput);
+  } catch (const std::exception& error) {
+    return complain(error, kFailure);
+  }
+}
+
+}  // namespace stretto::cli

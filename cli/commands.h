@@ -1,0 +1,85 @@
+// The program's commands. Each writes its results to standard output, and throws on failure.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "stretto/nn/gpt2.h"
+
+namespace stretto::cli {
+
+struct RunArguments {
+  std::string source;  // a recipe, or a run folder
+  std::vector<std::string> overrides;
+  bool json = false;
+};
+
+struct PredictArguments {
+  std::string run;
+  std::vector<std::string> files;
+  char decimal = 0;
+  std::string output = "predictions";
+  std::string device = "cpu";
+  bool json = false;
+};
+
+struct TokenizeArguments {
+  std::string tokenizer;
+  std::string file;  // empty for standard input
+  std::int64_t max_length = 0;
+  bool json = false;
+};
+
+struct GenerateArguments {
+  std::string model;
+  std::string prompt;
+  models::GenerateOptions options;
+  std::string device = "cpu";
+  bool json = false;
+};
+
+struct ExportArguments {
+  std::string run;
+  std::string folder;
+};
+
+struct ReportArguments {
+  std::vector<std::string> runs;
+  std::string metric;  // these two are the runs' own if empty
+  std::vector<double> thresholds;
+  double price = 0;  // for an hour; 0 for none
+  std::string output = "report.html";
+  bool json = false;
+};
+
+struct BenchArguments {
+  std::string workload;
+  std::int64_t steps = 5;
+  int threads = 0;              // 0 for the default
+  std::int64_t batch_size = 0;  // 0 for the workload's own
+  std::string precision = "fp32";
+  bool tf32 = false;
+  std::string backend = "auto";
+  std::string device = "cpu";
+  bool json = false;
+};
+
+struct ListArguments {
+  std::string kind;
+  std::string name;
+  bool json = false;
+};
+
+void train(const RunArguments& arguments);
+void eval(const RunArguments& arguments);
+void score(const RunArguments& arguments);
+void report(const ReportArguments& arguments);
+void predict(const PredictArguments& arguments);
+void tokenize(const TokenizeArguments& arguments);
+void generate(const GenerateArguments& arguments);
+void export_run(const ExportArguments& arguments);
+void bench(const BenchArguments& arguments);
+void list(const ListArguments& arguments);
+
+}  // namespace stretto::cli

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace stretto::cli {
+
+int main(int argc, char** argv);
+
+}  // namespace stretto::cli

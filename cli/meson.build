@@ -1,0 +1,24 @@
+cli = static_library(
+  'stretto-cli',
+  files(
+    'bench.cpp',
+    'comparison.cpp',
+    'list.cpp',
+    'commands.cpp',
+    'output.cpp',
+    'predict.cpp',
+    'report.cpp',
+    'report_page.cpp',
+    'score.cpp',
+    'text.cpp',
+    'train.cpp',
+  ),
+  cpp_pch: '../tools/packaging/precompiled/programs.h',
+  dependencies: [internal_dep, cli11],
+  build_by_default: false,
+  install: installs,
+  override_options: cold_code,
+)
+
+stretto_cli_dep = declare_dependency(link_with: cli, dependencies: stretto_recipes_dep)
+meson.override_dependency('stretto-cli', stretto_cli_dep)

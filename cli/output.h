@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace stretto::cli {
+
+using Field =
+    std::pair<std::string, std::variant<std::nullptr_t, bool, std::int64_t, double, std::string,
+                                        std::vector<double>, std::vector<std::int64_t>>>;
+using Row = std::vector<Field>;
+
+// Writes to standard output, and throws if that fails.
+void print(const std::string& text);
+// One JSON object on a line, or a line for each field.
+void print_fields(const Row& fields, bool json);
+// One JSON object for each row, or the values in columns.
+void print_table(const std::vector<Row>& rows, bool json);
+std::string table_text(const std::vector<Row>& rows);
+// A row that holds another's names.
+Row headings_of(Row row);
+
+}  // namespace stretto::cli

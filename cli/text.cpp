@@ -1,0 +1,140 @@
+// The `tokenize`, `generate` and `export` commands.
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/files.h"
+#include "base/format.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "data/byte_stream.h"
+#include "data/text/utf8.h"
+#include "stretto/algorithms/lora.h"
+#include "stretto/data/hub.h"
+#include "stretto/nn/pretrained.h"
+#include "stretto/run.h"
+
+namespace stretto::cli {
+namespace {
+
+data::Tokenizer tokenizer_of(const std::string& name) {
+  return data::Tokenizer::load(hub::fetch(name, hub::Files::tokenizer));
+}
+
+// It returns what has come so far, so a line that is typed is answered at once.
+std::int64_t read_standard_input(void* to, std::int64_t bytes) {
+  const std::int64_t count = read(STDIN_FILENO, to, bytes);
+  if (count < 0) fail<FileError>("cannot read standard input.");
+  return count;
+}
+
+class LineEncoder {
+ public:
+  explicit LineEncoder(const TokenizeArguments& arguments)
+      : arguments_(arguments), tokenizer_(tokenizer_of(arguments.tokenizer)) {}
+
+  void print_ids(std::string_view lines) {
+    std::vector<data::Text> texts;
+    while (!lines.empty()) {
+      const std::string_view line = lines.substr(0, lines.find('\n'));
+      lines.remove_prefix(std::min(line.size() + 1, lines.size()));
+      texts.push_back(data::Text::from_line(cleaned(line)));
+    }
+    std::string output;
+    for (const data::Encoding& encoding :
+         tokenizer_.encode_all(texts, {.max_length = arguments_.max_length})) {
+      output += arguments_.json ? R"({"ids":[)" : "";
+      for (std::size_t i = 0; i < encoding.ids.size(); ++i)
+        output.append(i == 0            ? ""
+                      : arguments_.json ? ","
+                                        : " ")
+            .append(std::to_string(encoding.ids[i]));
+      output += arguments_.json ? "]}\n" : "\n";
+    }
+    print(output);
+  }
+
+ private:
+  std::string_view cleaned(std::string_view line) {
+    if (++number_ == 1 && line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
+    if (number_ == 1 && (line.starts_with("\xFF\xFE") || line.starts_with("\xFE\xFF")))
+      fail<FileError>("the text is UTF-16. Save it as UTF-8.");
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    if (!detail::Utf8Survey(line).is_valid() && !std::exchange(has_warned_, true))
+      notify(formatted("Line {} is not valid UTF-8. Such bytes are read as U+FFFD.", number_));
+    return line;
+  }
+
+  const TokenizeArguments& arguments_;
+  data::Tokenizer tokenizer_;
+  std::int64_t number_ = 0;
+  bool has_warned_ = false;
+};
+
+// Text that grows a token at a time. A character that is split over tokens waits for its end.
+std::string whole_characters(const std::string& bytes) {
+  std::u32string codes = detail::from_utf8(bytes);
+  if (codes.ends_with(detail::kReplacementCharacter)) codes.pop_back();
+  return detail::to_utf8(codes);
+}
+
+}  // namespace
+
+void tokenize(const TokenizeArguments& arguments) {
+  const bool is_file = !arguments.file.empty() && arguments.file != "-";
+  const detail::ByteStream stream =
+      is_file ? detail::open_stream(arguments.file) : read_standard_input;
+  LineEncoder encoder(arguments);
+  std::string pending;
+  std::vector<char> block(1 << 20);
+  while (const std::int64_t count = stream(block.data(), std::ssize(block))) {
+    const std::string_view fresh(block.data(), count);
+    const std::size_t whole = fresh.rfind('\n') + 1;  // 0 if no line ends here
+    if (whole > 0) encoder.print_ids(std::exchange(pending, "").append(fresh.substr(0, whole)));
+    pending += fresh.substr(whole);
+  }
+  encoder.print_ids(pending);
+}
+
+void generate(const GenerateArguments& arguments) {
+  const Device device = parse_device(arguments.device);
+  const std::string config =
+      detail::read_file(hub::fetch(arguments.model, hub::Files::config) + "/config.json");
+  const nn::Module model = models::Gpt2(models::Gpt2Config::from_json(config));
+  const data::Tokenizer tokenizer = tokenizer_of(arguments.model);
+  if (!models::load_pretrained(model, hub::fetch(arguments.model, hub::Files::weights),
+                               algorithms::builtin_surgeries())
+           .missing.empty())
+    fail<FileError>("'{}' lacks some of the model's weights, so its text would be noise.",
+                    arguments.model);
+  model.to(device).eval();
+
+  std::vector<int64_t> ids =
+      tokenizer.encode({arguments.prompt}, {.add_special_tokens = false}).ids;
+  std::size_t shown = 0;
+  models::GenerateOptions options = arguments.options;
+  options.on_token = [&](int64_t id) {
+    ids.push_back(id);
+    const std::string text = whole_characters(tokenizer.decode(ids));
+    if (!arguments.json) print(text.substr(std::exchange(shown, text.size())));
+  };
+  const std::vector<int64_t> drawn = models::generate(model, std::vector(ids), options);
+  const std::string text = detail::to_utf8(detail::from_utf8(tokenizer.decode(ids)));
+  if (arguments.json)
+    print_fields({{"prompt", arguments.prompt}, {"text", text}, {"ids", drawn}}, true);
+  else print(text.substr(shown) + "\n");
+}
+
+void export_run(const ExportArguments& arguments) {
+  if (std::error_code unreadable; detail::is_present(arguments.folder) &&
+                                  !std::filesystem::is_empty(arguments.folder, unreadable))
+    fail<ValueError>("'{}' is not empty. Name a new folder, so that nothing is overwritten.",
+                     arguments.folder);
+  const Run run = load_run(arguments.run);
+  functional::merge_lora(run.module);
+  models::save_pretrained(run.module, arguments.folder, run.class_names);
+  if (run.tokenizer) run.tokenizer->save(arguments.folder);
+  print(arguments.folder + "\n");
+}
+
+}  // namespace stretto::cli

@@ -1,0 +1,122 @@
+// The `train` and `eval` commands.
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "recipes/ranks.h"
+#include "recipes/run.h"
+#include "stretto/run.h"
+
+namespace stretto::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::atomic<bool> was_signalled = false;
+
+// The first Ctrl-C or SIGTERM asks for a pause. A second of the same kind ends the process at once.
+void pause_on_signals(State& state) {
+  struct sigaction action{};
+  action.sa_handler = [](int /*signal*/) { was_signalled = true; };
+  action.sa_flags = SA_RESETHAND | SA_RESTART;
+  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+  state.callbacks.emplace_back(
+      OnEvent(Event::batch_checkpoint, [](State& now) { now.pause_requested |= was_signalled; }));
+}
+
+// runs/NAME, or runs/NAME-2 and so on if that is taken.
+std::string unused_folder(const std::string& source) {
+  const fs::path first = fs::absolute("runs") / fs::path(source).stem();
+  fs::path folder = first;
+  std::error_code unreadable;
+  for (int number = 2; fs::exists(folder, unreadable); ++number)
+    folder = formatted("{}-{}", first.string(), number);
+  return folder;
+}
+
+void announce(const recipe::Setting& recipe, const State& state,
+              const recipe::ModelContext& context) {
+  const std::size_t classes = context.class_names.size();
+  const std::string kind = classes > 0               ? formatted("of {} classes", classes)
+                           : context.is_regression() ? "by regression"
+                                                     : "of text";
+  std::string text = formatted(
+      "Training {} ({} parameters) on {} samples {}, for {}.\n", recipe["model"]["name"].string(),
+      state.model.module.num_parameters(), state.train.dataset().size(), kind, state.max_duration);
+  if (const int ranks = state.parallel.world.size(); ranks > 1)
+    text += formatted("{} ranks, by {}.\n", ranks, recipe["parallel"]["strategy"].text);
+  if (state.timestamp.batch > 0)
+    text += formatted("Resuming after batch {}.\n", state.timestamp.batch);
+  std::fputs(text.c_str(), stderr);
+}
+
+// With --json they go to standard error, so that the results stay one object.
+void show_predictions(const recipe::Training& training, bool json) {
+  const data::Table& examples = training.examples;
+  if (examples.rows.empty()) return;
+  const Run run{training.trainer.state().model.module, training.context.class_names,
+                training.context.table};
+  run.module.eval();
+  if (const NamedTensors& averaged = training.trainer.state().averaged_weights; !averaged.empty())
+    run.module.load_state_dict(averaged);
+  const data::TableOptions& columns = run.table->options;
+  std::vector<Row> rows{{{"", "label"}, {"", "predicted"}, {"", "text"}}};
+  for (const Prediction& prediction : run.predict(examples)) {
+    const std::vector<std::string>& cells = examples.rows[rows.size() - 1].cells;
+    std::vector<std::string> texts;
+    for (const std::string& name : columns.text) texts.push_back(cells[examples.column(name)]);
+    rows.push_back({{"", cells[examples.column(columns.label)]},
+                    {"", prediction.label},
+                    {"", join(texts, " | ")}});
+  }
+  if (json) std::fputs(table_text(rows).c_str(), stderr);
+  else print("\n" + table_text(rows));
+}
+
+}  // namespace
+
+void train(const RunArguments& arguments) {
+  const recipe::Catalogue catalogue = recipe::builtin_catalogue();
+  recipe::Setting settings =
+      recipe::resolve_recipe(catalogue, arguments.source, arguments.overrides);
+  const parallel::World world = recipe::join_ranks(settings);
+  if (settings["save_folder"].is_null()) {
+    if (settings["autoresume"].boolean())
+      fail<ValueError>("autoresume needs a save_folder to look in.");
+    settings.entry("save_folder")
+        .assign(recipe::Setting::scalar(world.all_gather(unused_folder(arguments.source))[0]));
+  }
+
+  recipe::Training training = recipe::prepare_training(catalogue, settings, world);
+  State& state = training.trainer.state();
+  if (state.train.size() == 0)
+    fail<ValueError>("data: 'host' comes only through the C API. Name a data set.");
+  pause_on_signals(state);
+  if (world.rank() == 0) announce(settings, state, training.context);
+  training.trainer.fit();
+  if (state.pause_requested) {
+    const bool can_resume = state.save_num_checkpoints_to_keep != 0 && !state.save_weights_only;
+    fail<Error>("interrupted after batch {}.{}", state.timestamp.batch,
+                can_resume ? formatted(" To go on: stretto train {}/config.yaml autoresume=true",
+                                       state.save_folder)
+                           : "");
+  }
+  if (world.rank() > 0) return;
+  Row fields(state.eval_metrics.begin(), state.eval_metrics.end());
+  fields.insert(fields.end(), state.train_metrics.begin(), state.train_metrics.end());
+  fields.emplace_back("save_folder", state.save_folder);
+  print_fields(fields, arguments.json);
+  show_predictions(training, arguments.json);
+}
+
+void eval(const RunArguments& arguments) {
+  const Scalars results =
+      recipe::prepare_evaluation(recipe::builtin_catalogue(), arguments.source, arguments.overrides)
+          .eval();
+  print_fields({results.begin(), results.end()}, arguments.json);
+}
+
+}  // namespace stretto::cli

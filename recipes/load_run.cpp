@@ -1,0 +1,114 @@
+#include <algorithm>
+
+#include "data/table_text.h"
+#include "recipes/predict.h"
+#include "recipes/run.h"
+#include "stretto/autograd/nn_ops.h"
+#include "stretto/autograd/ops.h"
+
+namespace stretto {
+namespace {
+
+const data::TableEncoder& encoder_of(const Run& run) {
+  if (run.table) return *run.table;
+  if (run.tokenizer)
+    fail<ValueError>(
+        "this run is a language model, so it has no labels to predict. Use generate or eval, or "
+        "fine-tune it with model.pretrained.");
+  fail<ValueError>("this run was trained on images, and not on rows or texts.");
+}
+
+bool is_named_as_table(std::string path) {
+  std::transform(path.begin(), path.end(), path.begin(),
+                 [](unsigned char letter) { return std::tolower(letter); });
+  if (path.ends_with(".gz")) path.resize(path.size() - 3);
+  return path.ends_with(".csv") || path.ends_with(".tsv") || path.ends_with(".jsonl");
+}
+
+data::Table read_as_lines(const std::string& path, const std::vector<std::string>& columns) {
+  data::Table table{.source = path, .columns = columns};
+  int64_t number = 0;
+  for (const std::string& line : detail::read_lines(path)) {
+    ++number;
+    if (detail::trimmed(line).empty()) continue;
+    const data::Text pair = data::Text::from_line(line);
+    if (columns.size() > 1 && !pair.second)
+      fail<FileError>("'{}', line {}: this run takes a pair of texts. Put a tab between them.",
+                      path, number);
+    table.rows.push_back(
+        {number, line,
+         columns.size() > 1 ? std::vector{pair.first, *pair.second} : std::vector{line}});
+  }
+  if (table.rows.empty()) fail<FileError>("'{}' has no text.", path);
+  return table;
+}
+
+}  // namespace
+
+Prediction recipe::prediction_of(const Run& run, const std::string& input, const Tensor& outputs) {
+  if (!all(isfinite(outputs)).item<bool>())
+    fail<Error>(
+        "the model's output for '{}' is not finite: its training diverged, or the input is far out "
+        "of range.",
+        input);
+  if (run.class_names.empty())
+    return {input, formatted("{}", outputs.item<float>()), outputs.to_vector<double>()};
+  return {input, run.class_names.at(argmax(outputs).item<std::size_t>()),
+          softmax(outputs, 0).to_vector<double>()};
+}
+
+Run load_run(const std::string& folder, Device device) {
+  const recipe::FinishedRun run = recipe::open_run(recipe::builtin_catalogue(), folder, {});
+  run.model.module.to(device).eval();
+  const recipe::ModelContext& context = run.context;
+  const bool segments = recipe::has_masks(run.recipe["data"]);
+  return {run.model.module,
+          context.class_names,
+          context.table,
+          context.text ? std::optional(context.text->tokenizer) : std::nullopt,
+          recipe::image_preprocessing(run.recipe["data"], context.input_shape),
+          segments,
+          segments && run.recipe["data"]["reduce_zero_label"].boolean() ? 1 : 0};
+}
+
+std::vector<Prediction> Run::predict(const std::string& path) const {
+  if (images) {
+    std::vector<Prediction> predictions;
+    for (const std::string& sample : samples_in(path))
+      predictions.push_back(recipe::predict_image(*this, sample));
+    return predictions;
+  }
+  const data::TableEncoder& encoder = encoder_of(*this);
+  const std::vector<std::string>& texts = encoder.options.text;
+  return predict(texts.empty() || is_named_as_table(path) ? encoder.read(path)
+                                                          : read_as_lines(path, texts));
+}
+
+std::vector<Prediction> Run::predict_texts(const std::vector<data::Text>& texts) const {
+  data::Table rows{.source = "the texts", .columns = encoder_of(*this).options.text};
+  for (const auto& [first, second] : texts) {
+    if (rows.columns.size() != (second ? 2 : 1))
+      fail<ValueError>("predict_texts: this run takes {} text(s) for each sample.",
+                       rows.columns.size());
+    rows.rows.push_back({std::ssize(rows.rows) + 1, second ? first + "\t" + *second : first,
+                         second ? std::vector{first, *second} : std::vector{first}});
+  }
+  return texts.empty() ? std::vector<Prediction>() : predict(rows);
+}
+
+std::vector<Prediction> Run::predict(const data::Table& rows) const {
+  const data::TableEncoder& encoder = encoder_of(*this);
+  const auto guard = no_grad();
+  std::vector<Prediction> predictions;
+  for (const Batch& batch :
+       data::Loader(encoder.encode_inputs(rows), {.batch_size = batch_size, .prefetch = 0})
+           .epoch(0, 0, module.parameters().at(0).device())) {
+    const Tensor outputs = module(batch.tensors()).to(Device::cpu());
+    for (const Tensor& row : unbind(outputs))
+      predictions.push_back(recipe::prediction_of(
+          *this, rows.rows[encoder.last_row(std::ssize(predictions))].text, row));
+  }
+  return predictions;
+}
+
+}  // namespace stretto

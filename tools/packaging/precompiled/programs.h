@@ -1,0 +1,3 @@
+// Precompiled for the recipes and the program.
+#include "stretto/stretto.h"
+#include "tools/packaging/precompiled/library.h"

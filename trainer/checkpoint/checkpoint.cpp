@@ -1,0 +1,295 @@
+#include "trainer/checkpoint/checkpoint.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/format.h"
+#include "base/json.h"
+#include "stretto/autograd/ops.h"
+#include "stretto/tensor/safetensors.h"
+#include "tensor/impl.h"
+#include "trainer/checkpoint/run_folder.h"
+#include "trainer/parallel/team.h"
+
+namespace stretto::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kMetadataKey = "stretto_checkpoint";
+constexpr std::string_view kExtension = ".safetensors";
+
+// Calls `visit(name, field)` for each plain number that a resumed run needs.
+template <class SomeState, class Visit>
+void for_each_number(SomeState& state, Visit visit) {
+  visit("epoch", state.timestamp.epoch);
+  visit("batch", state.timestamp.batch);
+  visit("sample", state.timestamp.sample);
+  visit("token", state.timestamp.token);
+  visit("trained_sample", state.timestamp.trained_sample);
+  visit("trained_token", state.timestamp.trained_token);
+  visit("batch_in_epoch", state.timestamp.batch_in_epoch);
+  visit("train_seconds", state.timestamp.train_seconds);
+  visit("wall_seconds", state.timestamp.wall_seconds);
+  visit("data_seconds", state.timestamp.data_seconds);
+  visit("communication_seconds", state.timestamp.communication_seconds);
+  visit("seed", state.seed);
+  visit("loss_scale", state.loss_scale.factor);
+  visit("loss_scale_clean_steps", state.loss_scale.clean_steps);
+  visit("auto_train_microbatch", state.auto_train_microbatch);
+  visit("auto_eval_microbatch", state.auto_eval_microbatch);
+  visit("evaluated_batch", state.evaluated_batch);
+  visit("stop_requested", state.stop_requested);
+}
+
+// Calls `visit(prefix, listener)`. Two of one class are told apart by their order.
+template <class Visit>
+void for_each_listener(const State& state, bool with_loggers, Visit visit) {
+  std::map<std::string, int> seen;
+  const auto visit_all = [&](const auto& listeners) {
+    for (const auto& listener : listeners)
+      visit(formatted("callbacks/{}/{}/", listener->name(), seen[listener->name()]++), *listener);
+  };
+  visit_all(state.algorithms);
+  visit_all(state.callbacks);
+  if (with_loggers) visit_all(state.loggers);
+}
+
+// Calls `visit(name, group, state)`. A parameter goes by its path in the model as that now is.
+template <class Visit>
+void for_each_trained(const State& state, Visit visit) {
+  if (!state.optimizer.defined()) return;
+  std::map<const void*, std::string> paths;
+  for (const Parameter& parameter : state.model.module.parameters())
+    paths[&parameter.impl()] = parameter.path();
+  int outsiders = 0;
+  for (optim::ParameterGroup& group : state.optimizer.groups()) {
+    for (optim::ParameterState& part : group.states) {
+      const auto path = paths.find(&part.parameter.impl());
+      visit(path != paths.end() ? path->second : formatted("outside the model {}", outsiders++),
+            group, part);
+    }
+  }
+}
+
+void put(NamedTensors& all, const std::string& prefix, const NamedTensors& part) {
+  for (const auto& [name, values] : part) all[prefix + name] = values;
+}
+
+NamedTensors take(const NamedTensors& all, const std::string& prefix) {
+  NamedTensors part;
+  for (auto entry = all.lower_bound(prefix); entry != all.end() && entry->first.starts_with(prefix);
+       ++entry)
+    part[entry->first.substr(prefix.size())] = entry->second;
+  return part;
+}
+
+// So that nothing stays in the file's mapping.
+NamedTensors copies(NamedTensors tensors) {
+  for (auto& [name, values] : tensors) values = values.clone();
+  return tensors;
+}
+
+// Writing the same values over mapped weights would make a private copy of each page.
+void load_weights(const nn::Module& module, NamedTensors weights) {
+  for (const auto& [name, own] : module.state_dict()) {
+    if (own.impl().storage->lender && own.device() == Device::cpu() && equal(own, weights.at(name)))
+      weights.erase(name);
+  }
+  module.load_state_dict(weights, false);
+}
+
+// JSON has no NaN, and writes null in its place.
+Scalars scalars_of(const Json& object) {
+  Scalars values;
+  for (const auto& [name, value] : object.items())
+    values[name] = value.is_null() ? NAN : value.get<double>();
+  return values;
+}
+
+// What decides which samples a position in an epoch stands for.
+Json data_order(const State& state) {
+  const data::LoaderOptions& options = state.train.options();
+  return {{"samples", state.train.dataset().size()},
+          {"batch_size", options.batch_size},
+          {"shuffle", options.shuffle}};
+}
+
+void check_resumable(const State& state, const Json& saved) {
+  std::vector<std::string> differences;
+  const Json& parameters = saved.at("parameters");
+  for_each_trained(state, [&](const std::string& name, const optim::ParameterGroup& group,
+                              const optim::ParameterState& /*part*/) {
+    const auto rule =
+        parameters.contains(name) ? parameters[name].at("rule").get<std::string>() : "nothing";
+    if (rule != group.rule->name && differences.size() < 4)
+      differences.push_back(
+          formatted("{} was trained by {}, and now by {}", name, rule, group.rule->name));
+  });
+  if (state.train.size() > 0 && saved.at("batch_in_epoch") != 0 &&
+      saved.at("data") != data_order(state)) {
+    differences.push_back(formatted("it stopped inside an epoch of {}, and the data is now {}",
+                                    dump_json(saved.at("data")), dump_json(data_order(state))));
+  }
+  if (!differences.empty())
+    fail<ValueError>(
+        "this run can't go on from it: {}. Use the same settings, or set load_weights_only.",
+        join(differences, "; "));
+}
+
+void restore_run(State& state, const Json& saved, const NamedTensors& tensors, bool with_loggers) {
+  for_each_number(state, [&](const char* name, auto& field) { saved.at(name).get_to(field); });
+  if (state.timestamp.epoch < 0 || state.timestamp.batch < 0 || state.timestamp.batch_in_epoch < 0)
+    fail<ValueError>("its timestamp is negative.");
+  state.train_metrics = scalars_of(saved.at("train_metrics"));
+  state.eval_metrics = scalars_of(saved.at("eval_metrics"));
+  for_each_trained(state, [&](const std::string& name, optim::ParameterGroup& group,
+                              optim::ParameterState& part) {
+    const Json& settings = saved.at("parameters").at(name);
+    settings.at("step").get_to(part.step);
+    settings.at("initial_lr").get_to(group.initial_lr);
+    settings.at("weight_decay").get_to(group.weight_decay);
+    part.buffers = copies(take(tensors, "optimizer/" + name + "/"));
+  });
+  if (state.optimizer.defined()) saved.at("optimizer_steps").get_to(state.optimizer.step_count());
+  for_each_listener(state, with_loggers, [&](const std::string& prefix, Callback& listener) {
+    if (const NamedTensors own = take(tensors, prefix); !own.empty())
+      listener.load_state_dict(copies(own));
+  });
+}
+
+struct Contents {
+  NamedTensors tensors;
+  Metadata metadata;
+};
+
+// `path` names it in errors.
+void restore_from(State& state, const Contents& contents, const std::string& path,
+                  Restore restore) {
+  const auto& [tensors, metadata] = contents;
+  try {
+    const bool is_checkpoint = metadata.contains(kMetadataKey);
+    const Json saved = is_checkpoint ? parse_json(metadata.at(kMetadataKey)) : Json::object();
+    if (const int version = saved.value("format_version", 0); version > kCheckpointFormatVersion) {
+      fail<ValueError>(
+          "it has format version {}, and this Stretto reads up to {}. Use a later release.",
+          version, kCheckpointFormatVersion);
+    }
+    const bool weights_only = restore == Restore::weights;
+    if (!weights_only && !saved.contains("batch"))
+      fail<ValueError>(
+          "it holds only weights. Set load_weights_only to start a new run from them.");
+    const NamedTensors weights = is_checkpoint ? take(tensors, "model/") : tensors;
+    const std::vector<Parameter> before = state.model.module.parameters();
+    nn::replay_surgery(state.model.module, metadata, state.surgeries);
+    if (state.optimizer.defined()) state.optimizer.follow(before, state.model.module.parameters());
+    state.model.module.check_state_dict(weights);
+    if (!weights_only) check_resumable(state, saved);
+    load_weights(state.model.module, weights);
+    if (!weights_only) restore_run(state, saved, tensors, restore == Restore::run_and_logs);
+  } catch (const Json::exception& error) {
+    fail<FileError>("the checkpoint '{}' is damaged: {}", path, error.what());
+  } catch (const InputError& error) {
+    fail<FileError>("cannot load '{}': {}", path, error.what());
+  }
+}
+
+void restore_from(State& state, const std::string& path, Restore restore) {
+  Contents contents;
+  contents.tensors = map_safetensors(path, &contents.metadata);
+  restore_from(state, contents, path, restore);
+}
+
+// Only rank 0 gets them.
+std::optional<Contents> contents_of(const State& state, bool weights_only) {
+  std::map<const void*, NamedTensors> elsewhere;
+  if (state.team->shards && !weights_only) elsewhere = state.team->shards->gather();
+  if (state.parallel.world.rank() > 0) return std::nullopt;
+  NamedTensors tensors;
+  put(tensors, "model/", state.model.module.state_dict());
+  Json saved{{"format_version", kCheckpointFormatVersion}};
+  if (!weights_only) {
+    for_each_number(state, [&](const char* name, const auto& field) { saved[name] = field; });
+    saved.update(
+        {{"train_metrics", state.train_metrics},
+         {"eval_metrics", state.eval_metrics},
+         {"data", data_order(state)},
+         {"parameters", Json::object()},
+         {"optimizer_steps", state.optimizer.defined() ? state.optimizer.step_count() : 0}});
+    for_each_trained(state, [&](const std::string& name, const optim::ParameterGroup& group,
+                                const optim::ParameterState& part) {
+      saved["parameters"][name] = {{"rule", group.rule->name},
+                                   {"step", part.step},
+                                   {"initial_lr", group.initial_lr},
+                                   {"weight_decay", group.weight_decay}};
+      const auto gathered = elsewhere.find(&part.parameter.impl());
+      put(tensors, "optimizer/" + name + "/",
+          gathered != elsewhere.end() ? gathered->second : part.buffers);
+    });
+    for_each_listener(state, true, [&](const std::string& prefix, const Callback& listener) {
+      put(tensors, prefix, listener.state_dict());
+    });
+  }
+  Metadata metadata = nn::surgery_metadata(state.model.module);
+  metadata[kMetadataKey] = dump_json(saved);
+  return Contents{tensors, metadata};
+}
+
+}  // namespace
+
+void save_checkpoint(const State& state, const std::string& path, bool weights_only) {
+  if (const auto contents = contents_of(state, weights_only))
+    save_safetensors(path, contents->tensors, contents->metadata);
+}
+
+std::string encode_checkpoint(const State& state) {
+  const auto contents = contents_of(state, false);
+  return contents ? encode_safetensors(contents->tensors, contents->metadata) : "";
+}
+
+void decode_checkpoint(State& state, std::string_view bytes, Restore restore) {
+  Contents contents;
+  contents.tensors = decode_safetensors(bytes, &contents.metadata);
+  restore_from(state, contents, "load_bytes", restore);
+}
+
+void load_checkpoint(State& state, const std::string& path, Restore restore) {
+  if (std::error_code unreadable; !fs::is_directory(path, unreadable))
+    return restore_from(state, path, restore);
+  const fs::path final_weights = fs::path(path) / kWeightsFile;
+  if (std::error_code unreadable;
+      restore == Restore::weights && fs::exists(final_weights, unreadable))
+    return restore_from(state, final_weights, restore);
+  const std::vector<std::string> checkpoints = list_checkpoints(path);
+  if (checkpoints.empty())
+    fail<FileError>("'{}' has no checkpoints. Give a run's folder, or one of its checkpoint files.",
+                    path);
+  restore_from(state, checkpoints.back(), restore);
+}
+
+std::string checkpoint_path(const std::string& run_folder, const Timestamp& timestamp) {
+  return fs::path(run_folder) / kCheckpointsFolder /
+         formatted("ep{}-ba{}{}", timestamp.epoch, timestamp.batch, kExtension);
+}
+
+std::vector<std::string> list_checkpoints(const std::string& run_folder) {
+  std::map<std::pair<int64_t, int64_t>, std::string> by_time;
+  std::error_code absent;
+  for (const fs::directory_entry& entry :
+       fs::directory_iterator(fs::path(run_folder) / kCheckpointsFolder, absent)) {
+    const std::string name = entry.path().filename();
+    const auto number_after = [&](std::string_view mark) {
+      return std::strtoll(name.c_str() + std::min(name.size(), name.find(mark) + mark.size()),
+                          nullptr, 10);
+    };
+    const Timestamp time{.epoch = number_after("ep"), .batch = number_after("-ba")};
+    if (entry.path() == checkpoint_path(run_folder, time))
+      by_time[{time.batch, time.epoch}] = entry.path();
+  }
+  std::vector<std::string> paths;
+  paths.reserve(by_time.size());
+  for (const auto& [time, path] : by_time) paths.push_back(path);
+  return paths;
+}
+
+}  // namespace stretto::detail

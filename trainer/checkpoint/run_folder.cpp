@@ -1,0 +1,245 @@
+#include "trainer/checkpoint/run_folder.h"
+
+#include <sys/file.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "base/files.h"
+#include "base/format.h"
+#include "base/json.h"
+#include "build_config.h"
+#include "stretto/tensor/safetensors.h"
+#include "stretto/trainer/callbacks.h"
+#include "stretto/trainer/loggers.h"
+#include "trainer/checkpoint/checkpoint.h"
+#include "trainer/checkpoint/records.h"
+#include "trainer/checkpoint/snapshots.h"
+#include "trainer/loop/steps.h"
+
+namespace stretto::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kDescription = "run.json";
+
+void write_json(const fs::path& path, const Json& json) {
+  write_file(path, dump_json(json, 2) + "\n");
+}
+
+Json describe(const State& state) {
+  // Algorithms may have resized the batch, so it serves only where there is no data set.
+  const Batch sample = state.train.size() > 0 ? state.train.dataset().get({0}) : state.batch;
+  const Shape shape = sample.contains("inputs") ? sample["inputs"].shape() : Shape{0};
+  return {{"format_version", kRunFormatVersion},
+          {"stretto_version", STRETTO_VERSION},
+          {"ranks", state.parallel.world.size()},
+          {"input_shape", std::vector(shape.begin() + 1, shape.end())},
+          {"class_names", state.train.dataset().class_names()}};
+}
+
+// The last value of each key. It is read from the file, which holds a resumed run's past too.
+Json summarise(const fs::path& metrics, const Timestamp& end) {
+  Json summary = Json::object();
+  std::ifstream lines(metrics);
+  for (std::string line; std::getline(lines, line);) {
+    if (const Json record = try_parse_json(line); record.is_object()) summary.update(record);
+  }
+  summary.update(time_as_json(end));
+  summary["measuring_s"] = end.wall_seconds - end.train_seconds;
+  summary["compute_s"] = end.train_seconds - end.data_seconds - end.communication_seconds;
+  summary["peak_rss_mb"] = peak_rss_mb();
+  return summary;
+}
+
+// The system drops the lock when the process ends, however it ends.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::string& path)
+      : path_(path), is_new_(make_folder(path)), folder_(std::fopen(path.c_str(), "re")) {
+    if (!folder_) fail<WriteError>("cannot open the folder '{}'.", path);
+    if (flock(fileno(folder_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+      fail<ValueError>("another run is writing '{}'. Give this one its own save_folder.", path);
+  }
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock() {
+    if (std::error_code not_empty; is_new_) fs::remove(path_, not_empty);
+  }
+
+ private:
+  fs::path path_;
+  bool is_new_;
+  FileHandle folder_;
+};
+
+// Only the logs of a run that left no weights may go unasked. Nor may a stranger's files.
+void refuse_to_lose_anything(const TrainerOptions& options) {
+  const fs::path folder = options.save_folder;
+  const auto refuse = [&](const std::string& what, const char* also = "") {
+    fail<ValueError>(
+        "'{}' already holds {}. {}Choose another save_folder, or set save_overwrite to replace it.",
+        options.save_folder, what, also);
+  };
+  const bool has_checkpoints = !list_checkpoints(folder).empty();
+  if (options.save_overwrite || (options.autoresume && has_checkpoints)) return;
+  if (is_present(folder / kSummaryFile)) refuse("a finished run");
+  if (has_checkpoints) refuse("an unfinished run", "Set autoresume to go on with it. ");
+  if (!options.autoresume && !list_snapshots(folder).empty()) refuse("snapshots");
+  const bool is_ours = is_present(folder / kDescription);
+  if (is_present(folder / kWeightsFile) && !(is_ours && options.autoresume))
+    refuse(formatted("a {}", kWeightsFile));
+  if (is_ours) return;
+  if (is_present(folder / kMetricsFile)) refuse(formatted("a {}", kMetricsFile));
+  for (const auto& [name, contents] : options.save_files) {
+    if (is_present(folder / name)) refuse("a " + name);
+  }
+}
+
+class RunFolder final : public Logger {
+ public:
+  explicit RunFolder(const TrainerOptions& options)
+      : folder_(options.save_folder),
+        lock_(std::make_shared<FolderLock>(options.save_folder)),
+        metrics_(folder_ / kMetricsFile) {
+    refuse_to_lose_anything(options);
+  }
+
+  void log(const Scalars& record, const State& state) override {
+    if (!has_started_ && record.contains("train/loss")) start(state);
+    if (!has_started_ && !is_going_on_) return early_records_.push_back({state.timestamp, record});
+    metrics_.log(record, state);
+  }
+
+  void on(Event event, State& state) override {
+    if (event == Event::fit_start) {
+      checked_ = state.timestamp;
+      is_going_on_ = is_resumed_;
+    }
+    // A last evaluation that fails, perhaps for lack of memory, must not cost the weights.
+    if (event == Event::eval_before_all && has_started_ &&
+        state.clock().has_reached(state.max_duration))
+      save_weights(state);
+    if (event != Event::batch_checkpoint && event != Event::epoch_checkpoint) return;
+    const bool is_due =
+        state.clock().has_passed(state.save_interval, std::exchange(checked_, state.timestamp));
+    save_if(is_due || state.pause_requested, state);
+  }
+
+  void finish(const State& state) override {
+    save_if(state.save_interval.value > 0, state);
+    metrics_.finish(state);
+    save_weights(state);
+    write_goal(folder_, state.time_to_accuracy);
+    write_json(folder_ / kSummaryFile, summarise(folder_ / kMetricsFile, state.timestamp));
+  }
+
+  NamedTensors state_dict() const override { return metrics_.state_dict(); }
+  void load_state_dict(const NamedTensors& state) override {
+    metrics_.load_state_dict(state);
+    is_resumed_ = true;
+  }
+  std::string name() const override { return "RunFolder"; }
+
+ private:
+  void start(const State& state) {
+    std::error_code absent;
+    for (const char* file : {kSummaryFile, kWeightsFile, kScoresFile, kGoalFile})
+      fs::remove(folder_ / file, absent);
+    for (const auto& [batch, path] : list_snapshots(folder_)) {
+      if (!is_resumed_ || batch >= state.timestamp.batch) fs::remove(path, absent);
+    }
+    for (const std::string& path :
+         is_resumed_ ? std::vector<std::string>() : list_checkpoints(folder_))
+      fs::remove(path, absent);
+    for (const fs::directory_entry& entry :
+         fs::directory_iterator(folder_ / kCheckpointsFolder, absent)) {
+      if (entry.path().extension() == AtomicFile::kUnfinished) fs::remove(entry.path(), absent);
+    }
+    write_json(folder_ / kDescription, describe(state));
+    for (const auto& [file, contents] : state.save_files) write_file(folder_ / file, contents);
+    for (const auto& [timestamp, record] : early_records_) metrics_.write(record, timestamp);
+    has_started_ = true;
+  }
+
+  // Older checkpoints go only once the new one is safely on the disk.
+  void save_if(bool is_wanted, const State& state) {
+    const std::tuple moment{state.timestamp.epoch, state.timestamp.batch, state.evaluated_batch,
+                            state.stop_requested};
+    if (state.save_num_checkpoints_to_keep == 0 || !state.peers.any(is_wanted && moment != saved_))
+      return;
+    make_folder(folder_ / kCheckpointsFolder);
+    save_checkpoint(state, checkpoint_path(folder_, state.timestamp), state.save_weights_only);
+    saved_ = moment;
+    if (state.save_num_checkpoints_to_keep < 0) return;
+    const std::vector<std::string> paths = list_checkpoints(folder_);
+    for (int64_t i = 0; i < std::ssize(paths) - state.save_num_checkpoints_to_keep; ++i)
+      std::remove(paths[i].c_str());
+  }
+
+  void save_weights(const State& state) const {
+    Metadata metadata = nn::surgery_metadata(state.model.module);
+    metadata["format"] = "pt";
+    save_safetensors(folder_ / kWeightsFile, evaluated_weights(state), metadata);
+  }
+
+  fs::path folder_;
+  std::shared_ptr<FolderLock> lock_;
+  JsonLinesLogger metrics_;
+  std::vector<InMemoryLogger::Record> early_records_;  // from evaluations before any training
+  bool has_started_ = false;
+  bool is_resumed_ = false;
+  bool is_going_on_ = false;  // a resumed fit may have only an evaluation left
+  Timestamp checked_;
+  std::tuple<int64_t, int64_t, int64_t, bool> saved_{-1, -1, -1, false};
+};
+
+// What RunFolder needs of the other ranks: whether they want a checkpoint, and their part of it.
+struct RunFolderPeer final : Logger {
+  void log(const Scalars& /*record*/, const State& /*state*/) override {}
+  void on(Event event, State& state) override {
+    if (event == Event::batch_checkpoint || event == Event::epoch_checkpoint)
+      save_if(state.pause_requested, state);
+  }
+  void finish(const State& state) override { save_if(false, state); }
+
+  static void save_if(bool is_wanted, const State& state) {
+    if (state.save_num_checkpoints_to_keep != 0 && state.peers.any(is_wanted))
+      save_checkpoint(state, "", state.save_weights_only);
+  }
+};
+
+}  // namespace
+
+Handle<Logger> run_folder_logger(const TrainerOptions& options) {
+  if (options.parallel.world.rank() > 0) return RunFolderPeer();
+  return RunFolder(options);
+}
+
+SavedRun read_run_folder(const std::string& path) {
+  const fs::path description = fs::path(path) / kDescription;
+  if (!is_present(description))
+    fail<FileError>("'{}' is not a run folder: it has no {}. Give the save_folder of a run.", path,
+                    kDescription);
+  SavedRun run;
+  try {
+    const Json json = try_parse_json(read_file(description));
+    if (const int version = json.at("format_version").get<int>(); version > kRunFormatVersion) {
+      fail<FileError>(
+          "'{}' has format version {}, and this Stretto reads up to {}. Use a later release.", path,
+          version, kRunFormatVersion);
+    }
+    run.input_shape = Shape(json.at("input_shape").get<std::vector<int64_t>>());
+    run.class_names = json.at("class_names").get<std::vector<std::string>>();
+  } catch (const Json::exception& error) {
+    fail<FileError>("'{}' is damaged: {}", description.string(), error.what());
+  }
+  if (!is_present(fs::path(path) / kWeightsFile))
+    fail<FileError>("'{}' has no {}: its run didn't finish. Train it again with autoresume=true.",
+                    path, kWeightsFile);
+  run.weights = load_safetensors(fs::path(path) / kWeightsFile, &run.metadata);
+  return run;
+}
+
+}  // namespace stretto::detail
