@@ -63,7 +63,7 @@ TEST_CASE("mixup and cutmix give each label the share that its pixels have") {
   CHECK(equal(batch["inputs"], numbered(5, 16)["inputs"]));
 }
 
-TEST_CASE("T12: cutout's holes are each image's own, and cutmix honours length and an alpha of 0") {
+TEST_CASE("cutout's holes are each image's own, and cutmix honours length and an alpha of 0") {
   manual_seed(2);
   const Tensor holes =
       cutout_batch(ones({2000, 2, 8, 8}), {.length = 4, .uniform_sampling = true}) == 0;

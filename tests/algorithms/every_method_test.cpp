@@ -34,7 +34,7 @@ TEST_CASE("the table has Composer's 27 methods and LoRA") {
   CHECK(recipe::builtin_algorithms().size() == 29);  // patch_whitening needs a stem of its own
 }
 
-TEST_CASE("T9: each method acts, resumes mid-epoch bit for bit, and is blind to microbatches") {
+TEST_CASE("each method acts, resumes mid-epoch bit for bit, and is blind to microbatches") {
   for (const Method& method : every_method()) {
     for (const Problem problem : method.problems) {
       INFO(method.name, " on problem ", static_cast<int>(problem));

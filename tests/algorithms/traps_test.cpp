@@ -11,7 +11,7 @@ NamedTensors copy_of(const nn::Module& module) { return module.clone().state_dic
 
 TEST_SUITE_BEGIN("methods");
 
-TEST_CASE("T4: labels are mixed and then smoothed, in either listed order") {
+TEST_CASE("labels are mixed and then smoothed, in either listed order") {
   const Method mixing{"mixup", "alpha: 4"};
   const Method smoothing{"label_smoothing", "smoothing: 0.3"};
   for (const std::vector<Method>& order :
@@ -28,7 +28,7 @@ TEST_CASE("T4: labels are mixed and then smoothed, in either listed order") {
   }
 }
 
-TEST_CASE("T10: stochastic depth's warm-up ends at its target") {
+TEST_CASE("stochastic depth's warm-up ends at its target") {
   const nn::Module net = nn::Sequential{
       nn::Linear(4, 2), nn::Residual(nn::Lambda([](const Tensor& x) { return ones_like(x); }))};
   TrainerOptions options = run_of(net);
@@ -38,8 +38,7 @@ TEST_CASE("T10: stochastic depth's warm-up ends at its target") {
   CHECK(relative_error(net.submodule("1")(zeros({1, 2})), {0.6, 0.6}) < 1e-6);
 }
 
-TEST_CASE(
-    "T11: factorising keeps the largest singular values, and gating keeps the trained layers") {
+TEST_CASE("factorising keeps the largest singular values, and gating keeps the trained layers") {
   const nn::Module net = nn::Sequential{nn::Conv2d(8, 8, 3), nn::Flatten(), nn::Linear(8, 8)};
   {
     const auto guard = no_grad();
@@ -64,8 +63,7 @@ TEST_CASE(
               before.at(layer + "output.dense.weight")));
 }
 
-TEST_CASE(
-    "pitfall, T11: after surgery an older optimizer holds each live parameter once, in its group") {
+TEST_CASE("after surgery an older optimizer holds each live parameter once, in its group") {
   const nn::Module net = nn::Sequential{nn::Conv2d(8, 8, 3), nn::Conv2d(8, 8, 1), nn::Flatten()};
   const optim::Optimizer sgd =
       optim::SGD(net.parameters(), {.lr = 0.1}).group(optim::named("1.*"), {.lr = 0.5});
@@ -86,7 +84,7 @@ TEST_CASE(
   }
 }
 
-TEST_CASE("T13: SWA ends with the mean weights, their own statistics, and the rate it was given") {
+TEST_CASE("SWA ends with the mean weights, their own statistics, and the rate it was given") {
   TrainerOptions options = stateful_run();
   const nn::Module net = options.model.module;
   options.train = data::Loader(points(32), {.batch_size = 8});
@@ -109,7 +107,7 @@ TEST_CASE("T13: SWA ends with the mean weights, their own statistics, and the ra
   CHECK(relative_error(net.state_dict().at("1.running_mean"), mean(hidden, 0)) < 1e-5);
 }
 
-TEST_CASE("T14: EMA's weights are evaluated and saved, and never replace those that train") {
+TEST_CASE("EMA's weights are evaluated and saved, and never replace those that train") {
   const TemporaryFolder folder;
   const TrainerOptions plain = stateful_run();
   logged(plain);
@@ -127,13 +125,13 @@ TEST_CASE("T14: EMA's weights are evaluated and saved, and never replace those t
   CHECK(Trainer(plain).eval().at("eval/loss") == loss);
 }
 
-TEST_CASE("pitfall: an EMA with no smoothing evaluates as the model does, running statistics too") {
+TEST_CASE("an EMA with no smoothing evaluates as the model does, running statistics too") {
   TrainerOptions options = stateful_run();
   options.algorithms = {EMA({.smoothing = 0})};
   CHECK(logged(options).series("eval/loss") == logged(stateful_run()).series("eval/loss"));
 }
 
-TEST_CASE("T15: schedules follow the fraction of a run, however short and in any unit") {
+TEST_CASE("schedules follow the fraction of a run, however short and in any unit") {
   TrainerOptions options = method_run(
       Problem::gpt2,
       {{"seq_length_warmup", "duration: 0.5, min_seq_length: 4, step_size: 2"}, {"gyro_dropout"}});
@@ -147,7 +145,7 @@ TEST_CASE("T15: schedules follow the fraction of a run, however short and in any
         std::vector<double>{6, 6, 8, 10, 12});
 }
 
-TEST_CASE("T16: small ghost batches, scoring passes and frozen layers leave statistics alone") {
+TEST_CASE("small ghost batches, scoring passes and frozen layers leave statistics alone") {
   TrainerOptions ghost = stateful_run();
   const TrainerOptions plain = stateful_run();
   ghost.algorithms = {GhostBatchNorm({32})};
@@ -174,7 +172,7 @@ TEST_CASE("T16: small ghost batches, scoring passes and frozen layers leave stat
   CHECK_FALSE(net.parameters()[0].grad().defined());
 }
 
-TEST_CASE("T17: adaptive clipping lets a tensor of zeros move") {
+TEST_CASE("adaptive clipping lets a tensor of zeros move") {
   const Parameter bias(zeros({2}));
   bias.set_grad(tensor({3.0, 4.0}));
   functional::apply_gradient_clipping({bias}, Clipping::adaptive, 0.1);

@@ -52,7 +52,7 @@ TEST_CASE("layer ops and losses name what is wrong, and the remedy") {
   CHECK_ERROR(binary_cross_entropy(logits - 1, logits), ValueError, "with_logits");
 }
 
-TEST_CASE("pitfall: a batch whose labels are all ignored gives zero, not NaN") {
+TEST_CASE("a batch whose labels are all ignored gives zero, not NaN") {
   on_every_backend([] {
     const Tensor logits = randn({4, 3}).requires_grad_();
     const Tensor loss = cross_entropy(logits, full({4}, kIgnoreIndex));

@@ -132,7 +132,7 @@ TEST_CASE("a gradient that would be missing or wrong throws") {
   CHECK_ERROR(returning({}).backward(), AutogradError, "0 gradients for 1 inputs");
 }
 
-TEST_CASE("pitfall: a tape of 200,000 ops is walked and dropped without recursion") {
+TEST_CASE("a tape of 200,000 ops is walked and dropped without recursion") {
   const Tensor x = leaf({0});
   for (const bool walks : {false, true}) {
     Tensor y = x;

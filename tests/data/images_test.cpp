@@ -26,12 +26,12 @@ int64_t check_as_pillow(bool own_fixtures) {
   return count;
 }
 
-TEST_CASE("pitfall: every colour mode and depth decodes to Pillow's bytes, YCCK included" *
+TEST_CASE("every colour mode and depth decodes to Pillow's bytes, YCCK included" *
           doctest::skip(!exists(shared_data("formats")))) {
   CHECK(check_as_pillow(false) == 161 + 12);
 }
 
-TEST_CASE("pitfall: EXIF orientation is applied, in JPEGs and PNGs, and CMYK isn't inverted") {
+TEST_CASE("EXIF orientation is applied, in JPEGs and PNGs, and CMYK isn't inverted") {
   CHECK(check_as_pillow(true) == 10);
   CHECK(data::read_image(fixture_path("images/turned6.jpg")).shape() == Shape{3, 24, 16});
 }

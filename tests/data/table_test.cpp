@@ -18,7 +18,7 @@ std::string as_utf16(const std::string& ascii, bool big_endian) {
   return bytes;
 }
 
-TEST_CASE("pitfall: a table reads the same however it was saved") {
+TEST_CASE("a table reads the same however it was saved") {
   const std::string tabs = "leaf size\tkind\r\n1200.5\ta\r\n-0.25\tb\r\n";
   const std::vector<std::string> forms = {
       "leaf size,kind\n1200.5,a\n-0.25,b\n",
@@ -48,7 +48,7 @@ TEST_CASE("pitfall: a table reads the same however it was saved") {
   CHECK(join(read("1,2\n3,4\n", {.header = false}).columns) == "0, 1");
 }
 
-TEST_CASE("pitfall: quotes group cells in CSV, and are plain characters in TSV") {
+TEST_CASE("quotes group cells in CSV, and are plain characters in TSV") {
   const Table tsv = read("text\tkind\n\"open\t1\nsecond\t0\nthird\t1\n");
   CHECK(tsv.rows.size() == 3);
   CHECK(tsv.rows[0].cells[0] == "\"open");

@@ -12,7 +12,7 @@ std::string words_of(const Tokenizer& tokenizer, const std::string& text) {
   return tokenizer.decode(tokenizer.encode({text}, {.add_special_tokens = false}).ids);
 }
 
-TEST_CASE("pitfall: WordPiece handles accents, ideographs and control characters") {
+TEST_CASE("WordPiece handles accents, ideographs and control characters") {
   const TemporaryFolder folder;
   const std::string path = write_vocabulary(folder, "skoda tokyo 中 文 a ##b b Škoda");
   const Tokenizer uncased = Tokenizer::load(path);

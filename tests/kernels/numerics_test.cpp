@@ -92,13 +92,13 @@ TEST_CASE("integers are exact beyond 2^53, wrap on overflow, and never trap") {
   CHECK_ERROR(large % 0, ValueError, "division by zero");
 }
 
-TEST_CASE("pitfall: a long f32 sum loses no terms") {
+TEST_CASE("a long f32 sum loses no terms") {
   const Tensor values = full({1}, 1e-3).expand({100'000'000});
   CHECK(norm(values).item() == doctest::Approx(10).epsilon(1e-4));
   CHECK(relative_error(sum(full({1, 2}, 0.1).expand({5'000'000, 2}), 0), {5e5, 5e5}) < 1e-5);
 }
 
-TEST_CASE("pitfall: a large mean doesn't cancel the variance") {
+TEST_CASE("a large mean doesn't cancel the variance") {
   on_every_backend([] {
     const Tensor x = tensor({10000.0, 10001.0, 10002.0, 10003.0});
     const std::vector<double> expected{-1.34164, -0.44721, 0.44721, 1.34164};
@@ -109,7 +109,7 @@ TEST_CASE("pitfall: a large mean doesn't cancel the variance") {
   });
 }
 
-TEST_CASE("pitfall: kernels flush denormals on every thread, and leave the caller's mode alone") {
+TEST_CASE("kernels flush denormals on every thread, and leave the caller's mode alone") {
   // The stall comes from computing with denormals, so this checks that none is; timing isn't
   // needed.
   std::vector<float> tiny(16UL * 16 * 3 * 3, 1e-40F);

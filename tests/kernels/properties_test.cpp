@@ -131,7 +131,7 @@ TEST_CASE("property: a norm fused with its residual and ReLU equals the three ap
   }
 }
 
-TEST_CASE("pitfall: a transposed view serves as a convolution's kernel") {
+TEST_CASE("a transposed view serves as a convolution's kernel") {
   const Tensor x = randn({2, 8, 6, 6});
   const Tensor view = randn({8, 9, 3, 3}).transpose(0, 1).transpose(2, 3);
   const auto conv = [](const std::vector<Tensor>& in) { return conv2d(in[0], in[1]); };

@@ -137,7 +137,7 @@ TEST_CASE("batch norm tracks unbiased statistics, and uses them in evaluation") 
   CHECK(norm.running_mean.item() == 1.5);
 }
 
-TEST_CASE("pitfall: batch norm refuses to train on one value, and keeps its statistics") {
+TEST_CASE("batch norm refuses to train on one value, and keeps its statistics") {
   const nn::Module norm = nn::BatchNorm(8);
   const NamedTensors before = norm.clone().state_dict();
   CHECK_ERROR(norm(randn({1, 8})), ShapeError, "drop_last");

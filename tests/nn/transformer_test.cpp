@@ -96,7 +96,7 @@ TEST_CASE("microbatches and unfused layers draw the same dropout, and give the s
   }
 }
 
-TEST_CASE("pitfall: a query that may see no key gives zeros, and finite gradients") {
+TEST_CASE("a query that may see no key gives zeros, and finite gradients") {
   on_every_backend([] {
     const Tensor x = randn({1, 3, 8}).requires_grad_();
     const Tensor y = attention(x, x, x,
@@ -111,7 +111,7 @@ TEST_CASE("pitfall: a query that may see no key gives zeros, and finite gradient
   });
 }
 
-TEST_CASE("pitfall: a microbatch with no masked token adds nothing") {
+TEST_CASE("a microbatch with no masked token adds nothing") {
   Tiny whole("bert_pretraining");
   whole.batch["labels"].slice(0, 0, 2).fill_(kIgnoreIndex);
   Tiny parts("bert_pretraining");
@@ -123,7 +123,7 @@ TEST_CASE("pitfall: a microbatch with no masked token adds nothing") {
   CHECK(sum(abs(whole.train(2))).item() == 0);
 }
 
-TEST_CASE("pitfall: padding is found by length, so a real end-of-text token counts") {
+TEST_CASE("padding is found by length, so a real end-of-text token counts") {
   const Tiny tiny("gpt2");
   const Batch batch{{"inputs", tensor({5, 7, 0, 0, 0}).view({1, 5})}, {"lengths", tensor({3})}};
   CHECK(tiny.model.loss_count(batch) == 2);
@@ -139,7 +139,7 @@ TEST_CASE("pitfall: padding is found by length, so a real end-of-text token coun
               "17 tokens, but the model has 16 positions");
 }
 
-TEST_CASE("pitfall: tied weights load from either name, and stay one parameter") {
+TEST_CASE("tied weights load from either name, and stay one parameter") {
   const Tiny tiny("gpt2");
   const TemporaryFolder folder;
   NamedTensors file = load_safetensors(tiny.folder + "/model.safetensors");
@@ -155,7 +155,7 @@ TEST_CASE("pitfall: tied weights load from either name, and stay one parameter")
               "a head of their own");
 }
 
-TEST_CASE("pitfall: old names load from 16-bit shards, and what is new or unused is reported") {
+TEST_CASE("old names load from 16-bit shards, and what is new or unused is reported") {
   const Tiny tiny("bert_pretraining");
   const TemporaryFolder folder;
   std::array<NamedTensors, 2> shards;

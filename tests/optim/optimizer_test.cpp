@@ -19,7 +19,7 @@ TEST_CASE("DecoupledSGDW's decay follows the schedule but not the rate") {
   CHECK(weight.item() == doctest::Approx(1.5 * 0.9 - 0.05 * 1.5));
 }
 
-TEST_CASE("pitfall: each parameter has its own step count, however threads share them out") {
+TEST_CASE("each parameter has its own step count, however threads share them out") {
   const Override threads(scope().threads, 3);
   const std::vector<Parameter> parameters{with_gradient({1}, 1, 1), with_gradient({70'001}, 1, 1),
                                           with_gradient({5}, 1, 1), with_gradient({50'003}, 1, 1)};

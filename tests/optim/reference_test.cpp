@@ -119,7 +119,7 @@ TEST_CASE("twenty steps of each schedule match Composer's") {
   }
 }
 
-TEST_CASE("pitfall: LAMB's decay joins the update before the trust ratio") {
+TEST_CASE("LAMB's decay joins the update before the trust ratio") {
   const Parameter weights(tensor({30.0, 40.0}));
   weights.set_grad(tensor({1.0, -1.0}));
   optim::LAMB({weights}, {.lr = 0.01, .max_grad_norm = 0}).step();

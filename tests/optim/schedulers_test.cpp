@@ -12,7 +12,7 @@ Tensor factors(const optim::Scheduler& scheduler, int64_t count, Time max_durati
   return tensor(values);
 }
 
-TEST_CASE("times parse, print and convert, and the fraction moves within an epoch (T3)") {
+TEST_CASE("times parse, print and convert, and the fraction moves within an epoch") {
   for (const char* text : {"3ep", "25ba", "1000sp", "7tok", "0.1dur", "1.5sec"})
     CHECK(to_string(Time::parse(text)) == text);
   CHECK((Time::parse("1e3 ba") == 1000_ba));

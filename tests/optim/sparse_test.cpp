@@ -22,7 +22,7 @@ TEST_CASE("a sparse gradient has each row once, from either index type, and equa
 }
 
 TEST_CASE(
-    "pitfall: padding moves no row, a repeated row moves once, and absent rows keep their "
+    "padding moves no row, a repeated row moves once, and absent rows keep their "
     "moments") {
   on_every_backend([] {
     const Parameter table(zeros({9, 2}));

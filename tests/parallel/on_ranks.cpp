@@ -146,7 +146,7 @@ TEST_CASE(
 }
 
 TEST_CASE(
-    "pitfall: five samples on several ranks, with one wrong, score 0.8, and other metrics are "
+    "five samples on several ranks, with one wrong, score 0.8, and other metrics are "
     "exact") {
   const Tensor labels = tensor({1, 0, 1, 0, 1});
   Model model = classifier(nn::Identity());

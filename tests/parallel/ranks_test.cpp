@@ -21,8 +21,7 @@ TEST_CASE("the cases of on_ranks.cpp pass on two, three and four ranks" * needs_
   }
 }
 
-TEST_CASE("pitfall: if a rank throws, dies or stalls, the job fails, names it, and resumes" *
-          needs_mpi()) {
+TEST_CASE("if a rank throws, dies or stalls, the job fails, names it, and resumes" * needs_mpi()) {
   for (const std::string how : {"throw 0", "kill 0", "stall 0", "stall 1", "stall 2"}) {
     const Workplace work;
     const auto run = [&](const std::string& sabotage) {

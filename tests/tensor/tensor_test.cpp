@@ -74,7 +74,7 @@ TEST_CASE("property: reshaping any view keeps the row-major order") {
   }
 }
 
-TEST_CASE("pitfall: sizes and offsets beyond 2^31 are exact") {
+TEST_CASE("sizes and offsets beyond 2^31 are exact") {
   constexpr int64_t kRows = (int64_t{1} << 28) + 1;
   const Tensor wide = arange(8.0).expand({kRows, 8});
   CHECK(wide.numel() == (int64_t{1} << 31) + 8);

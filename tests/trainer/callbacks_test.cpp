@@ -48,7 +48,7 @@ TEST_CASE("the threshold stopper stops strictly past its threshold") {
   CHECK(epochs_until_stopped(ThresholdStopper({"eval/loss", 99}), {1, 2, 3, 4}) == 1);
 }
 
-TEST_CASE("an infinite loss fails the run before it changes anything (T18)") {
+TEST_CASE("an infinite loss fails the run before it changes anything") {
   TrainerOptions options = stateful_run();
   options.algorithms = {
       OnEvent(Event::after_loss, [](State& state) { state.loss = state.loss + INFINITY; })};

@@ -23,7 +23,7 @@ std::string checkpoints_in(const TemporaryFolder& folder) {
 }
 
 TEST_CASE(
-    "pitfall: a run stopped at batches 3, 8 and 13 of 20 is the unbroken run, and reads no sample "
+    "a run stopped at batches 3, 8 and 13 of 20 is the unbroken run, and reads no sample "
     "twice") {
   const auto complete = [](TrainerOptions options, int64_t& reads) {
     const data::Dataset samples = points(32);
@@ -127,7 +127,7 @@ TEST_CASE("load_path resumes or takes weights alone, and says what doesn't fit")
   CHECK_ERROR(loading(stateful_run(), "future"), FileError, "format version 99");
 }
 
-TEST_CASE("pitfall: a full disk leaves the last checkpoint whole, and a cut one is named") {
+TEST_CASE("a full disk leaves the last checkpoint whole, and a cut one is named") {
   const TemporaryFolder folder;
   TrainerOptions options = saving_run(folder);
   options.max_duration = 3_ep;

@@ -103,7 +103,7 @@ TEST_CASE("two trainers in two threads give what each gives alone") {
   for (const TrainerOptions& run : runs) CHECK(same_weights(run, fitted()));
 }
 
-TEST_CASE("pitfall: the default thread count keeps to the affinity and to each cgroup's quota") {
+TEST_CASE("the default thread count keeps to the affinity and to each cgroup's quota") {
   int pinned = 0;
   std::thread([&] {
     cpu_set_t one;
@@ -128,7 +128,7 @@ TEST_CASE("pitfall: the default thread count keeps to the affinity and to each c
   CHECK(kernels::cpu_quota(root.path()) == 3);
 }
 
-TEST_CASE("pitfall: a host's decimal comma changes no number that is read or written") {
+TEST_CASE("a host's decimal comma changes no number that is read or written") {
   const Workplace work;
   const auto run = [&](const std::string& name) {
     const recipe::Catalogue catalogue = recipe::builtin_catalogue();

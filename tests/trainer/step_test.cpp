@@ -11,7 +11,7 @@ OnEvent memory_for(int64_t most, Event event = Event::before_backward) {
           }};
 }
 
-TEST_CASE("pitfall: each token weighs the same, however sequences are split (T5)") {
+TEST_CASE("each token weighs the same, however sequences are split") {
   const auto gradient_with = [](int64_t microbatch_size) {
     const nn::Module net = nn::initialize(nn::Conv1d(2, 3, 1), 1);
     manual_seed(1);
@@ -29,7 +29,7 @@ TEST_CASE("pitfall: each token weighs the same, however sequences are split (T5)
   CHECK(gradient_with(2) < 1e-5);
 }
 
-TEST_CASE("auto microbatching rolls a failed try back, and remembers the size (T7)") {
+TEST_CASE("auto microbatching rolls a failed try back, and remembers the size") {
   const TemporaryFolder folder;
   TrainerOptions fixed = stateful_run();
   fixed.microbatch_size = 2;
@@ -114,7 +114,7 @@ TEST_CASE("an fp16 overflow skips the step and halves the scale; clean steps dou
   CHECK(!same_tensors(options.model.module.state_dict(), before));
 }
 
-TEST_CASE("SAM's second pass replays the draws and updates nothing twice (T8)") {
+TEST_CASE("SAM's second pass replays the draws and updates nothing twice") {
   // With no distance to move, it must then be the plain optimizer exactly.
   TrainerOptions plain = stateful_run();
   TrainerOptions sam = stateful_run();
@@ -127,7 +127,7 @@ TEST_CASE("SAM's second pass replays the draws and updates nothing twice (T8)") 
   CHECK(passes == 4 + 2);
 }
 
-TEST_CASE("batch rules count tokens, and loaded samples apart from trained ones (T6)") {
+TEST_CASE("batch rules count tokens, and loaded samples apart from trained ones") {
   TrainerOptions options = small_run();
   options.batch_rules.count_tokens = [](const Batch& batch) { return 10 * batch.size(); };
   int slices = 0;
@@ -146,8 +146,7 @@ TEST_CASE("batch rules count tokens, and loaded samples apart from trained ones 
   CHECK(slices == 6);
 }
 
-TEST_CASE(
-    "scale_schedule_ratio scales the run, the milestones and, if asked, all the warm-up (T2)") {
+TEST_CASE("scale_schedule_ratio scales the run, the milestones and, if asked, all the warm-up") {
   const auto rates = [](bool scale_warmup) {
     TrainerOptions options = small_run();
     options.max_duration = 4_ep;

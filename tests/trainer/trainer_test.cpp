@@ -90,14 +90,14 @@ TEST_CASE("fit can stop early and go on, as if it had never stopped") {
   CHECK(same_tensors(options.model.module.state_dict(), unbroken.model.module.state_dict()));
 }
 
-TEST_CASE("pitfall: batch k uses and logs the rate of k batches done (T1)") {
+TEST_CASE("batch k uses and logs the rate of k batches done") {
   TrainerOptions options = small_run();
   options.scheduler = optim::constant_with_warmup(4_ba);
   options.max_duration = 5_ba;
   CHECK(relative_error(tensor(logged(options).series("lr")), {0, 0.025, 0.05, 0.075, 0.1}) < 1e-12);
 }
 
-TEST_CASE("pitfall: microbatches change neither gradient nor dropout, even with ignored labels") {
+TEST_CASE("microbatches change neither gradient nor dropout, even with ignored labels") {
   const auto losses = [](int64_t microbatch_size) {
     TrainerOptions options = small_run(0.3);
     const Batch all = points(8).get({0, 1, 2, 3, 4, 5, 6, 7});
@@ -111,7 +111,7 @@ TEST_CASE("pitfall: microbatches change neither gradient nor dropout, even with 
   CHECK(relative_error(losses(3), losses(0)) < 1e-6);
 }
 
-TEST_CASE("pitfall: a short last batch weighs no more than its samples") {
+TEST_CASE("a short last batch weighs no more than its samples") {
   const data::Dataset samples =
       data::from_tensors(sqrt(tensor({1.0, 1.0, 1.0, 1.0, 6.0})).unsqueeze(1), zeros({5}));
   const Scalars scores = Trainer({.model = regressor(nn::Identity())})
