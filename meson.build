@@ -4,7 +4,16 @@ project(
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>=1.0.1',
-  default_options: ['cpp_std=c++20', 'buildtype=custom', 'optimization=2', 'debug=false', 'warning_level=2'],
+  default_options: [
+    'cpp_std=c++20',
+    'buildtype=custom',
+    'optimization=2',
+    'debug=false',
+    'warning_level=2',
+    # Most of a small file's compile time goes on standard templates, which a unity build shares.
+    'unity=on',
+    'unity_size=16',
+  ],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -71,7 +80,7 @@ configure_file(
 )
 
 # Each layer adds its sources and its public headers, which users see as <stretto/LAYER/...>.
-sources = []
+sources = {}
 public_includes = [include_directories('include', 'recipes/include', 'bindings/c/include', 'cli/include')]
 layers = ['base', 'kernels', 'tensor', 'autograd', 'nn', 'optim', 'data', 'trainer', 'algorithms']
 foreach layer : layers
@@ -79,52 +88,51 @@ foreach layer : layers
 endforeach
 
 linked_libraries = [dependency('threads'), openmp, onednn, zlib, utf8proc, checksums, image_codecs, cuda_libraries, nccl]
-# These two compile apart, so that switching them off rebuilds little.
 linked_libraries += [mpi.partial_dependency(link_args: true), curl.partial_dependency(link_args: true)]
 private_includes = include_directories('.')
+# Meson ignores a subproject's default for this.
+unity = meson.is_subproject() ? ['unity=on', 'unity_size=16'] : []
+# Highway includes each SIMD file again for each instruction set, so kernels compile one by one.
 # Unoptimised SIMD code is too slow even to debug with.
-kernels = static_library(
-  'stretto-kernels',
-  kernel_sources,
-  include_directories: [public_includes, private_includes],
-  dependencies: [header_libraries, linked_libraries],
-  override_options: get_option('optimization') == '0' ? ['optimization=1'] : [],
-)
-cuda = static_library(
-  'stretto-cuda',
-  cuda_sources,
-  include_directories: [public_includes, private_includes],
-  dependencies: [header_libraries, cuda_headers],
-)
-collectives = static_library(
-  'stretto-collectives',
-  collectives_sources,
-  include_directories: [public_includes, private_includes],
-  dependencies: [header_libraries, cuda_headers, mpi],
-)
-downloads = static_library(
-  'stretto-downloads',
-  download_source,
-  include_directories: [public_includes, private_includes],
-  dependencies: [header_libraries, curl],
-)
-# Only one file needs Eigen's headers.
-low_rank = static_library(
-  'stretto-low-rank',
-  low_rank_source,
-  include_directories: [public_includes, private_includes],
-  dependencies: eigen,
-)
-library = static_library(
-  'stretto',
-  sources,
-  link_whole: [kernels, cuda, collectives, downloads, low_rank],
-  cpp_pch: 'tools/packaging/precompiled/library.h',
-  cpp_args: fuzzing_args,
-  install: installs,
-  include_directories: [public_includes, private_includes],
-  dependencies: [header_libraries, linked_libraries],
-)
+kernel_options = ['unity=off'] + (get_option('optimization') == '0' ? ['optimization=1'] : [])
+parts = [
+  static_library(
+    'stretto-kernels',
+    kernel_sources,
+    cpp_pch: 'kernels/cpu/precompiled.h',
+    include_directories: [public_includes, private_includes],
+    dependencies: [header_libraries, openmp],
+    override_options: kernel_options,
+  ),
+]
+# These compile apart, so that switching their libraries off rebuilds little, and so that the CUDA
+# emulator can replace objects at link time.
+foreach name, part : {
+  'onednn': [onednn_source, openmp],
+  'cuda': [cuda_sources, cuda_headers],
+  'collectives': [collectives_sources, [cuda_headers, mpi]],
+  'downloads': [download_source, curl],
+  'low-rank': [low_rank_source, eigen],
+}
+  parts += static_library(
+    'stretto-' + name,
+    part[0],
+    include_directories: [public_includes, private_includes],
+    dependencies: [header_libraries, part[1]],
+    override_options: ['unity=off'],
+  )
+endforeach
+foreach layer, layer_sources : sources
+  parts += static_library(
+    'stretto-' + layer,
+    layer_sources,
+    cpp_args: fuzzing_args,
+    include_directories: [public_includes, private_includes],
+    dependencies: [header_libraries, layer == 'data' ? [zlib, utf8proc, image_codecs] : []],
+    override_options: unity,
+  )
+endforeach
+library = static_library('stretto', link_whole: parts, dependencies: linked_libraries, install: installs)
 stretto_dep = declare_dependency(
   link_with: library,
   include_directories: public_includes,
@@ -138,7 +146,7 @@ internal_dep = declare_dependency(
   dependencies: [stretto_dep, header_libraries],
 )
 # Code that no training step runs isn't worth the optimiser's time.
-cold_code = ['optimization=0']
+cold_code = ['optimization=0'] + unity
 
 program_option = get_option('program')
 yaml = dependency('yaml-cpp', required: program_option, include_type: 'system')

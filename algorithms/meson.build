@@ -1,5 +1,5 @@
 public_includes += include_directories('include')
-sources += files(
+sources += {'algorithms': files(
   'augmentations.cpp',
   'averaging.cpp',
   'builtin_surgeries.cpp',
@@ -17,5 +17,5 @@ sources += files(
   'surgery.cpp',
   'transformers.cpp',
   'whitening.cpp',
-)
+)}
 low_rank_source = files('low_rank.cpp')

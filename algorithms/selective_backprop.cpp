@@ -9,7 +9,7 @@
 namespace stretto {
 namespace {
 
-constexpr const char* kName = "selective_backprop";
+constexpr const char* kSelective = "selective_backprop";
 
 Tensor shrunk(const Tensor& images, double scale) {
   const auto side = [&](int64_t dim) {
@@ -44,10 +44,11 @@ bool functional::should_selective_backprop(double fraction, int64_t batch_in_epo
 
 // Drawing by weight without replacement is taking the first arrivals of exponential clocks.
 Batch functional::select_using_loss(const Batch& batch, const Tensor& losses, double keep) {
-  detail::require_within(kName, "keep", keep, 1e-6, 1);
+  detail::require_within(kSelective, "keep", keep, 1e-6, 1);
   const int64_t count = batch.size();
   if (losses.shape() != Shape{count})
-    fail<ShapeError>("{}: {} samples need as many losses; got {}.", kName, count, losses.shape());
+    fail<ShapeError>("{}: {} samples need as many losses; got {}.", kSelective, count,
+                     losses.shape());
   const Tensor log_weights = log((arange(count) + 0.5) / count) * (1 / keep - 1);
   const Tensor arrivals = log(-log1p(-rand_per_sample({count}))) - log_weights;
   const int64_t kept = std::max<int64_t>(static_cast<int64_t>(keep * static_cast<double>(count)),
@@ -61,11 +62,11 @@ Batch functional::select_using_loss(const Batch& batch, const Tensor& losses, do
 
 algorithms::SelectiveBackprop::SelectiveBackprop(const SelectiveBackpropOptions& options)
     : options_(options) {
-  detail::require_share(kName, "start", options.start);
-  detail::require_within(kName, "end", options.end, options.start, 1);
-  detail::require_within(kName, "keep", options.keep, 1e-6, 1);
-  detail::require_within(kName, "scale_factor", options.scale_factor, 1e-6, 1);
-  detail::require_at_least(kName, "interrupt", static_cast<double>(options.interrupt), 0);
+  detail::require_share(kSelective, "start", options.start);
+  detail::require_within(kSelective, "end", options.end, options.start, 1);
+  detail::require_within(kSelective, "keep", options.keep, 1e-6, 1);
+  detail::require_within(kSelective, "scale_factor", options.scale_factor, 1e-6, 1);
+  detail::require_at_least(kSelective, "interrupt", static_cast<double>(options.interrupt), 0);
 }
 
 void algorithms::SelectiveBackprop::on(Event event, State& state) {
@@ -73,7 +74,7 @@ void algorithms::SelectiveBackprop::on(Event event, State& state) {
     if (state.model.scored)
       fail<ValueError>(
           "{} needs an output for each sample, and a language model has one for each token.",
-          kName);
+          kSelective);
     if (options_.scale_factor < 1) detail::images_of("selective_backprop's scale_factor", batch);
   });
   if (event == Event::after_dataloader && options_.keep < 1 &&

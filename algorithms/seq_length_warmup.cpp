@@ -5,7 +5,7 @@
 namespace stretto {
 namespace {
 
-constexpr const char* kName = "seq_length_warmup";
+constexpr const char* kWarmup = "seq_length_warmup";
 
 Batch truncated(const Batch& batch, const Tensor& lengths, int64_t length, bool keeps_end) {
   const Tensor places = arange(length).expand({lengths.numel(), length});
@@ -39,16 +39,16 @@ Batch recut(const Batch& batch, const Tensor& lengths, int64_t length) {
 
 Batch functional::set_batch_sequence_length(const Batch& batch, int64_t length, bool truncate,
                                             bool preserve_end_of_sequence) {
-  detail::require_at_least(kName, "the length", static_cast<double>(length), 1);
+  detail::require_at_least(kWarmup, "the length", static_cast<double>(length), 1);
   const Tensor& ids = batch["inputs"];
   if (ids.dim() != 2 || is_floating(ids.dtype()))
-    fail<ShapeError>("{} takes token ids [batch, length]; got inputs {} {}.", kName, ids.dtype(),
+    fail<ShapeError>("{} takes token ids [batch, length]; got inputs {} {}.", kWarmup, ids.dtype(),
                      ids.shape());
   for (const auto& [name, values] : batch.tensors()) {
     if (!truncate && name != "lengths" && values.shape() != ids.shape())
       fail<ShapeError>(
-          "{}: '{}' belongs to whole texts, so they can't be cut into pieces. Set truncate.", kName,
-          name);
+          "{}: '{}' belongs to whole texts, so they can't be cut into pieces. Set truncate.",
+          kWarmup, name);
   }
   if (length >= ids.size(1)) return batch;
   const Tensor lengths =
@@ -59,11 +59,12 @@ Batch functional::set_batch_sequence_length(const Batch& batch, int64_t length, 
 
 algorithms::SeqLengthWarmup::SeqLengthWarmup(const SeqLengthWarmupOptions& options)
     : options_(options) {
-  detail::require_share(kName, "duration", options.duration);
-  detail::require_at_least(kName, "min_seq_length", static_cast<double>(options.min_seq_length), 1);
-  detail::require_at_least(kName, "step_size", static_cast<double>(options.step_size), 1);
+  detail::require_share(kWarmup, "duration", options.duration);
+  detail::require_at_least(kWarmup, "min_seq_length", static_cast<double>(options.min_seq_length),
+                           1);
+  detail::require_at_least(kWarmup, "step_size", static_cast<double>(options.step_size), 1);
   if (options.max_seq_length != 0)
-    detail::require_at_least(kName, "max_seq_length", static_cast<double>(options.max_seq_length),
+    detail::require_at_least(kWarmup, "max_seq_length", static_cast<double>(options.max_seq_length),
                              static_cast<double>(options.min_seq_length));
 }
 

@@ -9,20 +9,20 @@
 namespace stretto {
 namespace {
 
-constexpr const char* kName = "patch_whitening";
+constexpr const char* kWhitening = "patch_whitening";
 
 const nn::Conv2d& first_conv(const nn::Module& model) {
   for (const auto& [path, part] : model.named_modules()) {
     if (const auto* conv = part.as<nn::Conv2d>()) return *conv;
   }
-  fail<ValueError>("{}: the model has no Conv2d.", kName);
+  fail<ValueError>("{}: the model has no Conv2d.", kWhitening);
 }
 
 }  // namespace
 
 void functional::apply_patch_whitening(const nn::Module& model, const Tensor& images,
                                        const PatchWhiteningOptions& options) {
-  detail::require_at_least(kName, "eps", options.eps, 1e-12);
+  detail::require_at_least(kWhitening, "eps", options.eps, 1e-12);
   const nn::Conv2d& conv = first_conv(model);
   Shape shape = conv.weight.shape();
   const int64_t filters = shape[0];
@@ -31,7 +31,7 @@ void functional::apply_patch_whitening(const nn::Module& model, const Tensor& im
     fail<ShapeError>(
         "{}: the first convolution sees {} values at once, so it needs one group of {} or {} "
         "filters; it has {}.",
-        kName, size, size, 2 * size, filters);
+        kWhitening, size, size, 2 * size, filters);
 
   const auto guard = no_grad();
   const Tensor patches =
@@ -47,18 +47,18 @@ void functional::apply_patch_whitening(const nn::Module& model, const Tensor& im
 
 algorithms::PatchWhitening::PatchWhitening(const PatchWhiteningOptions& options)
     : options_(options) {
-  detail::require_at_least(kName, "samples", static_cast<double>(options.samples), 1);
+  detail::require_at_least(kWhitening, "samples", static_cast<double>(options.samples), 1);
 }
 
 void algorithms::PatchWhitening::on(Event event, State& state) {
   if (event != Event::init) return;
   const data::Dataset& dataset = state.train.dataset();
   if (dataset.size() == 0)
-    fail<ValueError>("{}: needs a `train` loader. Without one, use its function.", kName);
+    fail<ValueError>("{}: needs a `train` loader. Without one, use its function.", kWhitening);
   std::vector<int64_t> first(std::min(options_.samples, dataset.size()));
   std::iota(first.begin(), first.end(), 0);
   functional::apply_patch_whitening(state.model.module,
-                                    detail::images_of(kName, dataset.get(first)), options_);
+                                    detail::images_of(kWhitening, dataset.get(first)), options_);
 }
 
 }  // namespace stretto

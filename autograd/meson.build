@@ -1,5 +1,5 @@
 public_includes += include_directories('include')
-sources += files(
+sources += {'autograd': files(
   'backward.cpp',
   'checkpoint.cpp',
   'gradcheck.cpp',
@@ -26,4 +26,4 @@ sources += files(
   'ops/unary.cpp',
   'ops/views.cpp',
   'tape.cpp',
-)
+)}

@@ -13,7 +13,6 @@ cli = static_library(
     'text.cpp',
     'train.cpp',
   ),
-  cpp_pch: '../tools/packaging/precompiled/programs.h',
   dependencies: [internal_dep, cli11],
   build_by_default: false,
   install: installs,

@@ -1,5 +1,5 @@
 public_includes += include_directories('include')
-sources += files(
+sources += {'data': files(
   'batch.cpp',
   'byte_stream.cpp',
   'dataset.cpp',
@@ -41,5 +41,5 @@ sources += files(
   'text/utf8.cpp',
   'text/word_piece.cpp',
   'text_file.cpp',
-)
+)}
 download_source = files('download.cpp')

@@ -27,7 +27,7 @@ kernel_sources = files(
   'cpu_quota.cpp',
   'parallel.cpp',
 )
-kernel_sources += files(onednn.found() ? 'onednn/onednn.cpp' : 'onednn/absent.cpp')
+onednn_source = files(onednn.found() ? 'onednn/onednn.cpp' : 'onednn/absent.cpp')
 
 if has_cuda
   subdir('cuda')

@@ -1,5 +1,5 @@
 public_includes += include_directories('include')
-sources += files(
+sources += {'nn': files(
   'containers.cpp',
   'init.cpp',
   'layers.cpp',
@@ -23,4 +23,4 @@ sources += files(
   'module.cpp',
   'state_dict.cpp',
   'surgery.cpp',
-)
+)}

@@ -8,7 +8,7 @@
 namespace stretto::nn {
 namespace {
 
-using detail::Json;
+using stretto::detail::Json;
 
 constexpr const char* kKey = "stretto_surgery";
 
@@ -19,7 +19,7 @@ void replay(const Module& part, const Surgery& wanted, const SurgeryRegistry& re
   if (same != done.end() && *same == wanted) return;
   if (same != done.end())
     fail<ValueError>("the weights are from a model with {} {}, and this one has other arguments.",
-                     wanted.name, detail::dump_json(wanted.arguments));
+                     wanted.name, stretto::detail::dump_json(wanted.arguments));
   if (!registry.contains(wanted.name))
     fail<ValueError>(
         "the weights are from a model with {}. Apply that first, or pass a registry such as "
@@ -39,14 +39,14 @@ Metadata surgery_metadata(const Module& model) {
     for (const Surgery& surgery : part.layer().surgeries)
       list.push_back({{"name", surgery.name}, {"path", path}, {"arguments", surgery.arguments}});
   }
-  return list.empty() ? Metadata() : Metadata{{kKey, detail::dump_json(list)}};
+  return list.empty() ? Metadata() : Metadata{{kKey, stretto::detail::dump_json(list)}};
 }
 
 void replay_surgery(const Module& model, const Metadata& metadata,
                     const SurgeryRegistry& registry) {
   if (!metadata.contains(kKey)) return;
   try {
-    for (const Json& item : detail::parse_json(metadata.at(kKey)))
+    for (const Json& item : stretto::detail::parse_json(metadata.at(kKey)))
       replay(model.submodule(item.at("path")), {item.at("name"), item.at("arguments")}, registry);
   } catch (const Json::exception& error) {
     fail<FileError>("the record of the model's surgery is damaged: {}", error.what());

@@ -1,5 +1,5 @@
 public_includes += include_directories('include')
-sources += files(
+sources += {'optim': files(
   'adam.cpp',
   'follow.cpp',
   'lamb.cpp',
@@ -11,4 +11,4 @@ sources += files(
   'sgd.cpp',
   'sparse_adam.cpp',
   'time.cpp',
-)
+)}

@@ -70,7 +70,6 @@ recipes = static_library(
     output: 'builtin_recipes.cpp',
     configuration: {'RECIPES': ',\n'.join(recipe_texts)},
   ),
-  cpp_pch: '../tools/packaging/precompiled/programs.h',
   dependencies: [internal_dep, yaml],
   cpp_args: fuzzing_args,
   build_by_default: false,

@@ -1,5 +1,5 @@
 public_includes += include_directories('include')
-sources += files(
+sources += {'tensor': files(
   'allocator.cpp',
   'devices.cpp',
   'dlpack.cpp',
@@ -12,4 +12,4 @@ sources += files(
   'raw.cpp',
   'safetensors.cpp',
   'tensor.cpp',
-)
+)}

@@ -94,7 +94,6 @@ suite = executable(
     'trainer/trainer_test.cpp',
   ),
   has_dlpack ? files('tensor/dlpack_test.cpp') : [],
-  cpp_pch: '../tools/packaging/precompiled/tests.h',
   cpp_args: [
     '-DSTRETTO_PROGRAM="@0@"'.format(program.full_path()),
     '-DSTRETTO_PREDICT_EXAMPLE="@0@"'.format(predict_example.full_path()),

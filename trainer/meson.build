@@ -1,5 +1,5 @@
 public_includes += include_directories('include')
-sources += files(
+sources += {'trainer': files(
   'callbacks/monitors.cpp',
   'callbacks/profiler.cpp',
   'callbacks/stoppers.cpp',
@@ -31,4 +31,4 @@ sources += files(
   'parallel/team.cpp',
   'parallel/world.cpp',
   'trainer.cpp',
-)
+)}

@@ -13,7 +13,7 @@ using detail::channels_last;
 using detail::memory;
 
 // The order in which the op saves its tensors.
-enum Slot : std::uint8_t { kX, kMean, kVariance, kWeight, kBias, kResidual, kPasses };
+enum SavedIndex : std::uint8_t { kX, kMean, kVariance, kWeight, kBias, kResidual, kPasses };
 
 kernels::Target shifted(const Tensor& optional, int64_t offset) {
   return optional.defined() ? memory(optional) + offset : kernels::Target();

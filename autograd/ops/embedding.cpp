@@ -16,10 +16,10 @@ RowGradient detail::merge_rows(const Tensor& indices, const Tensor& rows) {
 
 namespace {
 
-constexpr const char* kOp = "embedding";
+constexpr const char* kEmbedding = "embedding";
 
 kernels::Indices rows_named(const Tensor& list) {
-  return {detail::memory(list).as<int64_t>(), list.numel(), false, kOp, false};
+  return {detail::memory(list).as<int64_t>(), list.numel(), false, kEmbedding, false};
 }
 
 // Ids that are on a GPU already are checked by its kernel.
@@ -44,10 +44,10 @@ Grads backward(const EmbeddingOptions& options, const Shape& table, const Tensor
   if (options.sparse && needs.add_rows(0, gradient)) return Grads(1);
   // A tied table already has a gradient, which takes these rows in place.
   const Tensor rows = detail::conformed(gradient.rows, kernels::compute_type(dy.dtype()));
-  const Tensor places = detail::as_indices(kOp, gradient.indices, dy.device());
+  const Tensor places = detail::as_indices(kEmbedding, gradient.indices, dy.device());
   const detail::GradientTarget sums(needs, 0, table, rows, MemoryFormat::contiguous);
   if (!sums.accumulate) sums.tensor.zero_();
-  kernels::scatter_add(detail::context(kOp, dy.device()), detail::memory(rows),
+  kernels::scatter_add(detail::context(kEmbedding, dy.device()), detail::memory(rows),
                        {1, table[0], table[1]}, rows_named(places), detail::memory(sums.tensor));
   return Grads{sums.tensor};
 }
@@ -58,16 +58,16 @@ Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOpt
   if (weight.dim() != 2)
     fail<ShapeError>("embedding: the weight must be [rows, size]; got {}.", weight.shape());
   // Ids on the host stay there, so that a sparse gradient's rows are counted without waiting.
-  const Tensor list = detail::as_indices(kOp, indices, indices.device()).flatten();
+  const Tensor list = detail::as_indices(kEmbedding, indices, indices.device()).flatten();
   check_on_host(list, weight.size(0));
-  const Tensor places = detail::as_indices(kOp, list, weight.device());
+  const Tensor places = detail::as_indices(kEmbedding, list, weight.device());
   const Tensor table = detail::conformed(weight, weight.dtype());
   Shape shape = indices.shape();
   shape.push_back(weight.size(1));
   const Tensor y = empty(shape, options_of(weight));
-  kernels::gather(detail::context(kOp, y.device()), detail::memory(table),
+  kernels::gather(detail::context(kEmbedding, y.device()), detail::memory(table),
                   {1, table.size(0), table.size(1)}, rows_named(places), detail::memory(y));
-  return record(kOp, y, {weight}, save(list),
+  return record(kEmbedding, y, {weight}, save(list),
                 [options, sizes = weight.shape()](const Tensor& dy, Saved saved, Needs needs) {
                   return backward(options, sizes, saved[0], dy, needs);
                 });

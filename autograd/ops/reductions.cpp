@@ -9,7 +9,7 @@ using detail::has_dim;
 using kernels::ReduceOp;
 
 // Which dimensions of a shape a reduction removes. It holds no tensor, so gradients can capture it.
-struct Reduction {
+struct ReducedDims {
   const char* name;
   Shape shape;
   unsigned mask;
@@ -17,7 +17,7 @@ struct Reduction {
   Shape result_shape;
   int64_t count = 1;
 
-  Reduction(const char* op, const Tensor& x, const Dims& dims, bool keepdim)
+  ReducedDims(const char* op, const Tensor& x, const Dims& dims, bool keepdim)
       : name(op), shape(x.shape()), mask(detail::dim_mask(op, dims, x.dim())) {
     for (int64_t dim = 0; dim < shape.size(); ++dim) {
       if (has_dim(mask, dim)) count *= std::exchange(kept_shape[dim], 1);
@@ -59,7 +59,7 @@ Tensor widened(const char* op, const Tensor& x) {
 }
 
 Tensor extreme(const char* name, ReduceOp op, const Tensor& x, const Dims& dims, bool keepdim) {
-  const Reduction r(name, x, dims, keepdim);
+  const ReducedDims r(name, x, dims, keepdim);
   if (r.count == 0)
     fail<ShapeError>("{}: there is nothing to choose from in shape {}.", name, x.shape());
   const Tensor y = r.run(op, x, x.dtype());
@@ -81,7 +81,7 @@ Tensor detail::sum_to_shape(const Tensor& gradient, const Shape& shape) {
 }
 
 Tensor sum(const Tensor& x, const Dims& dims, bool keepdim) {
-  const Reduction r("sum", x, dims, keepdim);
+  const ReducedDims r("sum", x, dims, keepdim);
   return record(
       "sum", r.run(ReduceOp::sum, x, sum_type(x)), {x}, {},
       [r](const Tensor& dy, Saved /*saved*/, Needs /*needs*/) { return Grads{r.spread(dy)}; });
@@ -91,9 +91,9 @@ Tensor mean(const Tensor& x, const Dims& dims, bool keepdim) {
   if (!is_floating(x.dtype()))
     return sum(x, dims, keepdim)
         .to(DType::f64)
-        .div_(Reduction("mean", x, dims, keepdim).count)
+        .div_(ReducedDims("mean", x, dims, keepdim).count)
         .to(DType::f32);
-  const Reduction r("mean", x, dims, keepdim);
+  const ReducedDims r("mean", x, dims, keepdim);
   return record("mean", r.run(ReduceOp::sum, x, x.dtype(), 1 / static_cast<double>(r.count)), {x},
                 {}, [r](const Tensor& dy, Saved /*saved*/, Needs /*needs*/) {
                   return Grads{r.spread(dy / r.count)};
@@ -101,7 +101,7 @@ Tensor mean(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 Tensor prod(const Tensor& x, const Dims& dims, bool keepdim) {
-  const Reduction r("prod", x, dims, keepdim);
+  const ReducedDims r("prod", x, dims, keepdim);
   return record(
       "prod", r.run(ReduceOp::product, x, sum_type(x)), {x}, save(x),
       [r](const Tensor& dy, Saved saved, Needs /*needs*/) {
@@ -124,7 +124,7 @@ Tensor amin(const Tensor& x, const Dims& dims, bool keepdim) {
 Tensor all(const Tensor& x, const Dims& dims, bool keepdim) { return ~any(x == 0, dims, keepdim); }
 
 Tensor any(const Tensor& x, const Dims& dims, bool keepdim) {
-  return Reduction("any", x, dims, keepdim)
+  return ReducedDims("any", x, dims, keepdim)
       .run(ReduceOp::sum, x.to(DType::boolean), DType::boolean);
 }
 
@@ -134,7 +134,7 @@ Tensor norm(const Tensor& x, double p, const Dims& dims, bool keepdim) {
     fail<ValueError>("norm: p must be positive; got {}. The dimensions come after it.", p);
   if (std::isinf(p)) return amax(abs(x), dims, keepdim);
   if (p != 2) return pow(sum(pow(abs(widened("norm", x)), p), dims, keepdim), 1 / p).to(x.dtype());
-  const Reduction r("norm", x, dims, keepdim);
+  const ReducedDims r("norm", x, dims, keepdim);
   const Tensor y = sqrt(r.run(ReduceOp::sum_of_squares, x, DType::f64)).to(x.dtype());
   return record("norm", y, {x}, save(x, y), [r](const Tensor& dy, Saved saved, Needs /*needs*/) {
     return Grads{saved[0] * r.spread(where(saved[1] == 0, 0, dy / saved[1]))};
@@ -142,7 +142,7 @@ Tensor norm(const Tensor& x, double p, const Dims& dims, bool keepdim) {
 }
 
 Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
-  const Reduction r("logsumexp", x, dims, keepdim);
+  const ReducedDims r("logsumexp", x, dims, keepdim);
   const Tensor wide = widened("logsumexp", x);
   const Tensor largest = r.run(ReduceOp::max, wide, wide.dtype());
   const Tensor shift = where(isfinite(largest), largest, 0);
@@ -150,14 +150,14 @@ Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 Tensor var(const Tensor& x, const Dims& dims, int64_t correction, bool keepdim) {
-  const Reduction r("var", x, dims, keepdim);
+  const ReducedDims r("var", x, dims, keepdim);
   const Tensor wide = widened("var", x);
   const Tensor squares = sum(square(wide - mean(wide, dims, true)), dims, keepdim);
   return (squares / std::max<int64_t>(r.count - correction, 0)).to(x.dtype());
 }
 
 Tensor stddev(const Tensor& x, const Dims& dims, int64_t correction, bool keepdim) {
-  const Reduction r("stddev", x, dims, keepdim);
+  const ReducedDims r("stddev", x, dims, keepdim);
   const Tensor wide = widened("stddev", x);
   // Through the norm, whose gradient at zero is zero and not NaN.
   const Tensor spread = norm(wide - mean(wide, dims, true), 2, dims, keepdim);

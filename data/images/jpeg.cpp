@@ -16,7 +16,7 @@ namespace {
 constexpr int kExifMarker = JPEG_APP0 + 1;
 constexpr std::string_view kExifStart{"Exif\0\0", 6};
 
-// libjpeg asks only that this never returns, and `Decoder` frees all that it holds.
+// libjpeg asks only that this never returns, and `JpegDecoder` frees all that it holds.
 [[noreturn]] void refuse(j_common_ptr codec) {
   std::array<char, JMSG_LENGTH_MAX> reason{};
   codec->err->format_message(codec, reason.data());
@@ -30,19 +30,19 @@ void refuse_if_cut(j_common_ptr codec, int /*level*/) {
     refuse(codec);
 }
 
-struct Decoder : jpeg_decompress_struct {
+struct JpegDecoder : jpeg_decompress_struct {
   jpeg_error_mgr errors{};
 
-  explicit Decoder(const std::string& path) : jpeg_decompress_struct{} {
+  explicit JpegDecoder(const std::string& path) : jpeg_decompress_struct{} {
     err = jpeg_std_error(&errors);
     errors.error_exit = refuse;
     errors.emit_message = refuse_if_cut;
     client_data = const_cast<std::string*>(&path);
     jpeg_create_decompress(this);
   }
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
-  ~Decoder() { jpeg_destroy_decompress(this); }
+  JpegDecoder(const JpegDecoder&) = delete;
+  JpegDecoder& operator=(const JpegDecoder&) = delete;
+  ~JpegDecoder() { jpeg_destroy_decompress(this); }
 
   int orientation() const {
     for (jpeg_saved_marker_ptr marker = marker_list; marker != nullptr; marker = marker->next) {
@@ -69,7 +69,7 @@ void from_cmyk(Image& image) {
 }  // namespace
 
 Image decode_jpeg(const std::string& path, std::string_view bytes, const Shrinkage& shrinkage) {
-  Decoder file(path);
+  JpegDecoder file(path);
   jpeg_mem_src(&file, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
   jpeg_save_markers(&file, kExifMarker, 0xFFFF);
   jpeg_read_header(&file, TRUE);

@@ -11,9 +11,9 @@
 namespace stretto::detail {
 namespace {
 
-class Decoder {
+class PngDecoder {
  public:
-  Decoder(const std::string& path, std::string_view bytes) : path_(path), rest_(bytes) {
+  PngDecoder(const std::string& path, std::string_view bytes) : path_(path), rest_(bytes) {
     handles_.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, this, refuse,
                                           [](png_structp /*png*/, const char* /*warning*/) {});
     handles_.info = png_create_info_struct(png());
@@ -48,11 +48,11 @@ class Decoder {
   // libpng asks only that this never returns.
   [[noreturn]] static void refuse(png_structp png, const char* reason) {
     fail<FileError>("'{}' is a PNG that can't be read: {}.",
-                    static_cast<Decoder*>(png_get_error_ptr(png))->path_, reason);
+                    static_cast<PngDecoder*>(png_get_error_ptr(png))->path_, reason);
   }
 
   static void read(png_structp png, png_bytep to, std::size_t count) {
-    std::string_view& rest = static_cast<Decoder*>(png_get_io_ptr(png))->rest_;
+    std::string_view& rest = static_cast<PngDecoder*>(png_get_io_ptr(png))->rest_;
     if (count > rest.size()) refuse(png, "it is cut short");
     std::memcpy(to, rest.data(), count);
     rest.remove_prefix(count);
@@ -72,7 +72,7 @@ class Decoder {
 }  // namespace
 
 Image decode_png(const std::string& path, std::string_view bytes) {
-  const Decoder file(path, bytes);
+  const PngDecoder file(path, bytes);
   png_set_expand(file.png());
   png_set_strip_16(file.png());
   png_set_gray_to_rgb(file.png());
@@ -80,7 +80,7 @@ Image decode_png(const std::string& path, std::string_view bytes) {
 }
 
 Tensor decode_png_mask(const std::string& path, std::string_view bytes) {
-  const Decoder file(path, bytes);
+  const PngDecoder file(path, bytes);
   const int64_t value_bytes = png_get_bit_depth(file.png(), file.info()) == 16 ? 2 : 1;
   png_set_packing(file.png());
   const Image image = file.pixels();

@@ -12,7 +12,7 @@ Tensor wave(const Shape& shape, int64_t phase) {
       .view(shape);
 }
 
-Tensor oracle(const std::string& name) {
+Tensor vision_oracle(const std::string& name) {
   return load_safetensors(fixture_path("vision.safetensors")).at(name);
 }
 
@@ -57,8 +57,8 @@ TEST_CASE("a small form of each vision model has PyTorch's output and gradients"
     std::vector<Tensor> sums{sum(y * wave(y.shape(), 1))};
     sums[0].backward();
     for (const Parameter& p : net.parameters()) sums.push_back(sum(p.grad() * wave(p.shape(), 2)));
-    CHECK_MESSAGE(relative_error(sums[0], oracle(entry.first)[0]) < 1e-8, entry.first);
-    CHECK_MESSAGE(relative_error(stack(sums), oracle(entry.first)) < 1e-8, entry.first);
+    CHECK_MESSAGE(relative_error(sums[0], vision_oracle(entry.first)[0]) < 1e-8, entry.first);
+    CHECK_MESSAGE(relative_error(stack(sums), vision_oracle(entry.first)) < 1e-8, entry.first);
   }
 }
 
@@ -70,8 +70,9 @@ TEST_CASE("pretrained ResNets give their own libraries' logits" * doctest::test_
     const nn::UnmatchedKeys unmatched = load_pretrained(net, cached_model(name));
     CHECK(unmatched.missing.size() + unmatched.unexpected.size() == 0);
     net.eval();
-    CHECK_MESSAGE(relative_error(net(wave({1, 3, 96, 96}, 0).to(DType::f32)), oracle(name)) < 1e-4,
-                  name);
+    CHECK_MESSAGE(
+        relative_error(net(wave({1, 3, 96, 96}, 0).to(DType::f32)), vision_oracle(name)) < 1e-4,
+        name);
   }
 }
 

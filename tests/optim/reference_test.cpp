@@ -63,7 +63,7 @@ std::map<std::string, Make> optimizers() {
              .no_decay();
        }},
       {"muon", [](const auto& w) { return Muon(w, {.weight_decay = 0.1}); }},
-      {"sam", [=](const auto& w) { return SAM(SGD(w, kSgd), {.rho = 0.3, .interval = 2}); }},
+      {"sam", [=](const auto& w) { return optim::SAM(SGD(w, kSgd), {.rho = 0.3, .interval = 2}); }},
       {"lookahead", [=](const auto& w) { return Lookahead(AdamW(w, adam), {.k = 3}); }},
       {"sparse_adam", [](const auto& w) { return SparseAdam(w, {.lr = 0.05}); }},
       {"sparse rowwise", [](const auto& w) { return RowwiseSparseAdam(w, {.lr = 0.05}); }},

@@ -14,7 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kFolder = "snapshots";
-constexpr const char* kMetadataKey = "stretto_snapshot";
+constexpr const char* kSnapshotKey = "stretto_snapshot";
 
 fs::path snapshot_path(const std::string& run_folder, int64_t batch) {
   return fs::path(run_folder) / kFolder / formatted("ba{}.safetensors", batch);
@@ -29,7 +29,7 @@ void SnapshotWriter::take(const State& state) {
   Metadata metadata = nn::surgery_metadata(state.model.module);
   Json time = time_as_json(state.timestamp);
   time["format_version"] = kSnapshotFormatVersion;
-  metadata[kMetadataKey] = dump_json(time);
+  metadata[kSnapshotKey] = dump_json(time);
   writing_ = std::async(std::launch::async,
                         [weights = std::move(weights), metadata,
                          path = snapshot_path(state.save_folder, state.timestamp.batch),
@@ -63,7 +63,7 @@ bool has_unscored_snapshots(const std::string& run_folder) {
 Snapshot read_snapshot(const std::string& path) {
   Metadata metadata;
   Snapshot snapshot{.weights = load_safetensors(path, &metadata)};
-  const Json time = try_parse_json(metadata[kMetadataKey]);
+  const Json time = try_parse_json(metadata[kSnapshotKey]);
   if (!time.is_object() || !time.contains("format_version") ||
       time["format_version"] > kSnapshotFormatVersion)
     fail<FileError>("'{}' is not a snapshot that this Stretto reads.", path);
