@@ -1,6 +1,7 @@
 #include "base/json.h"
 
 #include "base/format.h"
+#include "stretto/base/setting.h"
 
 namespace stretto::detail {
 namespace {
@@ -17,6 +18,30 @@ bool is_too_deep(std::string_view text) {
     else if (text[i] == ']' || text[i] == '}') --depth;
   }
   return depth > kMaxNesting;
+}
+
+Setting as_setting(const Json& json) {
+  if (json.is_null()) return {};
+  if (json.is_string()) return {.kind = Setting::Kind::scalar, .text = json, .is_string = true};
+  if (json.is_primitive()) return Setting::scalar(dump_json(json));
+  Setting parent{json.is_object() ? Setting::Kind::map : Setting::Kind::list};
+  for (const auto& [key, value] : json.items())
+    parent.items.emplace_back(as_setting(value)).key = json.is_object() ? key : "";
+  return parent;
+}
+
+Json as_json(const Setting& setting) {
+  if (setting.is_null()) return nullptr;
+  if (setting.kind == Setting::Kind::scalar) {
+    const Json plain = setting.is_string ? Json() : try_parse_json(setting.text);
+    return plain.is_number() || plain.is_boolean() ? plain : Json(setting.text);
+  }
+  Json parent = setting.is_map() ? Json::object() : Json::array();
+  for (const Setting& item : setting.items) {
+    if (setting.is_map()) parent[item.key] = as_json(item);
+    else parent.push_back(as_json(item));
+  }
+  return parent;
 }
 
 }  // namespace
@@ -43,3 +68,13 @@ std::string dump_json(const Json& json, int indent) {
 }
 
 }  // namespace stretto::detail
+
+stretto::Setting stretto::parse_json_setting(std::string_view text) {
+  Setting root;
+  root.assign(detail::as_setting(detail::parse_json(text)));
+  return root;
+}
+
+std::string stretto::to_json(const Setting& setting) {
+  return detail::dump_json(detail::as_json(setting), 2) + "\n";
+}

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/format.h"
+#include "stretto/base/fields.h"
 
 namespace stretto {
 namespace {
@@ -38,6 +39,13 @@ Time Time::parse(std::string_view text) {
 std::string to_string(Time time) {
   return formatted("{}{}", time.value, kSuffixes.at(static_cast<std::size_t>(time.unit)));
 }
+
+void from_setting(const Setting& setting, Time& time) {
+  if (setting.kind != Setting::Kind::scalar) setting.refuse("a time, such as 3ep or 25ba");
+  time = setting.naming_errors([&] { return Time::parse(setting.text); });
+}
+
+Setting to_setting(Time time) { return to_setting(to_string(time)); }
 
 Time Time::scaled(double factor) const {
   // 0.29 * 100 is a hair under 29, and must not round down to 28.

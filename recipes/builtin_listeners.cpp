@@ -12,7 +12,7 @@ constexpr Key kDirection{"lower_is_better", "null",
 constexpr const char* kMonitorHelp = "the metric to judge, such as eval/accuracy";
 
 template <class Made>
-Made without_keys(const Setting& /*keys*/) {
+Made made_plain(const Setting& /*keys*/) {
   return Made();
 }
 
@@ -30,11 +30,11 @@ std::vector<CallbackEntry> builtin_callbacks() {
         "logs the throughput",
         {{"window_size", "100", "batches to average over"}}},
        [](const Setting& k) { return SpeedMonitor(k["window_size"].integer(1)); }},
-      {{"lr_monitor", "logs each parameter group's rate"}, without_keys<LRMonitor>},
-      {{"memory_monitor", "logs the allocator's counters"}, without_keys<MemoryMonitor>},
+      {{"lr_monitor", "logs each parameter group's rate"}, made_plain<LRMonitor>},
+      {{"memory_monitor", "logs the allocator's counters"}, made_plain<MemoryMonitor>},
       {{"gradient_norm_monitor", "logs the gradients' joint norm"},
-       without_keys<GradientNormMonitor>},
-      {{"nan_monitor", "fails the run at a loss that isn't finite"}, without_keys<NaNMonitor>},
+       made_plain<GradientNormMonitor>},
+      {{"nan_monitor", "fails the run at a loss that isn't finite"}, made_plain<NaNMonitor>},
       {{"early_stopper",
         "stops when a metric no longer improves",
         {{"monitor", "eval/loss", kMonitorHelp},
@@ -76,19 +76,19 @@ std::vector<LoggerEntry> builtin_loggers() {
 std::vector<MetricEntry> builtin_metrics() {
   using namespace metrics;
   return {
-      {{"accuracy", "how often the likeliest class is the label"}, without_keys<Accuracy>},
+      {{"accuracy", "how often the likeliest class is the label"}, made_plain<Accuracy>},
       {{"top_k_accuracy", "how often one of the k likeliest is", {{"k", "5", "how many"}}},
        [](const Setting& k) { return TopKAccuracy(k["k"].integer(1)); }},
-      {{"cross_entropy", "against the true labels"}, without_keys<CrossEntropy>},
-      {{"perplexity", "e to the cross-entropy"}, without_keys<Perplexity>},
-      {{"f1", "of class 1 for two classes; otherwise the mean over the classes"}, without_keys<F1>},
-      {{"dice", "the mean F1 of the classes other than the background"}, without_keys<Dice>},
-      {{"miou", "the mean intersection over union"}, without_keys<MeanIoU>},
-      {{"matthews", "Matthews' correlation"}, without_keys<Matthews>},
-      {{"rmse", "the root of the mean squared error"}, without_keys<RMSE>},
-      {{"mae", "the mean absolute error"}, without_keys<MAE>},
-      {{"pearson", "the linear correlation"}, without_keys<Pearson>},
-      {{"spearman", "the correlation of the ranks"}, without_keys<Spearman>},
+      {{"cross_entropy", "against the true labels"}, made_plain<CrossEntropy>},
+      {{"perplexity", "e to the cross-entropy"}, made_plain<Perplexity>},
+      {{"f1", "of class 1 for two classes; otherwise the mean over the classes"}, made_plain<F1>},
+      {{"dice", "the mean F1 of the classes other than the background"}, made_plain<Dice>},
+      {{"miou", "the mean intersection over union"}, made_plain<MeanIoU>},
+      {{"matthews", "Matthews' correlation"}, made_plain<Matthews>},
+      {{"rmse", "the root of the mean squared error"}, made_plain<RMSE>},
+      {{"mae", "the mean absolute error"}, made_plain<MAE>},
+      {{"pearson", "the linear correlation"}, made_plain<Pearson>},
+      {{"spearman", "the correlation of the ranks"}, made_plain<Spearman>},
   };
 }
 

@@ -19,6 +19,7 @@
 #include "stretto/autograd/nn_ops.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/autograd/tape.h"
+#include "stretto/base/fields.h"
 #include "stretto/data/corpus.h"
 #include "stretto/data/hub.h"
 #include "stretto/data/image_folders.h"

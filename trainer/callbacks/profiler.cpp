@@ -10,13 +10,14 @@
 #include "tensor/profile.h"
 
 namespace stretto::callbacks {
-namespace {
 
 struct Span {
   std::string name;
   double start;  // microseconds
   double length;
 };
+
+namespace {
 
 std::string table(const char* heading, const std::vector<Span>& spans, double total,
                   int64_t batches) {

@@ -19,6 +19,7 @@ struct RandAugmentOptions {
   int64_t depth = 2;
   AugmentationSet augmentation_set = AugmentationSet::all;
 };
+void fields(RandAugmentOptions& o, Fields& list);
 
 /// The settings of `AugMix`.
 struct AugMixOptions {
@@ -28,6 +29,7 @@ struct AugMixOptions {
   double alpha = 1;
   AugmentationSet augmentation_set = AugmentationSet::all;
 };
+void fields(AugMixOptions& o, Fields& list);
 
 namespace functional {
 

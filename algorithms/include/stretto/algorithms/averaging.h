@@ -12,6 +12,7 @@ struct EmaOptions {
   std::optional<Time> update_interval;  ///< By default one of the half life's unit.
   Time ema_start;
 };
+void fields(EmaOptions& o, Fields& list);
 
 /// The settings of `SWA`.
 struct SwaOptions {
@@ -24,6 +25,7 @@ struct SwaOptions {
   bool cosine_annealing = false;
   int64_t batch_norm_batches = 100;  ///< From which the average's running statistics are computed.
 };
+void fields(SwaOptions& o, Fields& list);
 
 namespace functional {
 

@@ -13,22 +13,26 @@ struct BlurPoolOptions {
       true;  ///< If false, the convolution runs at stride 1 and the blur takes its stride.
   int64_t min_channels = 16;
 };
+void fields(BlurPoolOptions& o, Fields& list);
 
 /// The settings of `SqueezeExcite`.
 struct SqueezeExciteOptions {
   double latent_channels = 64;  ///< Below 1, a share of the convolution's.
   int64_t min_channels = 128;
 };
+void fields(SqueezeExciteOptions& o, Fields& list);
 
 /// The settings of `WeightStandardization`.
 struct WeightStandardizationOptions {
   int64_t n_last_layers_ignore = 0;
 };
+void fields(WeightStandardizationOptions& o, Fields& list);
 
 /// The settings of `GhostBatchNorm`.
 struct GhostBatchNormOptions {
   int64_t ghost_batch_size = 32;
 };
+void fields(GhostBatchNormOptions& o, Fields& list);
 
 namespace functional {
 

@@ -12,6 +12,7 @@ struct StochasticDepthOptions {
   bool linear = true;  ///< Block i of n has i / n of the rate; otherwise all have all of it.
   Time drop_warmup;  ///< The algorithm raises the rate from 0 over this time. Not for `per_sample`.
 };
+void fields(StochasticDepthOptions& o, Fields& list);
 
 /// The settings of `GyroDropout`.
 struct GyroDropoutOptions {
@@ -21,6 +22,7 @@ struct GyroDropoutOptions {
   /// In a hand-written loop, the batches of the whole run. Its layers then count their own calls.
   int64_t total_batches = 0;
 };
+void fields(GyroDropoutOptions& o, Fields& list);
 
 namespace functional {
 

@@ -17,6 +17,7 @@ struct FactorizeOptions {
   bool keep_weights =
       true;  ///< The factors start as the weight's truncated SVD, or else at random.
 };
+void fields(FactorizeOptions& o, Fields& list);
 
 namespace functional {
 

@@ -16,6 +16,7 @@ struct GradientClippingOptions {
   Clipping clipping_type = Clipping::norm;
   double clipping_threshold = 1;
 };
+void fields(GradientClippingOptions& o, Fields& list);
 
 namespace functional {
 

@@ -15,6 +15,7 @@ struct LoraOptions {
   /// The layers that go on training whole, such as a new head.
   std::vector<std::string> modules_to_save = {"classifier", "fc"};
 };
+void fields(LoraOptions& o, Fields& list);
 
 namespace functional {
 

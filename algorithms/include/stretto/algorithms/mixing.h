@@ -10,11 +10,13 @@ namespace stretto {
 struct LabelSmoothingOptions {
   double smoothing = 0.1;
 };
+void fields(LabelSmoothingOptions& o, Fields& list);
 
 /// The settings of `MixUp`.
 struct MixUpOptions {
   double alpha = 0.2;  ///< Of the Beta distribution that gives the share; 0 is off.
 };
+void fields(MixUpOptions& o, Fields& list);
 
 /// The settings of `CutMix`.
 struct CutMixOptions {
@@ -22,6 +24,7 @@ struct CutMixOptions {
   std::optional<double> length;   ///< Or else the box's sides, as a share of the image's.
   bool uniform_sampling = false;  ///< Whether its centre may lie outside, so all pixels fare alike.
 };
+void fields(CutMixOptions& o, Fields& list);
 
 namespace functional {
 

@@ -11,6 +11,7 @@ struct CutOutOptions {
   double length = 0.5;  ///< A hole's side: below 1 a share of the shorter side, else pixels.
   bool uniform_sampling = false;  ///< Whether its centre may lie outside, so all pixels fare alike.
 };
+void fields(CutOutOptions& o, Fields& list);
 
 /// The settings of `ColOut`.
 struct ColOutOptions {
@@ -18,6 +19,7 @@ struct ColOutOptions {
   double p_col = 0.15;
   bool batch = true;  ///< If false, each image loses rows and columns of its own.
 };
+void fields(ColOutOptions& o, Fields& list);
 
 /// The settings of `ProgressiveResizing`.
 struct ProgressiveResizingOptions {
@@ -28,6 +30,7 @@ struct ProgressiveResizingOptions {
   int64_t size_increment = 4;
   bool resize_targets = false;
 };
+void fields(ProgressiveResizingOptions& o, Fields& list);
 
 namespace functional {
 

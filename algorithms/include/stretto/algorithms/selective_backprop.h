@@ -13,6 +13,7 @@ struct SelectiveBackpropOptions {
   double scale_factor = 1;  ///< Images are scored at this share of their size.
   int64_t interrupt = 2;    ///< Every so many batches stay whole; 0 for none.
 };
+void fields(SelectiveBackpropOptions& o, Fields& list);
 
 namespace functional {
 

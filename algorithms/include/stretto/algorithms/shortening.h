@@ -10,11 +10,13 @@ struct LayerFreezingOptions {
   double freeze_start = 0.5;  ///< The share of the run before any layer stops.
   double freeze_level = 1;    ///< The share of the layers that have stopped by its end.
 };
+void fields(LayerFreezingOptions& o, Fields& list);
 
 /// The settings of `ScaleSchedule`.
 struct ScaleScheduleOptions {
   double ratio = 1;
 };
+void fields(ScaleScheduleOptions& o, Fields& list);
 
 namespace functional {
 

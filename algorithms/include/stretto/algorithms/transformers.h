@@ -10,6 +10,7 @@ struct AlibiOptions {
   /// A language model trains on its rows cut into pieces of this share of their length.
   double train_sequence_length_scaling = 0.25;
 };
+void fields(AlibiOptions& o, Fields& list);
 
 /// The settings of `SeqLengthWarmup`.
 struct SeqLengthWarmupOptions {
@@ -21,6 +22,7 @@ struct SeqLengthWarmupOptions {
       true;  ///< If false, rows are cut into more rows, which only a language model can take.
   bool preserve_end_of_sequence = false;  ///< Whether a truncated text keeps its last token.
 };
+void fields(SeqLengthWarmupOptions& o, Fields& list);
 
 namespace functional {
 

@@ -10,6 +10,7 @@ struct PatchWhiteningOptions {
   int64_t samples = 1000;  ///< The algorithm takes its patches from the first so many.
   double eps = 5e-4;       ///< Added to each direction's variance.
 };
+void fields(PatchWhiteningOptions& o, Fields& list);
 
 namespace functional {
 

@@ -5,6 +5,10 @@
 
 #include "stretto/optim/optimizer.h"
 
+namespace stretto {
+class Fields;
+}
+
 namespace stretto::optim {
 
 /// The settings of `SGD` and `DecoupledSGDW`.
@@ -15,6 +19,7 @@ struct SgdOptions {
   double weight_decay = 0;
   bool nesterov = false;
 };
+void fields(SgdOptions& o, Fields& list);
 
 /// PyTorch's SGD: weight decay joins the gradient.
 struct SGD : Optimizer {
@@ -41,6 +46,7 @@ struct AdamOptions {
   std::optional<double> weight_decay;
   bool amsgrad = false;
 };
+void fields(AdamOptions& o, Fields& list);
 
 /// PyTorch's Adam: weight decay (0) joins the gradient. The betas are 0.9 and 0.999.
 struct Adam : Optimizer {
@@ -70,6 +76,7 @@ struct LambOptions {
   bool adam_w_mode = true;     ///< If false, decay joins the gradient and not the update.
   bool use_nvlamb = false;     ///< Whether parameters without decay get the trust ratio too.
 };
+void fields(LambOptions& o, Fields& list);
 
 /// apex's LAMB: Adam's update with decay, scaled for each tensor by |weights| / |update|.
 struct LAMB : Optimizer {
@@ -93,6 +100,7 @@ struct MuonOptions {
   /// a batch norm that changes nothing but the size of later steps, and so replaces weight decay.
   bool renormalize = false;
 };
+void fields(MuonOptions& o, Fields& list);
 
 /// Momentum whose update is made nearly orthogonal, in bf16, for each matrix or filter bank.
 struct Muon : Optimizer {
@@ -105,6 +113,7 @@ struct SparseAdamOptions {
   std::array<double, 2> betas = {0.9, 0.999};
   double eps = 1e-8;
 };
+void fields(SparseAdamOptions& o, Fields& list);
 
 /// PyTorch's SparseAdam: only the rows in a sparse gradient change, and their moments.
 struct SparseAdam : Optimizer {
@@ -123,6 +132,7 @@ struct RowwiseSparseAdamOptions {
   /// With `row`, as in Caffe2's first form, all of a row moves by one amount.
   Moment first_moment = Moment::row;
 };
+void fields(RowwiseSparseAdamOptions& o, Fields& list);
 
 /// Sparse Adam with one second moment for each row.
 struct RowwiseSparseAdam : Optimizer {
@@ -136,6 +146,7 @@ struct SamOptions {
   double eps = 1e-12;
   int64_t interval = 1;  ///< Only every so many steps are sharpness-aware.
 };
+void fields(SamOptions& o, Fields& list);
 
 /// Steps `base` with the gradient found a distance `rho` uphill. Its `step` needs `recompute`.
 struct SAM : Optimizer {
@@ -147,6 +158,7 @@ struct LookaheadOptions {
   int64_t k = 5;
   double alpha = 0.8;
 };
+void fields(LookaheadOptions& o, Fields& list);
 
 /// Every `k` steps of `base`, slow weights move by `alpha` towards the fast ones, and replace them.
 struct Lookahead : Optimizer {

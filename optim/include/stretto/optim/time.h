@@ -7,6 +7,8 @@
 namespace stretto {
 
 using std::int64_t;
+class Fields;
+struct Setting;
 
 /// What a Time counts. `duration` is the fraction of the whole run.
 enum class TimeUnit : std::uint8_t { epoch, batch, sample, token, duration, second };
@@ -25,6 +27,9 @@ struct Time {
 
 /// The form that `Time::parse` reads.
 std::string to_string(Time time);
+/// These two let `Fields` list a Time.
+void from_setting(const Setting& setting, Time& time);
+Setting to_setting(Time time);
 
 inline namespace literals {
 constexpr Time operator""_ep(unsigned long long count) {

@@ -70,6 +70,7 @@ struct EarlyStopperOptions {
   double min_delta = 0;  ///< How much better a value must be to count as better.
   std::optional<bool> lower_is_better;
 };
+void fields(EarlyStopperOptions& o, Fields& list);
 
 /// Stops the run once the best value is more than `patience` old.
 class EarlyStopper final : public MetricWatcher {
@@ -93,6 +94,7 @@ struct ThresholdStopperOptions {
   bool stop_on_batch = false;
   std::optional<bool> lower_is_better;
 };
+void fields(ThresholdStopperOptions& o, Fields& list);
 
 /// Stops the run once a metric is strictly past a threshold.
 class ThresholdStopper final : public MetricWatcher {

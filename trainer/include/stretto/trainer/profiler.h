@@ -13,6 +13,7 @@ struct ProfilerOptions {
   /// Where the tables go; standard error by default.
   std::function<void(const std::string& text)> write;
 };
+void fields(ProfilerOptions& o, Fields& list);
 
 /// Times some batches, then prints the time by op and by event, and writes a Chrome trace.
 class Profiler final : public Callback {

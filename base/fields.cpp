@@ -1,0 +1,146 @@
+#include "stretto/base/fields.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "base/format.h"
+
+namespace stretto {
+
+Field& Field::bound(std::optional<Bound>& side, Bound value) {
+  side = value;
+  return *this;
+}
+
+Field& Field::required() {
+  is_required = true;
+  return *this;
+}
+
+Field& Field::path(Path kind) {
+  path_kind = kind;
+  return *this;
+}
+
+Field& Field::null_is(std::int64_t value) {
+  null_value_ = value;
+  return *this;
+}
+
+Field& Field::recorded_as(std::string other_name) {
+  record_name = std::move(other_name);
+  return *this;
+}
+
+Setting Field::get() const {
+  const Setting value = get_();
+  return null_value_ && value.text == std::to_string(*null_value_) ? Setting() : value;
+}
+
+void Field::set(const Setting& value) const {
+  set_(null_value_ && value.is_null() ? to_setting(*null_value_) : value);
+  check(value);
+}
+
+void Field::check(const Setting& value) const {
+  if (!low_ && !high_) return;
+  for (const Setting& item : value.items) check(item);
+  if (value.kind != Setting::Kind::scalar) return;
+  // Only the leading number counts, so that a time such as "3ep" can have a range.
+  double number = NAN;
+  const char* start = value.text.data();
+  std::from_chars(start + (value.text.starts_with('+') ? 1 : 0), start + value.text.size(), number);
+  const bool fits_low =
+      !low_ || (low_->is_inclusive ? number >= low_->value : number > low_->value);
+  const bool fits_high =
+      !high_ || (high_->is_inclusive ? number <= high_->value : number < high_->value);
+  if (fits_low && fits_high && std::isfinite(number)) return;
+  if (low_ && high_ && low_->is_inclusive && high_->is_inclusive)
+    value.refuse(formatted("from {} to {}", low_->value, high_->value));
+  std::vector<std::string> rules;
+  if (low_)
+    rules.push_back(formatted("{} {}", low_->is_inclusive ? "at least" : "above", low_->value));
+  if (high_)
+    rules.push_back(formatted("{} {}", high_->is_inclusive ? "at most" : "below", high_->value));
+  value.refuse(join(rules, " and "));
+}
+
+Field& Fields::append(std::string name, std::string help, std::function<Setting()> get,
+                      std::function<void(const Setting&)> set) {
+  if (std::ranges::any_of(all, [&](const Field& field) { return field.name == name; }))
+    fail<ValueError>("the option '{}' is declared twice.", name);
+  Field& field = all.emplace_back();
+  field.record_name = field.name = std::move(name);
+  field.help = std::move(help);
+  field.get_ = std::move(get);
+  field.set_ = std::move(set);
+  return field;
+}
+
+Field& Fields::add_choice(std::string name, std::string help,
+                          std::vector<std::pair<std::string, int>> choices,
+                          std::function<int()> get, std::function<void(int)> set) {
+  const auto word = [name, choices, get = std::move(get)] {
+    for (const auto& [known, value] : choices) {
+      if (value == get()) return to_setting(known);
+    }
+    fail<ValueError>("{} has the value {}, which is none of its choices.", name, get());
+  };
+  const auto choose = [choices, set = std::move(set)](const Setting& given) {
+    std::vector<std::string> words;
+    for (const auto& [known, value] : choices) {
+      if (words.emplace_back(known) == given.text) return set(value);
+    }
+    given.refuse("one of " + join(words));
+  };
+  Field& field = append(std::move(name), std::move(help), word, choose);
+  field.choices = std::move(choices);
+  return field;
+}
+
+void Fields::read(const Setting& map, bool ignores_others) const {
+  if (!map.is_map()) map.refuse("a map of keys and values");
+  const std::string prefix = map.path.empty() ? "" : map.path + ".";
+  std::vector<std::string> names;
+  for (const Field& field : all) names.push_back(field.name);
+  for (const Setting& item : map.items) {
+    if (!ignores_others && std::ranges::find(names, item.key) == names.end())
+      refuse_unknown("key", item.key, names, prefix);
+  }
+  for (const Field& field : all) {
+    const Setting* given = map.find(field.name);
+    if (field.is_required && (given == nullptr || given->is_null()))
+      fail<ValueError>("{}{} is needed: {}.", prefix, field.name, field.help);
+    if (given != nullptr) field.set(*given);
+  }
+}
+
+Setting Fields::write() const {
+  Setting map{Setting::Kind::map};
+  for (const Field& field : all) map.entry(field.name).assign(field.get());
+  return map;
+}
+
+void Fields::check(const std::string& owner) const {
+  for (const Field& field : all) {
+    Setting value{.path = owner + ": " + field.name};
+    value.assign(field.get());
+    field.check(value);
+  }
+}
+
+void from_setting(const Setting& setting, std::string& value) {
+  if (!setting.is_null() || !value.empty()) value = setting.string();
+}
+
+Setting to_setting(const Setting& value) { return value; }
+Setting to_setting(bool value) { return Setting::scalar(value ? "true" : "false"); }
+Setting to_setting(double value) { return Setting::scalar(formatted("{}", value)); }
+
+Setting to_setting(const std::string& value) {
+  if (value.empty()) return {};
+  return {.kind = Setting::Kind::scalar, .text = value, .is_string = true};
+}
+
+}  // namespace stretto
