@@ -43,15 +43,11 @@ void apply_one(Image& image, RandomStream& draws, double severity, AugmentationS
   enhance(image, enhance == detail::enhance_brightness && factor > 1 ? 0.75 * factor : factor);
 }
 
-void check(const RandAugmentOptions& o) {
-  detail::require_within("randaugment", "severity", o.severity, 0, 10);
-  detail::require_at_least("randaugment", "depth", static_cast<double>(o.depth), 0);
-}
-
-void check(const AugMixOptions& o) {
-  detail::require_within("augmix", "severity", o.severity, 0, 10);
-  detail::require_within("augmix", "width", static_cast<double>(o.width), 1, 1000);
-  detail::require_at_least("augmix", "alpha", o.alpha, 1e-6);
+void add_augmentation_set(AugmentationSet& set, Fields& list) {
+  list.add("augmentation_set", set, "all, safe (no changes of colour) or original",
+           {{"all", AugmentationSet::all},
+            {"safe", AugmentationSet::safe},
+            {"original", AugmentationSet::original}});
 }
 
 template <class Augment>
@@ -77,9 +73,23 @@ void attach(const char* method, Event event, State& state, Augment augment) {
 
 }  // namespace
 
+void fields(RandAugmentOptions& o, Fields& list) {
+  list.add("severity", o.severity, "from 0 to 10").within(0, 10);
+  list.add("depth", o.depth, "operations").at_least(0);
+  add_augmentation_set(o.augmentation_set, list);
+}
+
+void fields(AugMixOptions& o, Fields& list) {
+  list.add("severity", o.severity, "from 0 to 10").within(0, 10);
+  list.add("depth", o.depth, "operations in a chain; -1 picks 1 to 3 at random").at_least(-1);
+  list.add("width", o.width, "chains").within(1, 1000);
+  list.add("alpha", o.alpha, "of the distributions of their weights").at_least(1e-6);
+  add_augmentation_set(o.augmentation_set, list);
+}
+
 Tensor functional::randaugment_image(const Tensor& image, RandomStream& draws,
                                      const RandAugmentOptions& options) {
-  check(options);
+  check_fields("randaugment", options);
   Image changed = image_of("randaugment", image);
   for (int64_t i = 0; i < options.depth; ++i)
     apply_one(changed, draws, options.severity, options.augmentation_set);
@@ -88,7 +98,7 @@ Tensor functional::randaugment_image(const Tensor& image, RandomStream& draws,
 
 Tensor functional::augmix_image(const Tensor& image, RandomStream& draws,
                                 const AugMixOptions& options) {
-  check(options);
+  check_fields("augmix", options);
   Image original = image_of("augmix", image);
   const double mixing = detail::beta(draws, options.alpha);
   std::vector<float> blend(original.values.begin(), original.values.end());
@@ -106,7 +116,8 @@ Tensor functional::augmix_image(const Tensor& image, RandomStream& draws,
 
 namespace algorithms {
 
-RandAugment::RandAugment(const RandAugmentOptions& options) : options_(options) { check(options); }
+RandAugment::RandAugment(const RandAugmentOptions& options)
+    : options_(check_fields("randaugment", options)) {}
 
 void RandAugment::on(Event event, State& state) {
   attach("randaugment", event, state, [o = options_](const Tensor& image, RandomStream& draws) {
@@ -114,7 +125,7 @@ void RandAugment::on(Event event, State& state) {
   });
 }
 
-AugMix::AugMix(const AugMixOptions& options) : options_(options) { check(options); }
+AugMix::AugMix(const AugMixOptions& options) : options_(check_fields("augmix", options)) {}
 
 void AugMix::on(Event event, State& state) {
   attach("augmix", event, state, [o = options_](const Tensor& image, RandomStream& draws) {

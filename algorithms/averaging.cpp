@@ -3,7 +3,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "algorithms/procedure.h"
+#include "algorithms/common.h"
+#include "stretto/algorithms/procedure.h"
 #include "stretto/nn/layers.h"
 
 namespace stretto {
@@ -15,7 +16,7 @@ bool is_tick(Event event) { return event == Event::batch_end || event == Event::
 
 // The statistics of the averaged weights are not the average of their statistics.
 void recompute_batch_norms(const State& state, int64_t batches) {
-  std::vector<nn::BatchNorm*> norms = detail::Surgeon(state.model.module).all<nn::BatchNorm>();
+  std::vector<nn::BatchNorm*> norms = algorithms::Surgeon(state.model.module).all<nn::BatchNorm>();
   std::erase_if(norms, [](const nn::BatchNorm* norm) {
     return norm->options.momentum == 0 || norm->options.frozen || !norm->is_training();
   });
@@ -40,6 +41,28 @@ void recompute_batch_norms(const State& state, int64_t batches) {
 
 }  // namespace
 
+void fields(EmaOptions& o, Fields& list) {
+  list.add("half_life", o.half_life, "how long until a value counts half");
+  list.add("smoothing", o.smoothing, "or else the share of the average that an update keeps")
+      .within(0, 1);
+  list.add("update_interval", o.update_interval, "by default one of the half life's unit").above(0);
+  list.add("ema_start", o.ema_start, "when the average begins");
+}
+
+void fields(SwaOptions& o, Fields& list) {
+  list.add("swa_start", o.swa_start, "when it begins");
+  list.add("swa_end", o.swa_end, "when the average replaces the weights");
+  list.add("update_interval", o.update_interval, "how often they join it").above(0);
+  list.add("schedule_swa_lr", o.schedule_swa_lr, "whether the rate moves to swa_lr meanwhile");
+  list.add("swa_lr", o.swa_lr, "by default the rate at the start").at_least(0);
+  list.add("anneal_steps", o.anneal_steps, "updates that the move takes").at_least(1);
+  list.add("anneal_strategy", o.cosine_annealing, "linear or cos",
+           {{"linear", false}, {"cos", true}});
+  list.add("batch_norm_batches", o.batch_norm_batches,
+           "batches from which running statistics are computed again")
+      .at_least(0);
+}
+
 void functional::compute_ema(const nn::Module& model, NamedTensors& average, double smoothing) {
   detail::require_share("ema", "smoothing", smoothing);
   for (const auto& [name, values] : model.state_dict()) {
@@ -51,11 +74,10 @@ void functional::compute_ema(const nn::Module& model, NamedTensors& average, dou
 
 namespace algorithms {
 
-EMA::EMA(const EmaOptions& options) : options_(options) {
+EMA::EMA(const EmaOptions& options) : options_(check_fields("ema", options)) {
   const Time interval = options.update_interval.value_or(
       Time{1, options.smoothing ? TimeUnit::batch : options.half_life.unit});
   options_.update_interval = interval;
-  detail::require_at_least("ema", "update_interval", interval.value, 1e-9);
   if (!options.smoothing) {
     if (interval.unit != options.half_life.unit || options.half_life.value <= 0 ||
         (interval.unit == TimeUnit::duration && interval.value >= 1))
@@ -64,7 +86,6 @@ EMA::EMA(const EmaOptions& options) : options_(options) {
           options.half_life, interval);
     options_.smoothing = std::exp2(-interval.value / options.half_life.value);
   }
-  detail::require_share("ema", "smoothing", *options_.smoothing);
 }
 
 void EMA::on(Event event, State& state) {
@@ -83,12 +104,7 @@ void EMA::on(Event event, State& state) {
   state.averaged_weights = average_;
 }
 
-SWA::SWA(const SwaOptions& options) : options_(options) {
-  detail::require_at_least("swa", "update_interval", options.update_interval.value, 1e-9);
-  detail::require_at_least("swa", "anneal_steps", static_cast<double>(options.anneal_steps), 1);
-  detail::require_at_least("swa", "swa_lr", options.swa_lr.value_or(0), 0);
-  detail::require_at_least("swa", "batch_norm_batches",
-                           static_cast<double>(options.batch_norm_batches), 0);
+SWA::SWA(const SwaOptions& options) : options_(check_fields("swa", options)) {
   if (options.swa_start.unit == options.swa_end.unit &&
       options.swa_start.value >= options.swa_end.value)
     fail<ValueError>("swa: swa_start must come before swa_end; got {} and {}.", options.swa_start,

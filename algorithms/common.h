@@ -4,10 +4,12 @@
 #include "base/format.h"
 #include "stretto/autograd/nn_ops.h"
 #include "stretto/autograd/ops.h"
+#include "stretto/base/fields.h"
 #include "stretto/trainer/state.h"
 
 namespace stretto::detail {
 
+// For plain arguments, and for limits that depend on another option.
 void require_within(const char* method, const char* key, double value, double low, double high);
 inline void require_share(const char* method, const char* key, double value) {
   require_within(method, key, value, 0, 1);
@@ -15,6 +17,9 @@ inline void require_share(const char* method, const char* key, double value) {
 inline void require_at_least(const char* method, const char* key, double value, double low) {
   require_within(method, key, value, low, 1e15);
 }
+
+constexpr const char* kUniformSampling =
+    "whether the centre may lie outside, so that all pixels fare alike";
 
 const Tensor& images_of(const char* method, const Batch& batch);
 // At `init`, tries a method on the first sample, so that data it can't take is refused at once.
@@ -34,6 +39,11 @@ inline RandomStream batch_draws() { return RandomStream(scope().random.next_key(
 std::vector<RandomStream> sample_draws(int64_t count);
 std::vector<double> dirichlet(RandomStream& draws, double alpha, int64_t count);
 inline double beta(RandomStream& draws, double alpha) { return dirichlet(draws, alpha, 2)[0]; }
+
+// A new module, with the type and the device of an old weight.
+inline nn::Module like(const Tensor& weight, const nn::Module& module) {
+  return module.to(weight.dtype()).to(weight.device());
+}
 
 // Runs the model on a batch without gradients, a microbatch at a time.
 void forward_in_parts(const State& state, const Batch& batch,

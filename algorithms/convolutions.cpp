@@ -1,6 +1,7 @@
 #include "stretto/algorithms/convolutions.h"
 
-#include "algorithms/procedure.h"
+#include "algorithms/common.h"
+#include "stretto/algorithms/procedure.h"
 #include "stretto/nn/containers.h"
 #include "stretto/nn/layers.h"
 #include "stretto/nn/stateless.h"
@@ -8,9 +9,9 @@
 namespace stretto {
 namespace {
 
-using detail::Procedure;
-using detail::Surgeon;
-using detail::Turn;
+using algorithms::Procedure;
+using algorithms::Surgeon;
+using algorithms::Turn;
 
 struct Blur final : nn::Layer {
   Size2d stride;
@@ -35,16 +36,7 @@ void blur(Surgeon& surgeon, const BlurPoolOptions& o) {
       });
 }
 
-Procedure<BlurPoolOptions> blurpool() {
-  using O = BlurPoolOptions;
-  return {"blurpool",
-          Turn::blurring,
-          blur,
-          {{"replace_convs", &O::replace_convs},
-           {"replace_maxpools", &O::replace_maxpools},
-           {"blur_first", &O::blur_first},
-           {"min_channels", &O::min_channels}}};
-}
+constexpr Procedure<BlurPoolOptions> kBlurpool{"blurpool", Turn::blurring, blur};
 
 struct Excite final : nn::Layer {
   nn::Module gate;
@@ -72,13 +64,7 @@ void excite(Surgeon& surgeon, const SqueezeExciteOptions& o) {
   });
 }
 
-Procedure<SqueezeExciteOptions> squeeze_excite() {
-  using O = SqueezeExciteOptions;
-  return {"squeeze_excite",
-          Turn::wrapping,
-          excite,
-          {{"latent_channels", &O::latent_channels, 1e-6}, {"min_channels", &O::min_channels}}};
-}
+constexpr Procedure<SqueezeExciteOptions> kSqueezeExcite{"squeeze_excite", Turn::wrapping, excite};
 
 struct StandardizedConv2d final : nn::WeightedLayer {
   ConvOptions<Size2d> options;
@@ -106,12 +92,8 @@ void standardize(Surgeon& surgeon, const WeightStandardizationOptions& o) {
   });
 }
 
-Procedure<WeightStandardizationOptions> weight_standardization() {
-  return {"weight_standardization",
-          Turn::swapping,
-          standardize,
-          {{"n_last_layers_ignore", &WeightStandardizationOptions::n_last_layers_ignore}}};
-}
+constexpr Procedure<WeightStandardizationOptions> kWeightStandardization{
+    "weight_standardization", Turn::swapping, standardize};
 
 void split_norms(Surgeon& surgeon, const GhostBatchNormOptions& o) {
   for (nn::BatchNorm* norm : surgeon.all<nn::BatchNorm>()) {
@@ -120,14 +102,33 @@ void split_norms(Surgeon& surgeon, const GhostBatchNormOptions& o) {
   }
 }
 
-Procedure<GhostBatchNormOptions> ghost_batchnorm() {
-  return {"ghost_batchnorm",
-          Turn::swapping,
-          split_norms,
-          {{"ghost_batch_size", &GhostBatchNormOptions::ghost_batch_size, 1}}};
-}
+constexpr Procedure<GhostBatchNormOptions> kGhostBatchnorm{"ghost_batchnorm", Turn::swapping,
+                                                           split_norms};
 
 }  // namespace
+
+void fields(BlurPoolOptions& o, Fields& list) {
+  list.add("replace_convs", o.replace_convs, "those with a stride");
+  list.add("replace_maxpools", o.replace_maxpools, "all of them");
+  list.add("blur_first", o.blur_first, "if false, the blur follows a convolution of stride 1");
+  list.add("min_channels", o.min_channels, "the fewest inputs of a convolution to blur")
+      .at_least(0);
+}
+
+void fields(SqueezeExciteOptions& o, Fields& list) {
+  list.add("latent_channels", o.latent_channels, "the gating net's width; below 1 a share")
+      .within(1e-6, 1e15);
+  list.add("min_channels", o.min_channels, "on both sides of a convolution").at_least(0);
+}
+
+void fields(WeightStandardizationOptions& o, Fields& list) {
+  list.add("n_last_layers_ignore", o.n_last_layers_ignore, "convolutions to leave alone")
+      .at_least(0);
+}
+
+void fields(GhostBatchNormOptions& o, Fields& list) {
+  list.add("ghost_batch_size", o.ghost_batch_size, "the most samples in one chunk").at_least(1);
+}
 
 Tensor functional::blur_2d(const Tensor& x, Size2d stride) {
   if (x.dim() != 4)
@@ -146,38 +147,38 @@ void functional::apply_channels_last(const nn::Module& model) {
 
 int64_t functional::apply_blurpool(const nn::Module& model, const BlurPoolOptions& options,
                                    const optim::Optimizer& optimizer) {
-  return blurpool()(model, options, optimizer);
+  return kBlurpool(model, options, optimizer);
 }
 
 algorithms::BlurPool::BlurPool(const BlurPoolOptions& options)
-    : SurgeryAlgorithm(blurpool().algorithm(options)) {}
+    : SurgeryAlgorithm(kBlurpool.algorithm(options)) {}
 
 int64_t functional::apply_squeeze_excite(const nn::Module& model,
                                          const SqueezeExciteOptions& options,
                                          const optim::Optimizer& optimizer) {
-  return squeeze_excite()(model, options, optimizer);
+  return kSqueezeExcite(model, options, optimizer);
 }
 
 algorithms::SqueezeExcite::SqueezeExcite(const SqueezeExciteOptions& options)
-    : SurgeryAlgorithm(squeeze_excite().algorithm(options)) {}
+    : SurgeryAlgorithm(kSqueezeExcite.algorithm(options)) {}
 
 int64_t functional::apply_weight_standardization(const nn::Module& model,
                                                  const WeightStandardizationOptions& options,
                                                  const optim::Optimizer& optimizer) {
-  return weight_standardization()(model, options, optimizer);
+  return kWeightStandardization(model, options, optimizer);
 }
 
 algorithms::WeightStandardization::WeightStandardization(
     const WeightStandardizationOptions& options)
-    : SurgeryAlgorithm(weight_standardization().algorithm(options)) {}
+    : SurgeryAlgorithm(kWeightStandardization.algorithm(options)) {}
 
 int64_t functional::apply_ghost_batchnorm(const nn::Module& model,
                                           const GhostBatchNormOptions& options,
                                           const optim::Optimizer& optimizer) {
-  return ghost_batchnorm()(model, options, optimizer);
+  return kGhostBatchnorm(model, options, optimizer);
 }
 
 algorithms::GhostBatchNorm::GhostBatchNorm(const GhostBatchNormOptions& options)
-    : SurgeryAlgorithm(ghost_batchnorm().algorithm(options)) {}
+    : SurgeryAlgorithm(kGhostBatchnorm.algorithm(options)) {}
 
 }  // namespace stretto

@@ -1,16 +1,17 @@
 // Nothing here has state of its own: every draw is keyed, and every rate follows from the clock.
 #include "stretto/algorithms/dropping.h"
 
-#include "algorithms/procedure.h"
+#include "algorithms/common.h"
+#include "stretto/algorithms/procedure.h"
 #include "stretto/nn/containers.h"
 #include "stretto/nn/stateless.h"
 
 namespace stretto {
 namespace {
 
-using detail::Procedure;
-using detail::Surgeon;
-using detail::Turn;
+using algorithms::Procedure;
+using algorithms::Surgeon;
+using algorithms::Turn;
 
 class GyroLayer final : public nn::Layer {
  public:
@@ -72,13 +73,7 @@ void fix_masks(Surgeon& surgeon, const GyroDropoutOptions& o) {
       });
 }
 
-Procedure<GyroDropoutOptions> gyro_dropout() {
-  using O = GyroDropoutOptions;
-  return {"gyro_dropout",
-          Turn::swapping,
-          fix_masks,
-          {{"p", &O::p, 0, 0.999}, {"sigma", &O::sigma, 1}, {"tau", &O::tau, 1, 65536}}};
-}
+constexpr Procedure<GyroDropoutOptions> kGyroDropout{"gyro_dropout", Turn::swapping, fix_masks};
 
 class StochasticResidual final : public nn::Layer {
  public:
@@ -130,25 +125,36 @@ void make_blocks_stochastic(Surgeon& surgeon, const StochasticDepthOptions& o) {
   });
 }
 
-Procedure<StochasticDepthOptions> stochastic_depth() {
-  using O = StochasticDepthOptions;
-  return {
-      "stochastic_depth",
-      Turn::swapping,
-      make_blocks_stochastic,
-      {{"per_sample", &O::per_sample}, {"drop_rate", &O::drop_rate, 0, 1}, {"linear", &O::linear}}};
-}
+constexpr Procedure<StochasticDepthOptions> kStochasticDepth{"stochastic_depth", Turn::swapping,
+                                                             make_blocks_stochastic};
 
 }  // namespace
+
+void fields(StochasticDepthOptions& o, Fields& list) {
+  list.add("stochastic_method", o.per_sample, "block for the whole batch, or sample",
+           {{"block", false}, {"sample", true}})
+      .recorded_as("per_sample");
+  list.add("drop_rate", o.drop_rate, "the last block's").within(0, 1);
+  list.add("drop_distribution", o.linear, "linear with depth, or uniform",
+           {{"linear", true}, {"uniform", false}})
+      .recorded_as("linear");
+  list.add("drop_warmup", o.drop_warmup, "how long the rate takes to rise").recorded_as("");
+}
+
+void fields(GyroDropoutOptions& o, Fields& list) {
+  list.add("p", o.p, "the share to drop").within(0, 0.999);
+  list.add("sigma", o.sigma, "masks").at_least(1);
+  list.add("tau", o.tau, "of those, how many share a batch").within(1, 65536);
+}
 
 int64_t functional::apply_stochastic_depth(const nn::Module& model,
                                            const StochasticDepthOptions& options,
                                            const optim::Optimizer& optimizer) {
-  return stochastic_depth()(model, options, optimizer);
+  return kStochasticDepth(model, options, optimizer);
 }
 
 algorithms::StochasticDepth::StochasticDepth(const StochasticDepthOptions& options)
-    : SurgeryAlgorithm(stochastic_depth().algorithm(options)), warmup_(options.drop_warmup) {
+    : SurgeryAlgorithm(kStochasticDepth.algorithm(options)), warmup_(options.drop_warmup) {
   if (options.per_sample && warmup_.value > 0)
     fail<ValueError>("stochastic_depth: drop_warmup is only for whole blocks. Leave it at 0.");
 }
@@ -165,11 +171,11 @@ void algorithms::StochasticDepth::on(Event event, State& state) {
 
 int64_t functional::apply_gyro_dropout(const nn::Module& model, const GyroDropoutOptions& options,
                                        const optim::Optimizer& optimizer) {
-  return gyro_dropout()(model, options, optimizer);
+  return kGyroDropout(model, options, optimizer);
 }
 
 algorithms::GyroDropout::GyroDropout(const GyroDropoutOptions& options)
-    : SurgeryAlgorithm(gyro_dropout().algorithm(options)) {}
+    : SurgeryAlgorithm(kGyroDropout.algorithm(options)) {}
 
 void algorithms::GyroDropout::on(Event event, State& state) {
   SurgeryAlgorithm::on(event, state);

@@ -1,16 +1,17 @@
 #include "stretto/algorithms/factorize.h"
 
+#include "algorithms/common.h"
 #include "algorithms/low_rank.h"
-#include "algorithms/procedure.h"
+#include "stretto/algorithms/procedure.h"
 #include "stretto/nn/containers.h"
 #include "stretto/nn/layers.h"
 
 namespace stretto {
 namespace {
 
-using detail::Procedure;
-using detail::Surgeon;
-using detail::Turn;
+using algorithms::Procedure;
+using algorithms::Surgeon;
+using algorithms::Turn;
 
 // 0 if the layer should stay whole.
 int64_t rank_for(const Tensor& weight, int64_t least_side, double latent) {
@@ -56,28 +57,31 @@ void split_layers(Surgeon& surgeon, const FactorizeOptions& o) {
       });
 }
 
-Procedure<FactorizeOptions> factorize() {
-  using O = FactorizeOptions;
-  return {"factorize",
-          Turn::factorizing,
-          split_layers,
-          {{"factorize_convs", &O::factorize_convs},
-           {"factorize_linears", &O::factorize_linears},
-           {"min_channels", &O::min_channels},
-           {"latent_channels", &O::latent_channels, 1e-6, 1e6},
-           {"min_features", &O::min_features},
-           {"latent_features", &O::latent_features, 1e-6, 1e6}},
-          {.keep_weights = false}};  // the checkpoint's follow
-}
+// A replay needs no SVD, since the checkpoint's weights follow.
+constexpr Procedure<FactorizeOptions> kFactorize{
+    "factorize", Turn::factorizing, split_layers, {.keep_weights = false}};
 
 }  // namespace
 
+void fields(FactorizeOptions& o, Fields& list) {
+  list.add("factorize_convs", o.factorize_convs, "ungrouped ones");
+  list.add("factorize_linears", o.factorize_linears, "all of them");
+  list.add("min_channels", o.min_channels, "on both sides of a convolution").at_least(0);
+  list.add("latent_channels", o.latent_channels, "between its factors; below 1 a share")
+      .within(1e-6, 1e6);
+  list.add("min_features", o.min_features, "on both sides of a linear layer").at_least(0);
+  list.add("latent_features", o.latent_features, "between its factors; below 1 a share")
+      .within(1e-6, 1e6);
+  list.add("keep_weights", o.keep_weights, "whether the factors start as the truncated SVD")
+      .recorded_as("");
+}
+
 int64_t functional::apply_factorization(const nn::Module& model, const FactorizeOptions& options,
                                         const optim::Optimizer& optimizer) {
-  return factorize()(model, options, optimizer);
+  return kFactorize(model, options, optimizer);
 }
 
 algorithms::Factorize::Factorize(const FactorizeOptions& options)
-    : SurgeryAlgorithm(factorize().algorithm(options)) {}
+    : SurgeryAlgorithm(kFactorize.algorithm(options)) {}
 
 }  // namespace stretto

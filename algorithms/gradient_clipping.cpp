@@ -2,6 +2,7 @@
 
 #include "base/format.h"
 #include "stretto/autograd/ops.h"
+#include "stretto/base/fields.h"
 
 namespace stretto {
 namespace {
@@ -29,6 +30,14 @@ void clip_adaptively(const Parameter& parameter, double threshold) {
 }
 
 }  // namespace
+
+void fields(GradientClippingOptions& o, Fields& list) {
+  list.add(
+      "clipping_type", o.clipping_type,
+      "norm (all together), value, or adaptive (against each unit's weights)",
+      {{"norm", Clipping::norm}, {"value", Clipping::value}, {"adaptive", Clipping::adaptive}});
+  list.add("clipping_threshold", o.clipping_threshold, "the limit");
+}
 
 void functional::apply_gradient_clipping(const std::vector<Parameter>& parameters,
                                          Clipping clipping_type, double clipping_threshold) {

@@ -5,17 +5,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "algorithms/procedure.h"
+#include "algorithms/common.h"
+#include "stretto/algorithms/procedure.h"
 #include "stretto/nn/init.h"
 #include "stretto/nn/layers.h"
 
 namespace stretto {
 namespace {
-
-constexpr const char* kName = "lora";
-// A surgery's arguments are numbers, so each pattern is recorded as a name.
-constexpr std::string_view kTarget = "target ";
-constexpr std::string_view kSaved = "save ";
 
 // The base layer's weights keep their names.
 class LoraLinear final : public nn::Layer {
@@ -65,32 +61,7 @@ bool matches(const std::vector<std::string>& patterns, const std::string& path) 
   });
 }
 
-nn::Surgery recorded(const LoraOptions& o) {
-  const auto rank = static_cast<double>(o.rank);
-  detail::require_within(kName, "rank", rank, 1, 65536);
-  detail::require_at_least(kName, "alpha", o.alpha, 0);
-  detail::require_within(kName, "dropout", o.dropout, 0, 0.99);
-  nn::Surgery surgery{kName, {{"rank", rank}, {"alpha", o.alpha}, {"dropout", o.dropout}}};
-  for (const std::string& pattern : o.target_modules)
-    surgery.arguments[std::string(kTarget) + pattern] = 1;
-  for (const std::string& pattern : o.modules_to_save)
-    surgery.arguments[std::string(kSaved) + pattern] = 1;
-  return surgery;
-}
-
-void replay(const nn::Module& model, const nn::Surgery::Arguments& saved) {
-  LoraOptions o{.target_modules = {}, .modules_to_save = {}};
-  for (const auto& [name, value] : saved) {
-    if (name == "rank") o.rank = static_cast<int64_t>(std::clamp(value, 0.0, 1e9));
-    if (name == "alpha") o.alpha = value;
-    if (name == "dropout") o.dropout = value;
-    if (name.starts_with(kTarget)) o.target_modules.push_back(name.substr(kTarget.size()));
-    if (name.starts_with(kSaved)) o.modules_to_save.push_back(name.substr(kSaved.size()));
-  }
-  functional::apply_lora(model, o);
-}
-
-void add_adapters(detail::Surgeon& surgeon, const LoraOptions& o) {
+void add_adapters(algorithms::Surgeon& surgeon, const LoraOptions& o) {
   std::vector<std::string> paths;
   std::vector<const nn::Linear*> targets;
   for (const auto& [path, part] : surgeon.model.named_modules()) {
@@ -112,31 +83,39 @@ void add_adapters(detail::Surgeon& surgeon, const LoraOptions& o) {
   });
 }
 
+algorithms::Procedure<LoraOptions> lora() {
+  return {"lora", algorithms::Turn::adapting, add_adapters};
+}
+
 }  // namespace
+
+void fields(LoraOptions& o, Fields& list) {
+  list.add("rank", o.rank, "of each adapter").within(1, 65536);
+  list.add("alpha", o.alpha, "its output is multiplied by alpha / rank").at_least(0);
+  list.add("dropout", o.dropout, "on its input").within(0, 0.99);
+  list.add("target_modules", o.target_modules, "patterns for the layers that get one")
+      .recorded_as("target");
+  list.add("modules_to_save", o.modules_to_save,
+           "patterns for the layers that go on training whole")
+      .recorded_as("save");
+}
 
 int64_t functional::apply_lora(const nn::Module& model, const LoraOptions& options,
                                const optim::Optimizer& optimizer) {
-  return detail::perform(recorded(options), model, optimizer,
-                         [&](detail::Surgeon& surgeon) { add_adapters(surgeon, options); });
+  return lora()(model, options, optimizer);
 }
 
 int64_t functional::merge_lora(const nn::Module& model) {
-  detail::Surgeon surgeon(model);
+  algorithms::Surgeon surgeon(model);
   surgeon.replace_each<LoraLinear>([](const LoraLinear& layer, const nn::Module& /*module*/) {
     return nn::Module(layer.merged());
   });
   for (const auto& [path, part] : model.named_modules())
     std::erase_if(part.layer().surgeries,
-                  [](const nn::Surgery& done) { return done.name == kName; });
+                  [](const nn::Surgery& done) { return done.name == lora().name; });
   return surgeon.changed;
 }
 
-algorithms::Lora::Lora(const LoraOptions& options)
-    : SurgeryAlgorithm(
-          recorded(options),
-          [options](const nn::Module& model, const optim::Optimizer& optimizer) {
-            functional::apply_lora(model, options, optimizer);
-          },
-          replay, static_cast<int>(detail::Turn::adapting)) {}
+algorithms::Lora::Lora(const LoraOptions& options) : SurgeryAlgorithm(lora().algorithm(options)) {}
 
 }  // namespace stretto

@@ -15,6 +15,7 @@ sources += {'algorithms': files(
   'seq_length_warmup.cpp',
   'shortening.cpp',
   'surgery.cpp',
+  'surgery_record.cpp',
   'transformers.cpp',
   'whitening.cpp',
 )}

@@ -9,11 +9,6 @@
 namespace stretto {
 namespace {
 
-void check(const CutMixOptions& options) {
-  detail::require_at_least("cutmix", "alpha", options.alpha, 0);
-  detail::require_share("cutmix", "length", options.length.value_or(0));
-}
-
 // Values, such as a regression's, are simply blended.
 void add_partners(Batch& batch, const Tensor& order, double weight) {
   const Tensor labels = batch["labels"];
@@ -26,6 +21,20 @@ void add_partners(Batch& batch, const Tensor& order, double weight) {
 
 }  // namespace
 
+void fields(LabelSmoothingOptions& o, Fields& list) {
+  list.add("smoothing", o.smoothing, "the share of each target to spread").within(0, 1);
+}
+
+void fields(MixUpOptions& o, Fields& list) {
+  list.add("alpha", o.alpha, "of the Beta distribution of the share; 0 is off").at_least(0);
+}
+
+void fields(CutMixOptions& o, Fields& list) {
+  list.add("alpha", o.alpha, "of the Beta distribution of the box's area; 0 is off").at_least(0);
+  list.add("length", o.length, "or else its side, as a share of the image's").within(0, 1);
+  list.add("uniform_sampling", o.uniform_sampling, detail::kUniformSampling);
+}
+
 Targets functional::targets_of(const Batch& batch) { return detail::targets_of(batch); }
 
 Targets functional::smooth_labels(Targets targets, double smoothing) {
@@ -35,7 +44,7 @@ Targets functional::smooth_labels(Targets targets, double smoothing) {
 }
 
 Batch functional::mixup_batch(const Batch& batch, const MixUpOptions& options) {
-  detail::require_at_least("mixup", "alpha", options.alpha, 0);
+  check_fields("mixup", options);
   const Tensor& inputs = batch["inputs"];
   if (!is_floating(inputs.dtype()))
     fail<DTypeError>("mixup blends floating inputs; got {}. Ids can't be blended.", inputs.dtype());
@@ -51,7 +60,7 @@ Batch functional::mixup_batch(const Batch& batch, const MixUpOptions& options) {
 }
 
 Batch functional::cutmix_batch(const Batch& batch, const CutMixOptions& options) {
-  check(options);
+  check_fields("cutmix", options);
   const Tensor& images = detail::images_of("cutmix", batch);
   if (options.alpha == 0 && !options.length) return batch;
   RandomStream draws = detail::batch_draws();
@@ -83,9 +92,8 @@ Batch functional::cutmix_batch(const Batch& batch, const CutMixOptions& options)
 
 namespace algorithms {
 
-LabelSmoothing::LabelSmoothing(const LabelSmoothingOptions& options) : options_(options) {
-  functional::smooth_labels({}, options.smoothing);
-}
+LabelSmoothing::LabelSmoothing(const LabelSmoothingOptions& options)
+    : options_(check_fields("label_smoothing", options)) {}
 
 void LabelSmoothing::on(Event event, State& state) {
   detail::try_on_data(event, state, [](const Batch& batch) {
@@ -97,9 +105,7 @@ void LabelSmoothing::on(Event event, State& state) {
     state.loss_targets = functional::smooth_labels(state.loss_targets, options_.smoothing);
 }
 
-MixUp::MixUp(const MixUpOptions& options) : options_(options) {
-  detail::require_at_least("mixup", "alpha", options.alpha, 0);
-}
+MixUp::MixUp(const MixUpOptions& options) : options_(check_fields("mixup", options)) {}
 
 // The whole batch is mixed, so microbatches don't change who meets whom.
 void MixUp::on(Event event, State& state) {
@@ -111,7 +117,7 @@ void MixUp::on(Event event, State& state) {
     state.batch = functional::mixup_batch(state.batch, options_);
 }
 
-CutMix::CutMix(const CutMixOptions& options) : options_(options) { check(options); }
+CutMix::CutMix(const CutMixOptions& options) : options_(check_fields("cutmix", options)) {}
 
 void CutMix::on(Event event, State& state) {
   detail::try_on_data(event, state,

@@ -36,20 +36,32 @@ Tensor survivors(RandomStream& draws, int64_t side, double p) {
   return tensor(kept);
 }
 
-void check(const CutOutOptions& o) {
-  detail::require_at_least("cutout", "num_holes", static_cast<double>(o.num_holes), 0);
-  detail::require_within("cutout", "length", o.length, 0, 1e6);
-}
-
-void check(const ColOutOptions& o) {
-  detail::require_share("colout", "p_row", o.p_row);
-  detail::require_share("colout", "p_col", o.p_col);
-}
-
 }  // namespace
 
+void fields(CutOutOptions& o, Fields& list) {
+  list.add("num_holes", o.num_holes, "in each image").at_least(0);
+  list.add("length", o.length, "a hole's side: below 1 a share of the image's, else pixels")
+      .within(0, 1e6);
+  list.add("uniform_sampling", o.uniform_sampling, detail::kUniformSampling);
+}
+
+void fields(ColOutOptions& o, Fields& list) {
+  list.add("p_row", o.p_row, "the share of rows").within(0, 1);
+  list.add("p_col", o.p_col, "the share of columns").within(0, 1);
+  list.add("batch", o.batch, "if false, each image loses its own");
+}
+
+void fields(ProgressiveResizingOptions& o, Fields& list) {
+  list.add("mode", o.crop, "resize or crop", {{"resize", false}, {"crop", true}});
+  list.add("initial_scale", o.initial_scale, "the first share of each side").within(0, 1);
+  list.add("delay_fraction", o.delay_fraction, "the share of the run at that size").within(0, 1);
+  list.add("finetune_fraction", o.finetune_fraction, "the share of the run at full size");
+  list.add("size_increment", o.size_increment, "widths are multiples of this").at_least(1);
+  list.add("resize_targets", o.resize_targets, "whether there is a label for each pixel");
+}
+
 Tensor functional::cutout_batch(const Tensor& images, const CutOutOptions& options) {
-  check(options);
+  check_fields("cutout", options);
   const Shape shape = detail::images_of("cutout", {{"inputs", images}}).shape();
   const auto length = static_cast<int64_t>(
       options.length * static_cast<double>(options.length < 1 ? std::min(shape[2], shape[3]) : 1));
@@ -69,7 +81,7 @@ Tensor functional::cutout_batch(const Tensor& images, const CutOutOptions& optio
 }
 
 Batch functional::colout_batch(const Batch& batch, const ColOutOptions& options) {
-  check(options);
+  check_fields("colout", options);
   const Shape shape = detail::images_of("colout", batch).shape();
   const auto thinned = [&](const Batch& part, RandomStream draws) {
     const Tensor rows = survivors(draws, shape[2], options.p_row);
@@ -107,7 +119,7 @@ Batch functional::resize_batch(const Batch& batch, double scale_factor, bool cro
 
 namespace algorithms {
 
-CutOut::CutOut(const CutOutOptions& options) : options_(options) { check(options); }
+CutOut::CutOut(const CutOutOptions& options) : options_(check_fields("cutout", options)) {}
 
 void CutOut::on(Event event, State& state) {
   detail::try_on_data(event, state, [](const Batch& batch) { detail::images_of("cutout", batch); });
@@ -115,7 +127,7 @@ void CutOut::on(Event event, State& state) {
     state.batch.set("inputs", functional::cutout_batch(state.batch["inputs"], options_));
 }
 
-ColOut::ColOut(const ColOutOptions& options) : options_(options) { check(options); }
+ColOut::ColOut(const ColOutOptions& options) : options_(check_fields("colout", options)) {}
 
 void ColOut::on(Event event, State& state) {
   detail::try_on_data(event, state, [](const Batch& batch) { detail::images_of("colout", batch); });
@@ -124,13 +136,9 @@ void ColOut::on(Event event, State& state) {
 }
 
 ProgressiveResizing::ProgressiveResizing(const ProgressiveResizingOptions& options)
-    : options_(options) {
-  detail::require_share(kResizing, "initial_scale", options.initial_scale);
-  detail::require_share(kResizing, "delay_fraction", options.delay_fraction);
+    : options_(check_fields(kResizing, options)) {
   detail::require_within(kResizing, "finetune_fraction", options.finetune_fraction, 0,
                          1 - options.delay_fraction + 1e-9);
-  detail::require_at_least(kResizing, "size_increment", static_cast<double>(options.size_increment),
-                           1);
 }
 
 void ProgressiveResizing::on(Event event, State& state) {

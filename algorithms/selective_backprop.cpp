@@ -36,6 +36,15 @@ Tensor loss_of_each_sample(const State& state, double scale) {
 
 }  // namespace
 
+void fields(SelectiveBackpropOptions& o, Fields& list) {
+  list.add("start", o.start, "as a share of the run").within(0, 1);
+  list.add("end", o.end, "likewise");
+  list.add("keep", o.keep, "the share of each batch").within(1e-6, 1);
+  list.add("scale_factor", o.scale_factor, "images are scored at this share of their size")
+      .within(1e-6, 1);
+  list.add("interrupt", o.interrupt, "every so many batches stay whole; 0 for none").at_least(0);
+}
+
 bool functional::should_selective_backprop(double fraction, int64_t batch_in_epoch,
                                            const SelectiveBackpropOptions& options) {
   return fraction >= options.start && fraction < options.end &&
@@ -61,12 +70,8 @@ Batch functional::select_using_loss(const Batch& batch, const Tensor& losses, do
 }
 
 algorithms::SelectiveBackprop::SelectiveBackprop(const SelectiveBackpropOptions& options)
-    : options_(options) {
-  detail::require_share(kSelective, "start", options.start);
+    : options_(check_fields(kSelective, options)) {
   detail::require_within(kSelective, "end", options.end, options.start, 1);
-  detail::require_within(kSelective, "keep", options.keep, 1e-6, 1);
-  detail::require_within(kSelective, "scale_factor", options.scale_factor, 1e-6, 1);
-  detail::require_at_least(kSelective, "interrupt", static_cast<double>(options.interrupt), 0);
 }
 
 void algorithms::SelectiveBackprop::on(Event event, State& state) {

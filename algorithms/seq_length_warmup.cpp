@@ -37,6 +37,18 @@ Batch recut(const Batch& batch, const Tensor& lengths, int64_t length) {
 
 }  // namespace
 
+void fields(SeqLengthWarmupOptions& o, Fields& list) {
+  list.add("duration", o.duration, "the share of the run that it takes").within(0, 1);
+  list.add("min_seq_length", o.min_seq_length, "the first length").at_least(1);
+  list.add("max_seq_length", o.max_seq_length, "the last; by default the data's")
+      .at_least(1)
+      .null_is(0);
+  list.add("step_size", o.step_size, "tokens to grow by").at_least(1);
+  list.add("truncate", o.truncate, "if false, a language model's rows are cut into more rows");
+  list.add("preserve_end_of_sequence", o.preserve_end_of_sequence,
+           "whether a truncated text keeps its last token");
+}
+
 Batch functional::set_batch_sequence_length(const Batch& batch, int64_t length, bool truncate,
                                             bool preserve_end_of_sequence) {
   detail::require_at_least(kWarmup, "the length", static_cast<double>(length), 1);
@@ -58,11 +70,7 @@ Batch functional::set_batch_sequence_length(const Batch& batch, int64_t length, 
 }
 
 algorithms::SeqLengthWarmup::SeqLengthWarmup(const SeqLengthWarmupOptions& options)
-    : options_(options) {
-  detail::require_share(kWarmup, "duration", options.duration);
-  detail::require_at_least(kWarmup, "min_seq_length", static_cast<double>(options.min_seq_length),
-                           1);
-  detail::require_at_least(kWarmup, "step_size", static_cast<double>(options.step_size), 1);
+    : options_(check_fields(kWarmup, options)) {
   if (options.max_seq_length != 0)
     detail::require_at_least(kWarmup, "max_seq_length", static_cast<double>(options.max_seq_length),
                              static_cast<double>(options.min_seq_length));

@@ -6,18 +6,20 @@
 #include "stretto/nn/layers.h"
 
 namespace stretto {
-namespace {
 
-void check(const LayerFreezingOptions& o) {
-  detail::require_share("layer_freezing", "freeze_start", o.freeze_start);
-  detail::require_share("layer_freezing", "freeze_level", o.freeze_level);
+void fields(LayerFreezingOptions& o, Fields& list) {
+  list.add("freeze_start", o.freeze_start, "the share of the run before any layer stops")
+      .within(0, 1);
+  list.add("freeze_level", o.freeze_level, "the share that have stopped by the end").within(0, 1);
 }
 
-}  // namespace
+void fields(ScaleScheduleOptions& o, Fields& list) {
+  list.add("ratio", o.ratio, "the factor").at_least(1e-9);
+}
 
 int64_t functional::freeze_layers(const nn::Module& model, double fraction,
                                   const LayerFreezingOptions& options) {
-  check(options);
+  check_fields("layer_freezing", options);
   if (fraction <= options.freeze_start || options.freeze_start == 1) return 0;
   std::vector<nn::Module> layers;
   for (const auto& [path, part] : model.named_modules()) {
@@ -45,9 +47,8 @@ optim::Scheduler functional::scale_schedule(optim::Scheduler scheduler, double r
 
 namespace algorithms {
 
-LayerFreezing::LayerFreezing(const LayerFreezingOptions& options) : options_(options) {
-  check(options);
-}
+LayerFreezing::LayerFreezing(const LayerFreezingOptions& options)
+    : options_(check_fields("layer_freezing", options)) {}
 
 void LayerFreezing::on(Event event, State& state) {
   detail::refuse_beside<Lora>(
@@ -70,9 +71,8 @@ void LayerFreezing::load_state_dict(const NamedTensors& state) {
   fraction_ = nn::input_named(state, "fraction").item();
 }
 
-ScaleSchedule::ScaleSchedule(const ScaleScheduleOptions& options) : options_(options) {
-  detail::require_at_least("scale_schedule", "ratio", options.ratio, 1e-9);
-}
+ScaleSchedule::ScaleSchedule(const ScaleScheduleOptions& options)
+    : options_(check_fields("scale_schedule", options)) {}
 
 void ScaleSchedule::on(Event event, State& state) {
   if (event != Event::init) return;

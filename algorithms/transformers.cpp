@@ -3,8 +3,9 @@
 #include <bit>
 #include <cmath>
 
-#include "algorithms/procedure.h"
+#include "algorithms/common.h"
 #include "autograd/ops/common.h"
+#include "stretto/algorithms/procedure.h"
 #include "stretto/nn/bert.h"
 #include "stretto/nn/gpt2.h"
 #include "stretto/nn/layers.h"
@@ -13,10 +14,9 @@
 namespace stretto {
 namespace {
 
-using detail::NoOptions;
-using detail::Procedure;
-using detail::Surgeon;
-using detail::Turn;
+using algorithms::Procedure;
+using algorithms::Surgeon;
+using algorithms::Turn;
 
 // A table of zeros would do the same, but would limit the length.
 struct NoPositions final : nn::Layer {
@@ -93,6 +93,12 @@ Procedure<NoOptions> low_precision_layernorm() {
 
 }  // namespace
 
+void fields(AlibiOptions& o, Fields& list) {
+  list.add("train_sequence_length_scaling", o.train_sequence_length_scaling,
+           "a language model trains on this share of each row at a time")
+      .within(1e-6, 1);
+}
+
 std::vector<double> functional::alibi_slopes(int64_t heads) {
   const auto power =
       static_cast<double>(std::bit_floor(static_cast<std::uint64_t>(std::max<int64_t>(heads, 1))));
@@ -109,10 +115,7 @@ int64_t functional::apply_alibi(const nn::Module& model, const optim::Optimizer&
 }
 
 algorithms::Alibi::Alibi(const AlibiOptions& options)
-    : SurgeryAlgorithm(alibi().algorithm({})), options_(options) {
-  detail::require_within("alibi", "train_sequence_length_scaling",
-                         options.train_sequence_length_scaling, 1e-6, 1);
-}
+    : SurgeryAlgorithm(alibi().algorithm({})), options_(check_fields("alibi", options)) {}
 
 void algorithms::Alibi::on(Event event, State& state) {
   SurgeryAlgorithm::on(event, state);

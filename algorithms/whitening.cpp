@@ -20,9 +20,14 @@ const nn::Conv2d& first_conv(const nn::Module& model) {
 
 }  // namespace
 
+void fields(PatchWhiteningOptions& o, Fields& list) {
+  list.add("samples", o.samples, "images to take the patches from").at_least(1);
+  list.add("eps", o.eps, "added to each direction's variance").at_least(1e-12);
+}
+
 void functional::apply_patch_whitening(const nn::Module& model, const Tensor& images,
                                        const PatchWhiteningOptions& options) {
-  detail::require_at_least(kWhitening, "eps", options.eps, 1e-12);
+  check_fields(kWhitening, PatchWhiteningOptions{.eps = options.eps});
   const nn::Conv2d& conv = first_conv(model);
   Shape shape = conv.weight.shape();
   const int64_t filters = shape[0];
@@ -46,9 +51,7 @@ void functional::apply_patch_whitening(const nn::Module& model, const Tensor& im
 }
 
 algorithms::PatchWhitening::PatchWhitening(const PatchWhiteningOptions& options)
-    : options_(options) {
-  detail::require_at_least(kWhitening, "samples", static_cast<double>(options.samples), 1);
-}
+    : options_(check_fields(kWhitening, options)) {}
 
 void algorithms::PatchWhitening::on(Event event, State& state) {
   if (event != Event::init) return;

@@ -133,8 +133,8 @@ void bench(const BenchArguments& arguments) {
   if (arguments.threads > 0) scope().threads = arguments.threads;
   scope().backend = parse_backend(arguments.backend);
   scope().tf32 = arguments.tf32;
-  const Precision precision = recipe::precision_of(
-      {recipe::Setting::Kind::scalar, arguments.precision, {}, "", "--precision"});
+  const Precision precision =
+      recipe::precision_of({Setting::Kind::scalar, arguments.precision, {}, "", "--precision"});
   Setup setup =
       workload.set_up(arguments.batch_size > 0 ? arguments.batch_size : workload.batch_size);
   if (const Tensor inputs = setup.batch["inputs"]; is_floating(inputs.dtype()))

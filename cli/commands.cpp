@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
+#include <filesystem>
 
 #include "build_config.h"
 #include "cli/commands.h"
@@ -114,22 +115,26 @@ void add_list_command(CLI::App* command, ListArguments& arguments) {
   command
       ->add_option("kind", arguments.kind,
                    "recipes, models, data, optimizers, schedulers, algorithms, callbacks, loggers, "
-                   "metrics or keys")
+                   "metrics, tokenizers or keys")
       ->required();
   command->add_option("name", arguments.name, "Show this one's keys and their defaults");
   command->add_flag("--json", arguments.json, kJsonHelp);
 }
 
-int run(int argc, char** argv) {
+int run(const recipe::Catalogue& catalogue, int argc, char** argv) {
   scope().log = [](const std::string& line) { std::fprintf(stderr, "%s\n", line.c_str()); };
-  CLI::App app("Stretto trains neural networks.", "stretto");
+  const std::string program = argc > 0 ? std::filesystem::path(argv[0]).filename() : "stretto";
+  CLI::App app("Stretto trains neural networks.", program);
   app.set_version_flag("--version", STRETTO_VERSION);
   app.require_subcommand(0, 1);
 
   const auto command = [&](const char* name, const char* help, auto action, const auto& arguments) {
-    return app.add_subcommand(name, help)->callback([action, &arguments] { action(arguments); });
+    return app.add_subcommand(name, help)->callback([&, action] {
+      if constexpr (std::is_invocable_v<decltype(action), decltype(arguments)>) action(arguments);
+      else action(catalogue, arguments);
+    });
   };
-  RunArguments run;
+  RunArguments run{program};
   add_run_command(command("train", "Train a model from a recipe", train, run), "recipe",
                   "A YAML file, or a name from `stretto list recipes`", run);
   add_run_command(command("eval", "Score a finished run's model", eval, run), "run",
@@ -177,9 +182,9 @@ int complain(const std::exception& error, int status) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(const recipe::Catalogue& catalogue, int argc, char** argv) {
   try {
-    return run(argc, argv);
+    return run(catalogue, argc, argv);
   } catch (const InputError& error) {
     return complain(error, kBadInput);
   } catch (const std::exception& error) {

@@ -6,11 +6,13 @@
 #include <vector>
 
 #include "stretto/nn/gpt2.h"
+#include "stretto/recipe/catalogue.h"
 
 namespace stretto::cli {
 
 struct RunArguments {
-  std::string source;  // a recipe, or a run folder
+  std::string program;  // its name, for the command that resumes
+  std::string source;   // a recipe, or a run folder
   std::vector<std::string> overrides;
   bool json = false;
 };
@@ -71,15 +73,15 @@ struct ListArguments {
   bool json = false;
 };
 
-void train(const RunArguments& arguments);
-void eval(const RunArguments& arguments);
-void score(const RunArguments& arguments);
+void train(const recipe::Catalogue& catalogue, const RunArguments& arguments);
+void eval(const recipe::Catalogue& catalogue, const RunArguments& arguments);
+void score(const recipe::Catalogue& catalogue, const RunArguments& arguments);
 void report(const ReportArguments& arguments);
-void predict(const PredictArguments& arguments);
-void tokenize(const TokenizeArguments& arguments);
-void generate(const GenerateArguments& arguments);
-void export_run(const ExportArguments& arguments);
+void predict(const recipe::Catalogue& catalogue, const PredictArguments& arguments);
+void tokenize(const recipe::Catalogue& catalogue, const TokenizeArguments& arguments);
+void generate(const recipe::Catalogue& catalogue, const GenerateArguments& arguments);
+void export_run(const recipe::Catalogue& catalogue, const ExportArguments& arguments);
 void bench(const BenchArguments& arguments);
-void list(const ListArguments& arguments);
+void list(const recipe::Catalogue& catalogue, const ListArguments& arguments);
 
 }  // namespace stretto::cli

@@ -5,7 +5,8 @@
 #include <set>
 
 #include "base/files.h"
-#include "recipes/setting.h"
+#include "base/format.h"
+#include "recipes/yaml.h"
 #include "trainer/checkpoint/snapshots.h"
 
 namespace stretto::cli {
@@ -15,14 +16,14 @@ namespace {
 std::string recipe_but_for_seed(const std::string& folder, std::string& seed) {
   const std::string path = folder + "/config.yaml";
   if (!detail::is_present(path)) return "";
-  recipe::Setting settings = recipe::parse_yaml(detail::read_file(path), path);
+  Setting settings = recipe::parse_yaml(detail::read_file(path), path);
   seed = settings.entry("seed").text;
   for (const char* key : {"seed", "save_folder", "autoresume"}) settings.entry(key).assign({});
   const std::string description = folder + "/run.json";
   const detail::Json run = detail::is_present(description)
                                ? detail::try_parse_json(detail::read_file(description))
                                : detail::Json();
-  return to_yaml(settings) + (run.contains("ranks") ? detail::dump_json(run["ranks"]) : "");
+  return recipe::to_yaml(settings) + (run.contains("ranks") ? detail::dump_json(run["ranks"]) : "");
 }
 
 RunRecord read_record(const std::string& folder) {

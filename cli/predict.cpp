@@ -46,8 +46,8 @@ void show(const Run& run, const Prediction& prediction, const PredictArguments& 
 
 }  // namespace
 
-void predict(const PredictArguments& arguments) {
-  Run run = load_run(arguments.run, parse_device(arguments.device));
+void predict(const recipe::Catalogue& catalogue, const PredictArguments& arguments) {
+  Run run = recipe::load_run(catalogue, arguments.run, parse_device(arguments.device));
   if (run.table) run.table->options.format.decimal = arguments.decimal;
   for (const std::string& path : arguments.files) {
     for (const std::string& sample : run.samples_in(path)) {

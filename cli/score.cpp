@@ -7,10 +7,9 @@
 
 namespace stretto::cli {
 
-void score(const RunArguments& arguments) {
+void score(const recipe::Catalogue& catalogue, const RunArguments& arguments) {
   const std::string& folder = arguments.source;
-  Trainer trainer =
-      recipe::prepare_evaluation(recipe::builtin_catalogue(), folder, arguments.overrides);
+  Trainer trainer = recipe::prepare_evaluation(catalogue, folder, arguments.overrides);
   const std::map<int64_t, std::string> snapshots = detail::list_snapshots(folder);
   if (snapshots.empty())
     fail<FileError>("'{}' has no snapshots. Train with eval_mode=snapshots.", folder);

@@ -17,10 +17,6 @@
 namespace stretto::cli {
 namespace {
 
-data::Tokenizer tokenizer_of(const std::string& name) {
-  return data::Tokenizer::load(hub::fetch(name, hub::Files::tokenizer));
-}
-
 // It returns what has come so far, so a line that is typed is answered at once.
 std::int64_t read_standard_input(void* to, std::int64_t bytes) {
   const std::int64_t count = read(STDIN_FILENO, to, bytes);
@@ -30,8 +26,8 @@ std::int64_t read_standard_input(void* to, std::int64_t bytes) {
 
 class LineEncoder {
  public:
-  explicit LineEncoder(const TokenizeArguments& arguments)
-      : arguments_(arguments), tokenizer_(tokenizer_of(arguments.tokenizer)) {}
+  LineEncoder(const recipe::Catalogue& catalogue, const TokenizeArguments& arguments)
+      : arguments_(arguments), tokenizer_(catalogue.load_tokenizer(arguments.tokenizer)) {}
 
   void print_ids(std::string_view lines) {
     std::vector<data::Text> texts;
@@ -80,11 +76,11 @@ std::string whole_characters(const std::string& bytes) {
 
 }  // namespace
 
-void tokenize(const TokenizeArguments& arguments) {
+void tokenize(const recipe::Catalogue& catalogue, const TokenizeArguments& arguments) {
   const bool is_file = !arguments.file.empty() && arguments.file != "-";
   const detail::ByteStream stream =
       is_file ? detail::open_stream(arguments.file) : read_standard_input;
-  LineEncoder encoder(arguments);
+  LineEncoder encoder(catalogue, arguments);
   std::string pending;
   std::vector<char> block(1 << 20);
   while (const std::int64_t count = stream(block.data(), std::ssize(block))) {
@@ -96,14 +92,14 @@ void tokenize(const TokenizeArguments& arguments) {
   encoder.print_ids(pending);
 }
 
-void generate(const GenerateArguments& arguments) {
+void generate(const recipe::Catalogue& catalogue, const GenerateArguments& arguments) {
   const Device device = parse_device(arguments.device);
   const std::string config =
       detail::read_file(hub::fetch(arguments.model, hub::Files::config) + "/config.json");
   const nn::Module model = models::Gpt2(models::Gpt2Config::from_json(config));
-  const data::Tokenizer tokenizer = tokenizer_of(arguments.model);
+  const data::Tokenizer tokenizer = catalogue.load_tokenizer(arguments.model);
   if (!models::load_pretrained(model, hub::fetch(arguments.model, hub::Files::weights),
-                               algorithms::builtin_surgeries())
+                               catalogue.surgeries)
            .missing.empty())
     fail<FileError>("'{}' lacks some of the model's weights, so its text would be noise.",
                     arguments.model);
@@ -125,12 +121,12 @@ void generate(const GenerateArguments& arguments) {
   else print(text.substr(shown) + "\n");
 }
 
-void export_run(const ExportArguments& arguments) {
+void export_run(const recipe::Catalogue& catalogue, const ExportArguments& arguments) {
   if (std::error_code unreadable; detail::is_present(arguments.folder) &&
                                   !std::filesystem::is_empty(arguments.folder, unreadable))
     fail<ValueError>("'{}' is not empty. Name a new folder, so that nothing is overwritten.",
                      arguments.folder);
-  const Run run = load_run(arguments.run);
+  const Run run = recipe::load_run(catalogue, arguments.run);
   functional::merge_lora(run.module);
   models::save_pretrained(run.module, arguments.folder, run.class_names);
   if (run.tokenizer) run.tokenizer->save(arguments.folder);

@@ -37,12 +37,11 @@ std::string unused_folder(const std::string& source) {
   return folder;
 }
 
-void announce(const recipe::Setting& recipe, const State& state,
-              const recipe::ModelContext& context) {
+void announce(const Setting& recipe, const State& state, const recipe::ModelContext& context) {
   const std::size_t classes = context.class_names.size();
-  const std::string kind = classes > 0               ? formatted("of {} classes", classes)
-                           : context.is_regression() ? "by regression"
-                                                     : "of text";
+  const std::string kind = classes > 0          ? formatted("of {} classes", classes)
+                           : context.has_values ? "by regression"
+                                                : "of text";
   std::string text = formatted(
       "Training {} ({} parameters) on {} samples {}, for {}.\n", recipe["model"]["name"].string(),
       state.model.module.num_parameters(), state.train.dataset().size(), kind, state.max_duration);
@@ -78,16 +77,14 @@ void show_predictions(const recipe::Training& training, bool json) {
 
 }  // namespace
 
-void train(const RunArguments& arguments) {
-  const recipe::Catalogue catalogue = recipe::builtin_catalogue();
-  recipe::Setting settings =
-      recipe::resolve_recipe(catalogue, arguments.source, arguments.overrides);
+void train(const recipe::Catalogue& catalogue, const RunArguments& arguments) {
+  Setting settings = recipe::resolve_recipe(catalogue, arguments.source, arguments.overrides);
   const parallel::World world = recipe::join_ranks(settings);
   if (settings["save_folder"].is_null()) {
     if (settings["autoresume"].boolean())
       fail<ValueError>("autoresume needs a save_folder to look in.");
     settings.entry("save_folder")
-        .assign(recipe::Setting::scalar(world.all_gather(unused_folder(arguments.source))[0]));
+        .assign(Setting::scalar(world.all_gather(unused_folder(arguments.source))[0]));
   }
 
   recipe::Training training = recipe::prepare_training(catalogue, settings, world);
@@ -100,8 +97,8 @@ void train(const RunArguments& arguments) {
   if (state.pause_requested) {
     const bool can_resume = state.save_num_checkpoints_to_keep != 0 && !state.save_weights_only;
     fail<Error>("interrupted after batch {}.{}", state.timestamp.batch,
-                can_resume ? formatted(" To go on: stretto train {}/config.yaml autoresume=true",
-                                       state.save_folder)
+                can_resume ? formatted(" To go on: {} train {}/config.yaml autoresume=true",
+                                       arguments.program, state.save_folder)
                            : "");
   }
   if (world.rank() > 0) return;
@@ -112,10 +109,9 @@ void train(const RunArguments& arguments) {
   show_predictions(training, arguments.json);
 }
 
-void eval(const RunArguments& arguments) {
+void eval(const recipe::Catalogue& catalogue, const RunArguments& arguments) {
   const Scalars results =
-      recipe::prepare_evaluation(recipe::builtin_catalogue(), arguments.source, arguments.overrides)
-          .eval();
+      recipe::prepare_evaluation(catalogue, arguments.source, arguments.overrides).eval();
   print_fields({results.begin(), results.end()}, arguments.json);
 }
 

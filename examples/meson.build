@@ -7,6 +7,7 @@ foreach name : ['cifar_functional', 'cifar_trainer']
 endforeach
 if has_program
   predict_example = executable('predict', 'predict.cpp', dependencies: stretto_recipes_dep)
+  own_main_example = executable('own_main', 'own_main.cpp', dependencies: stretto_cli_dep)
   add_languages('c', native: false)
   examples += executable('from_c', 'from_c.c', dependencies: stretto_recipes_dep, link_language: 'cpp')
 endif

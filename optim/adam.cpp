@@ -8,13 +8,21 @@ namespace {
 using detail::Decay;
 
 Rule adam_rule(const char* name, const AdamOptions& o, double usual_beta2, Decay decay) {
-  const auto [beta1, beta2] = detail::checked_betas(o.betas.value_or(std::array{0.9, usual_beta2}));
-  const kernels::AdamStep step{beta1, beta2, detail::not_negative("eps", o.eps), o.amsgrad};
+  const auto [beta1, beta2] = check_fields(name, o).betas.value_or(std::array{0.9, usual_beta2});
+  const kernels::AdamStep step{beta1, beta2, o.eps, o.amsgrad};
   return detail::fused_rule(name, step, decay, "exp_avg", "exp_avg_sq",
                             o.amsgrad ? "max_exp_avg_sq" : nullptr);
 }
 
 }  // namespace
+
+void fields(AdamOptions& o, Fields& list) {
+  detail::add_adam_fields(o, list);
+  list.add("weight_decay", o.weight_decay,
+           "how fast the weights shrink, by the rule in the optimizer's summary")
+      .at_least(0);
+  list.add("amsgrad", o.amsgrad, "whether to use the largest second moment so far");
+}
 
 Adam::Adam(const std::vector<Parameter>& parameters, const AdamOptions& options)
     : Optimizer(parameters, options.lr, options.weight_decay.value_or(0),

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <array>
 #include <cmath>
 
 #include "base/format.h"
+#include "stretto/base/fields.h"
 
 namespace stretto::optim::detail {
 
@@ -13,14 +13,12 @@ inline double not_negative(const char* name, double value) {
   return value;
 }
 
-inline double below_one(const char* name, double value) {
-  if (!(value >= 0 && value < 1))
-    fail<ValueError>("{} must be at least 0 and below 1; got {}.", name, value);
-  return value;
-}
-
-inline std::array<double, 2> checked_betas(std::array<double, 2> betas) {
-  return {below_one("each of betas", betas[0]), below_one("each of betas", betas[1])};
+// The options that Adam and its kin share.
+template <class Options>
+void add_adam_fields(Options& o, Fields& list, const char* rate_help = "the learning rate") {
+  list.add("lr", o.lr, rate_help).at_least(0);
+  list.add("betas", o.betas, "how slowly the two moments move").at_least(0).below(1);
+  list.add("eps", o.eps, "added to the root of the second moment").at_least(0);
 }
 
 }  // namespace stretto::optim::detail

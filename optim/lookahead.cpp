@@ -1,5 +1,5 @@
-#include "base/format.h"
 #include "optim/slow_weights.h"
+#include "stretto/base/fields.h"
 #include "stretto/optim/optimizers.h"
 
 namespace stretto::optim {
@@ -18,9 +18,7 @@ void synchronise(const Optimizer& base, double alpha) {
 }
 
 Optimizer::Wrapper lookahead_step(const LookaheadOptions& options) {
-  if (options.k < 1 || !(options.alpha >= 0 && options.alpha <= 1))
-    fail<ValueError>("Lookahead needs k of at least 1 and alpha from 0 to 1; got {} and {}.",
-                     options.k, options.alpha);
+  check_fields("lookahead", options);
   return [options](const Optimizer& base, const Optimizer::Recompute& recompute) {
     for (ParameterState* state : base.active_states()) {
       if (!state->buffers.contains(kSlowWeights))
@@ -32,6 +30,12 @@ Optimizer::Wrapper lookahead_step(const LookaheadOptions& options) {
 }
 
 }  // namespace
+
+void fields(LookaheadOptions& o, Fields& list) {
+  list.add("k", o.k, "the base optimizer's steps between two moves of the slow weights")
+      .at_least(1);
+  list.add("alpha", o.alpha, "how far they move").within(0, 1);
+}
 
 Lookahead::Lookahead(const Optimizer& base, const LookaheadOptions& options)
     : Optimizer(base, lookahead_step(options)) {}

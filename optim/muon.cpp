@@ -36,8 +36,7 @@ void muon_step(const MuonOptions& o, const Update& update) {
 }
 
 Optimizer muon_with_adamw(const std::vector<Parameter>& parameters, const MuonOptions& o) {
-  detail::below_one("momentum", o.momentum);
-  if (o.ns_steps < 1) fail<ValueError>("ns_steps must be at least 1; got {}.", o.ns_steps);
+  check_fields("muon", o);
   std::vector<Parameter> matrices;
   std::vector<Parameter> others;
   for (const Parameter& parameter : parameters)
@@ -58,6 +57,20 @@ Optimizer muon_with_adamw(const std::vector<Parameter>& parameters, const MuonOp
 }
 
 }  // namespace
+
+void fields(MuonOptions& o, Fields& list) {
+  list.add("lr", o.lr, "the learning rate").at_least(0);
+  list.add("momentum", o.momentum, "how much of the last direction to keep").at_least(0).below(1);
+  list.add("weight_decay", o.weight_decay,
+           "times the rate, the share of each weight removed in a step")
+      .at_least(0);
+  list.add("nesterov", o.nesterov, "whether to look ahead along the momentum");
+  list.add("ns_steps", o.ns_steps, "Newton-Schulz iterations").at_least(1);
+  list.add("renormalize", o.renormalize,
+           "whether each step first scales the rows to a mean square norm of 1");
+  list.add("adamw_lr", o.adamw.lr, "the rate of the parameters that Muon leaves to AdamW")
+      .at_least(0);
+}
 
 Muon::Muon(const std::vector<Parameter>& parameters, const MuonOptions& options)
     : Optimizer(muon_with_adamw(parameters, options)) {}

@@ -63,10 +63,7 @@ void recompute_uphill(const Optimizer& base, const SamOptions& options,
 }
 
 Optimizer::Wrapper sam_step(const SamOptions& options) {
-  detail::not_negative("rho", options.rho);
-  detail::not_negative("eps", options.eps);
-  if (options.interval < 1)
-    fail<ValueError>("SAM's interval must be at least 1; got {}.", options.interval);
+  check_fields("sam", options);
   return [options](const Optimizer& base, const Optimizer::Recompute& recompute) {
     if (!recompute)
       fail<ValueError>(
@@ -78,6 +75,12 @@ Optimizer::Wrapper sam_step(const SamOptions& options) {
 }
 
 }  // namespace
+
+void fields(SamOptions& o, Fields& list) {
+  list.add("rho", o.rho, "how far uphill the second gradient is taken").at_least(0);
+  list.add("eps", o.eps, "added to the gradient's norm").at_least(0);
+  list.add("interval", o.interval, "only every so many steps").at_least(1);
+}
 
 SAM::SAM(const Optimizer& base, const SamOptions& options) : Optimizer(base, sam_step(options)) {}
 

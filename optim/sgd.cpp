@@ -8,8 +8,8 @@ namespace {
 using detail::Decay;
 
 Rule sgd_rule(const char* name, const SgdOptions& o, Decay decay) {
-  const kernels::SgdStep step{detail::below_one("momentum", o.momentum),
-                              detail::not_negative("dampening", o.dampening), o.nesterov};
+  check_fields(name, o);
+  const kernels::SgdStep step{o.momentum, o.dampening, o.nesterov};
   if (o.nesterov && (o.momentum == 0 || o.dampening != 0))
     fail<ValueError>("nesterov needs a momentum above 0 and no dampening; got {} and {}.",
                      o.momentum, o.dampening);
@@ -17,6 +17,16 @@ Rule sgd_rule(const char* name, const SgdOptions& o, Decay decay) {
 }
 
 }  // namespace
+
+void fields(SgdOptions& o, Fields& list) {
+  list.add("lr", o.lr, "the learning rate").at_least(0);
+  list.add("momentum", o.momentum, "how much of the last direction to keep").at_least(0).below(1);
+  list.add("dampening", o.dampening, "how much less a new gradient counts").at_least(0);
+  list.add("weight_decay", o.weight_decay,
+           "how fast the weights shrink, by the rule in the optimizer's summary")
+      .at_least(0);
+  list.add("nesterov", o.nesterov, "whether to look ahead along the momentum");
+}
 
 SGD::SGD(const std::vector<Parameter>& parameters, const SgdOptions& options)
     : Optimizer(parameters, options.lr, options.weight_decay,

@@ -37,12 +37,12 @@ kernels::RowAdamStep describe(kernels::RowAdamStep step, const char* name, const
 
 Rule row_rule(const char* name, std::array<double, 2> betas, double eps, Moment first,
               Moment second) {
-  detail::checked_betas(betas);
+  check_fields(name, SparseAdamOptions{.betas = betas, .eps = eps});
   const kernels::RowAdamStep settings{.first_per_row = first == Moment::row,
                                       .second_per_row = second == Moment::row,
                                       .beta1 = betas[0],
                                       .beta2 = betas[1],
-                                      .eps = detail::not_negative("eps", eps)};
+                                      .eps = eps};
   const auto apply = [=](const std::vector<Update>& updates) {
     std::vector<kernels::RowAdamStep> steps;
     steps.reserve(updates.size());
@@ -62,6 +62,15 @@ Rule row_rule(const char* name, std::array<double, 2> betas, double eps, Moment 
 }
 
 }  // namespace
+
+void fields(SparseAdamOptions& o, Fields& list) { detail::add_adam_fields(o, list); }
+
+void fields(RowwiseSparseAdamOptions& o, Fields& list) {
+  detail::add_adam_fields(o, list);
+  list.add("first_moment", o.first_moment,
+           "row, where all of a row moves by one amount, or element",
+           {{"row", Moment::row}, {"element", Moment::element}});
+}
 
 SparseAdam::SparseAdam(const std::vector<Parameter>& parameters, const SparseAdamOptions& options)
     : Optimizer(

@@ -15,7 +15,12 @@ const data::TableEncoder& encoder_of(const Run& run) {
     fail<ValueError>(
         "this run is a language model, so it has no labels to predict. Use generate or eval, or "
         "fine-tune it with model.pretrained.");
-  fail<ValueError>("this run was trained on images, and not on rows or texts.");
+  if (run.images || run.read_samples)
+    fail<ValueError>("this run was trained on {}, and not on rows or texts.",
+                     run.images ? "images" : "files of its own kind");
+  fail<ValueError>(
+      "this run's data set has no reader for new files. Call its module, or give the data set's "
+      "Task a reader.");
 }
 
 bool is_named_as_table(std::string path) {
@@ -43,6 +48,21 @@ data::Table read_as_lines(const std::string& path, const std::vector<std::string
   return table;
 }
 
+std::vector<Prediction> predict_samples(const Run& run, const Run::Samples& samples) {
+  if (std::ssize(samples.names) != samples.inputs.size())
+    fail<ValueError>("read_samples gave {} names for {} samples.", samples.names.size(),
+                     samples.inputs.size());
+  const auto guard = no_grad();
+  std::vector<Prediction> predictions;
+  for (const Batch& batch :
+       data::Loader(samples.inputs, {.batch_size = run.batch_size, .prefetch = 0})
+           .epoch(0, 0, run.module.parameters().at(0).device())) {
+    for (const Tensor& row : unbind(run.module(batch.tensors()).to(Device::cpu())))
+      predictions.push_back(recipe::prediction_of(run, samples.names[predictions.size()], row));
+  }
+  return predictions;
+}
+
 }  // namespace
 
 Prediction recipe::prediction_of(const Run& run, const std::string& input, const Tensor& outputs) {
@@ -57,21 +77,25 @@ Prediction recipe::prediction_of(const Run& run, const std::string& input, const
           softmax(outputs, 0).to_vector<double>()};
 }
 
+Run recipe::load_run(const Catalogue& catalogue, const std::string& folder, Device device) {
+  const auto [keys, context, model] = open_run(catalogue, folder, {});
+  model.module.to(device).eval();
+  Run run{model.module, context.class_names, context.table};
+  if (context.text) run.tokenizer = context.text->tokenizer;
+  for (const Task& task : {catalogue.models.at(keys["model"]["name"].text).task,
+                           catalogue.data.at(keys["data"]["name"].text).task}) {
+    run.segments |= task.target == Task::Target::pixel;
+    if (task.prepare_prediction) task.prepare_prediction(keys, context, run);
+  }
+  return run;
+}
+
 Run load_run(const std::string& folder, Device device) {
-  const recipe::FinishedRun run = recipe::open_run(recipe::builtin_catalogue(), folder, {});
-  run.model.module.to(device).eval();
-  const recipe::ModelContext& context = run.context;
-  const bool segments = recipe::has_masks(run.recipe["data"]);
-  return {run.model.module,
-          context.class_names,
-          context.table,
-          context.text ? std::optional(context.text->tokenizer) : std::nullopt,
-          recipe::image_preprocessing(run.recipe["data"], context.input_shape),
-          segments,
-          segments && run.recipe["data"]["reduce_zero_label"].boolean() ? 1 : 0};
+  return recipe::load_run(recipe::builtin_catalogue(), folder, device);
 }
 
 std::vector<Prediction> Run::predict(const std::string& path) const {
+  if (read_samples) return predict_samples(*this, read_samples(path));
   if (images) {
     std::vector<Prediction> predictions;
     for (const std::string& sample : samples_in(path))
@@ -98,17 +122,10 @@ std::vector<Prediction> Run::predict_texts(const std::vector<data::Text>& texts)
 
 std::vector<Prediction> Run::predict(const data::Table& rows) const {
   const data::TableEncoder& encoder = encoder_of(*this);
-  const auto guard = no_grad();
-  std::vector<Prediction> predictions;
-  for (const Batch& batch :
-       data::Loader(encoder.encode_inputs(rows), {.batch_size = batch_size, .prefetch = 0})
-           .epoch(0, 0, module.parameters().at(0).device())) {
-    const Tensor outputs = module(batch.tensors()).to(Device::cpu());
-    for (const Tensor& row : unbind(outputs))
-      predictions.push_back(recipe::prediction_of(
-          *this, rows.rows[encoder.last_row(std::ssize(predictions))].text, row));
-  }
-  return predictions;
+  Samples samples{.inputs = encoder.encode_inputs(rows)};
+  for (int64_t i = 0; i < samples.inputs.size(); ++i)
+    samples.names.push_back(rows.rows[encoder.last_row(i)].text);
+  return predict_samples(*this, samples);
 }
 
 }  // namespace stretto

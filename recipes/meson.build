@@ -37,38 +37,39 @@ recipe_names = [
 recipe_texts = []
 foreach name : recipe_names
   text = fs.read('builtin' / name + '.yaml')
-  recipe_texts += '{"' + name + '", R"yaml(' + text + ')yaml"}'
+  recipe_texts += '  catalogue.add_recipe("' + name + '", R"yaml(' + text + ')yaml");'
 endforeach
 
 recipes = static_library(
   'stretto-recipes',
   files(
-    'builtin_algorithms.cpp',
-    'builtin_data.cpp',
-    'builtin_listeners.cpp',
-    'builtin_models.cpp',
-    'builtin_optimizers.cpp',
-    'builtin_schedulers.cpp',
     'catalogue.cpp',
-    'image_data.cpp',
     'load_run.cpp',
     'options.cpp',
     'predict_images.cpp',
-    'pretrained_resnet.cpp',
     'ranks.cpp',
     'recipe.cpp',
     'run.cpp',
-    'setting.cpp',
-    'text_data.cpp',
-    'text_models.cpp',
-    'vision_models.cpp',
     'yaml.cpp',
+    'entries/algorithms.cpp',
+    'entries/builtin_catalogue.cpp',
+    'entries/host_data.cpp',
+    'entries/image_data.cpp',
+    'entries/listeners.cpp',
+    'entries/optimizers.cpp',
+    'entries/pretrained_resnet.cpp',
+    'entries/schedulers.cpp',
+    'entries/small_models.cpp',
+    'entries/table_data.cpp',
+    'entries/text_data.cpp',
+    'entries/text_models.cpp',
+    'entries/vision_models.cpp',
   ),
   c_api_sources,
   configure_file(
-    input: 'builtin_recipes.cpp.in',
+    input: 'entries/recipes.cpp.in',
     output: 'builtin_recipes.cpp',
-    configuration: {'RECIPES': ',\n'.join(recipe_texts)},
+    configuration: {'RECIPES': '\n'.join(recipe_texts)},
   ),
   dependencies: [internal_dep, yaml],
   cpp_args: fuzzing_args,

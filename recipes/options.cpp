@@ -1,113 +1,194 @@
 #include "recipes/options.h"
 
 #include "recipes/ranks.h"
-#include "stretto/algorithms/surgery.h"
+#include "stretto/trainer/loggers.h"
 
 namespace stretto::recipe {
 namespace {
 
-constexpr int64_t kMaxThreads = 4096;
+struct GoalKeys : Goal {
+  Setting seconds{Setting::Kind::list};
+};
+
+void fields(GoalKeys& o, Fields& list) {
+  list.add("metric", o.metric, "any that the run logs");
+  list.add("thresholds", o.thresholds, "the run records when it first reached each");
+  list.add("times", o.seconds, "and the metric after each of so many seconds");
+  list.add("lower_is_better", o.lower_is_better,
+           "by default, whether the name is that of a loss or an error");
+  list.add("stop", o.stop, "whether the run ends at the hardest threshold");
+}
+
+Goal goal_of(const Setting& keys) {
+  auto goal = read_fields<GoalKeys>(keys);
+  for (const Setting& item : goal.seconds.list()) {
+    Time time;
+    if (item.text.ends_with("sec")) from_setting(item, time);
+    goal.times.push_back(item.text.ends_with("sec") ? time.value : item.real());
+  }
+  return goal;
+}
+
+void add_precision(Precision& precision, Fields& list) {
+  using enum Precision;
+  list.add("precision", precision, "fp32, amp_bf16, or amp_fp16 (also called amp)",
+           {{"fp32", fp32}, {"amp_bf16", amp_bf16}, {"amp_fp16", amp_fp16}, {"amp", amp_fp16}});
+}
+
+// The Settings are read later, by the catalogue or because they take several forms.
+struct RecipeKeys {
+  TrainerOptions trainer;
+  Setting model, data;
+  Setting optimizer = Setting::scalar("decoupled_sgdw"), scheduler = Setting::scalar("constant");
+  Setting algorithms{Setting::Kind::list}, callbacks{Setting::Kind::list},
+      metrics{Setting::Kind::list};
+  Setting loggers = to_setting(TensorBoardLogger::is_available()
+                                   ? std::vector<std::string>{"progress_bar", "tensorboard"}
+                                   : std::vector<std::string>{"progress_bar"});
+  Setting time_to_accuracy{Setting::Kind::map}, parallel{Setting::Kind::map};
+  Setting train_batches, eval_batches, microbatch_size, memory_limit;
+  Setting device = Setting::scalar("cpu"), backend = Setting::scalar("auto");
+  int64_t show_predictions = 0;
+  bool tf32 = false, deterministic = true;
+  std::optional<int> threads;
+};
+
+void fields(RecipeKeys& o, Fields& list) {
+  using enum EvalMode;
+  TrainerOptions& t = o.trainer;
+  list.add("model", o.model, "one of `stretto list models`").required();
+  list.add("data", o.data, "one of `stretto list data`").required();
+  list.add("optimizer", o.optimizer,
+           "one of `stretto list optimizers`, or a list of a sparse and a dense one");
+  list.add("scheduler", o.scheduler,
+           "one of `stretto list schedulers`, or a list, whose factors multiply");
+  list.add("algorithms", o.algorithms, "a list from `stretto list algorithms`");
+  list.add("callbacks", o.callbacks, "a list from `stretto list callbacks`");
+  list.add("loggers", o.loggers,
+           "a list from `stretto list loggers`; metrics.jsonl is always written");
+  list.add("metrics", o.metrics, "a list from `stretto list metrics`, besides the model's own");
+  list.add("show_predictions", o.show_predictions,
+           "how many held-out texts to print at the end, with labels and predictions")
+      .at_least(0);
+  list.add("max_duration", t.max_duration, "how long to train, such as 3ep, 500ba or 60sec")
+      .required();
+  list.add("scale_schedule_ratio", t.scale_schedule_ratio,
+           "multiplies max_duration and the schedule's times");
+  list.add("eval_interval", t.eval_interval,
+           "how often to evaluate, besides at the end; 0ep for never");
+  list.add("eval_mode", t.eval_mode,
+           "in_line; snapshots, for `stretto score`; or rank, where the last one only evaluates",
+           {{"in_line", in_line}, {"snapshots", snapshots}, {"rank", rank}});
+  list.add("time_to_accuracy", o.time_to_accuracy,
+           "a map: see `stretto list keys time_to_accuracy`");
+  list.add("parallel", o.parallel,
+           "a map, for runs under mpirun: see `stretto list keys parallel`");
+  list.add("train_subset_num_batches", o.train_batches, "the most batches in an epoch");
+  list.add("eval_subset_num_batches", o.eval_batches, "the most batches in an evaluation");
+  list.add("seed", t.seed, "decides the weights, the order of the data and every random number");
+  list.add("save_folder", t.save_folder, "where the run goes; by default a new folder under runs/")
+      .path();
+  list.add("save_interval", t.save_interval,
+           "how often to write a checkpoint, besides at the end; 0ep for never");
+  list.add("save_num_checkpoints_to_keep", t.save_num_checkpoints_to_keep,
+           "the latest so many; -1 keeps all")
+      .at_least(-1);
+  list.add("save_weights_only", t.save_weights_only,
+           "whether checkpoints leave out what resuming needs");
+  list.add("save_overwrite", t.save_overwrite,
+           "whether an earlier run in save_folder may be replaced");
+  list.add("autoresume", t.autoresume,
+           "whether to go on from save_folder's latest checkpoint, if it has one");
+  list.add("load_path", t.load_path, "otherwise, a checkpoint or a run's folder to start from")
+      .path();
+  list.add("load_weights_only", t.load_weights_only, "whether to take only its weights");
+  list.add("device", o.device, "where to compute: cpu, cuda (also called gpu), or cuda:N");
+  list.add("tf32", o.tf32, "whether a GPU may multiply fp32 on tensor cores, with 10 bits of each");
+  list.add("deterministic", o.deterministic,
+           "if false, cuDNN may use engines whose sums vary from run to run");
+  list.add("backend", o.backend, "auto (the fastest), native, onednn or reference");
+  list.add("threads", o.threads, "by default, as many as the process has processors")
+      .within(1, 4096);
+  add_precision(t.precision, list);
+  list.add("microbatch_size", o.microbatch_size,
+           "samples to compute at once, or auto; the whole batch by default");
+  list.add("recompute_activations", t.recompute_activations,
+           "saves memory, at the cost of a second forward pass");
+  list.add("memory_limit", o.memory_limit,
+           "a cap on the device's tensors, workspace, cache and batches, such as 512MiB");
+}
 
 // Zero stands for "all" in the Trainer; a recipe says so with null or, as in Composer, -1.
 int64_t count_or_all(const Setting& count) {
   return count.is_null() || count.text == "-1" ? 0 : count.integer(1);
 }
 
-Device device_of(const Setting& recipe, const parallel::World& world) {
-  return recipe["device"].naming_errors(
-      [&] { return device_named(recipe["device"].string(), world); });
-}
-
-void add_saving(const Setting& recipe, TrainerOptions& options) {
-  if (!recipe["save_folder"].is_null()) options.save_folder = recipe["save_folder"].string();
-  options.save_interval = recipe["save_interval"].time();
-  options.save_num_checkpoints_to_keep = recipe["save_num_checkpoints_to_keep"].integer(-1);
-  options.save_weights_only = recipe["save_weights_only"].boolean();
-  options.save_overwrite = recipe["save_overwrite"].boolean();
-  options.autoresume = recipe["autoresume"].boolean();
-  if (!recipe["load_path"].is_null()) options.load_path = recipe["load_path"].string();
-  options.load_weights_only = recipe["load_weights_only"].boolean();
-  options.surgeries = algorithms::builtin_surgeries();
-  // Leave to overwrite was given once, and must not travel with the recipe.
-  Setting saved = recipe;
-  saved.entry("save_overwrite").text = "false";
-  options.save_files[kRecipeFile] = to_yaml(saved);
-}
-
-void add_listeners(const Catalogue& catalogue, const Setting& recipe, TrainerOptions& options) {
-  for (const Setting& item : recipe["algorithms"].list())
-    options.algorithms.push_back(make(catalogue.algorithms, item));
-  for (const Setting& item : recipe["callbacks"].list())
-    options.callbacks.push_back(make(catalogue.callbacks, item));
-  for (const Setting& item : recipe["loggers"].list())
-    options.loggers.push_back(make(catalogue.loggers, item, options.save_folder));
-}
-
-Goal goal_of(const Setting& keys) {
-  const Setting& direction = keys["lower_is_better"];
-  Goal goal{keys["metric"].string(),
-            keys["thresholds"].reals(),
-            {},
-            direction.is_null() ? std::nullopt : std::optional(direction.boolean()),
-            keys["stop"].boolean()};
-  for (const Setting& time : keys["times"].list())
-    goal.times.push_back(time.text.ends_with("sec") ? time.time().value : time.real());
-  return goal;
+RecipeKeys read_recipe_keys(const Setting& recipe, const parallel::World& world) {
+  auto o = read_fields<RecipeKeys>(recipe);
+  o.trainer.train_subset_num_batches = count_or_all(o.train_batches);
+  o.trainer.eval_subset_num_batches = count_or_all(o.eval_batches);
+  o.trainer.microbatch_size =
+      o.microbatch_size.text == "auto" ? kAutoMicrobatch : count_or_all(o.microbatch_size);
+  o.trainer.device = o.device.naming_errors([&] { return device_named(o.device.string(), world); });
+  return o;
 }
 
 }  // namespace
 
+std::vector<Key> top_level_keys() { return default_keys<RecipeKeys>(); }
+
+std::vector<Description> key_maps() {
+  return {{"time_to_accuracy", "", default_keys<GoalKeys>()},
+          {"parallel", "", default_keys<ParallelKeys>()}};
+}
+
 Precision precision_of(const Setting& name) {
-  return name.choice<Precision>({{"fp32", Precision::fp32},
-                                 {"amp_bf16", Precision::amp_bf16},
-                                 {"amp_fp16", Precision::amp_fp16},
-                                 {"amp", Precision::amp_fp16}});
+  Precision precision{};
+  Fields list;
+  add_precision(precision, list);
+  list.all[0].set(name);
+  return precision;
 }
 
 Scope scope_for(const Setting& recipe, const parallel::World& world) {
-  Scope settings{
-      .threads = scope().threads, .allocator = scope().allocator.fresh(), .log = scope().log};
-  settings.tf32 = recipe["tf32"].boolean();
-  settings.deterministic = recipe["deterministic"].boolean();
-  settings.backend =
-      recipe["backend"].naming_errors([&] { return parse_backend(recipe["backend"].string()); });
-  if (const Setting& threads = recipe["threads"]; !threads.is_null()) {
-    if (threads.integer(1) > kMaxThreads) threads.refuse(formatted("at most {}", kMaxThreads));
-    settings.threads = static_cast<int>(threads.integer(1));
-  }
-  if (!recipe["memory_limit"].is_null())
-    settings.allocator.set_limit(recipe["memory_limit"].bytes(), device_of(recipe, world));
+  const RecipeKeys o = read_recipe_keys(recipe, world);
+  Scope settings{.threads = o.threads.value_or(scope().threads),
+                 .allocator = scope().allocator.fresh(),
+                 .log = scope().log};
+  settings.tf32 = o.tf32;
+  settings.deterministic = o.deterministic;
+  settings.backend = o.backend.naming_errors([&] { return parse_backend(o.backend.string()); });
+  if (!o.memory_limit.is_null())
+    settings.allocator.set_limit(o.memory_limit.bytes(), *o.trainer.device);
   return settings;
 }
 
-TrainerOptions common_options(const Setting& recipe, const parallel::World& world) {
-  const Setting& microbatch = recipe["microbatch_size"];
-  return {.train_subset_num_batches = count_or_all(recipe["train_subset_num_batches"]),
-          .eval_subset_num_batches = count_or_all(recipe["eval_subset_num_batches"]),
-          .device = device_of(recipe, world),
-          .precision = precision_of(recipe["precision"]),
-          .microbatch_size = microbatch.text == "auto" ? kAutoMicrobatch : count_or_all(microbatch),
-          .seed = static_cast<std::uint64_t>(recipe["seed"].integer())};
+TrainerOptions evaluation_options(const Setting& recipe) {
+  const TrainerOptions all = read_recipe_keys(recipe, {}).trainer;
+  return {.eval_subset_num_batches = all.eval_subset_num_batches,
+          .device = all.device,
+          .precision = all.precision,
+          .microbatch_size = all.microbatch_size,
+          .seed = all.seed};
 }
 
 TrainerOptions training_options(const Catalogue& catalogue, const Setting& recipe,
                                 const parallel::World& world) {
-  TrainerOptions options = common_options(recipe, world);
-  options.parallel = parallel_options(recipe["parallel"], world);
-  options.eval_mode = recipe["eval_mode"].choice<EvalMode>({{"in_line", EvalMode::in_line},
-                                                            {"snapshots", EvalMode::snapshots},
-                                                            {"rank", EvalMode::rank}});
-  options.time_to_accuracy = goal_of(recipe["time_to_accuracy"]);
-  options.max_duration = recipe["max_duration"].time();
-  options.eval_interval = recipe["eval_interval"].time();
-  options.scale_schedule_ratio = recipe["scale_schedule_ratio"].real();
+  const RecipeKeys o = read_recipe_keys(recipe, world);
+  TrainerOptions options = o.trainer;
+  options.parallel = parallel_options(o.parallel, world);
+  options.time_to_accuracy = goal_of(o.time_to_accuracy);
+  options.surgeries = catalogue.surgeries;
   std::vector<optim::Scheduler> schedulers;
-  for (const Setting& item : recipe["scheduler"].list())
-    schedulers.push_back(make(catalogue.schedulers, item));
+  for (const Setting& item : o.scheduler.list())
+    schedulers.push_back(catalogue.schedulers.make(item));
   options.scheduler = optim::product(schedulers);
-  options.recompute_activations = recipe["recompute_activations"].boolean();
-  add_saving(recipe, options);
-  add_listeners(catalogue, recipe, options);
+  for (const Setting& item : o.algorithms.list())
+    options.algorithms.push_back(catalogue.algorithms.make(item));
+  for (const Setting& item : o.callbacks.list())
+    options.callbacks.push_back(catalogue.callbacks.make(item));
+  for (const Setting& item : o.loggers.list())
+    options.loggers.push_back(catalogue.loggers.make(item, options.save_folder));
   return options;
 }
 

@@ -1,16 +1,21 @@
-// A recipe's top-level keys, as the Trainer takes them.
+// A recipe's top-level keys, and the Trainer's options that follow from them.
 #pragma once
 
-#include "recipes/catalogue.h"
+#include "recipes/sections.h"
 
 namespace stretto::recipe {
 
 constexpr const char* kRecipeFile = "config.yaml";
 
+// The keys at a recipe's top level.
+std::vector<Key> top_level_keys();
+// Those of them that are plain maps, with their own keys.
+std::vector<Description> key_maps();
+
 Precision precision_of(const Setting& name);
 Scope scope_for(const Setting& recipe, const parallel::World& world = {});
-// What training and evaluation share.
-TrainerOptions common_options(const Setting& recipe, const parallel::World& world = {});
+// All but the data and the model.
+TrainerOptions evaluation_options(const Setting& recipe);
 // All but the data, the model and the optimizer.
 TrainerOptions training_options(const Catalogue& catalogue, const Setting& recipe,
                                 const parallel::World& world);

@@ -1,8 +1,30 @@
 #include "recipes/ranks.h"
 
+#include "base/format.h"
+#include "recipes/yaml.h"
 #include "stretto/tensor/scope.h"
 
 namespace stretto::recipe {
+
+void fields(ParallelKeys& o, Fields& list) {
+  using enum parallel::Strategy;
+  using enum parallel::Topology;
+  list.add(
+      "strategy", o.strategy, "all_reduce, parameter_server or gossip",
+      {{"all_reduce", all_reduce}, {"parameter_server", parameter_server}, {"gossip", gossip}});
+  list.add("timeout", o.timeout, "how long a rank may keep the others waiting");
+  list.add("sync_batch_norm", o.sync_batch_norm,
+           "all_reduce: whether statistics are over all the ranks' samples");
+  list.add("shard_optimizer", o.shard_optimizer,
+           "all_reduce: whether each parameter's optimizer state is on only one rank");
+  list.add("bf16_gradients", o.bf16_gradients, "all_reduce: whether gradients travel in 16 bits");
+  list.add("bucket_size", o.bucket_size, "all_reduce: how much travels at once");
+  list.add("max_staleness", o.max_staleness,
+           "parameter_server: the most steps by which a gradient may be out of date")
+      .at_least(1);
+  list.add("topology", o.topology, "gossip: ring, exponential or complete",
+           {{"ring", ring}, {"exponential", exponential}, {"complete", complete}});
+}
 
 parallel::World join_ranks(double timeout_seconds) {
   parallel::World world = parallel::World::launched(timeout_seconds);
@@ -12,10 +34,10 @@ parallel::World join_ranks(double timeout_seconds) {
 }
 
 parallel::World join_ranks(const Setting& recipe) {
-  const Setting& timeout = recipe["parallel"]["timeout"];
-  if (timeout.time().unit != TimeUnit::second || timeout.time().value == 0)
-    timeout.refuse("a time in seconds, such as 300sec");
-  parallel::World world = join_ranks(timeout.time().value);
+  const Time timeout = read_fields<ParallelKeys>(recipe["parallel"]).timeout;
+  if (timeout.unit != TimeUnit::second || timeout.value == 0)
+    recipe["parallel"]["timeout"].refuse("a time in seconds, such as 300sec");
+  parallel::World world = join_ranks(timeout.value);
   Setting shared = recipe;
   for (const char* own : {"threads", "device", "backend", "memory_limit"})
     shared.entry(own).assign({});
@@ -33,20 +55,10 @@ parallel::World join_ranks(const Setting& recipe) {
 }
 
 parallel::Options parallel_options(const Setting& keys, const parallel::World& world) {
-  using parallel::Strategy;
-  using parallel::Topology;
-  return {world,
-          keys["strategy"].choice<Strategy>({{"all_reduce", Strategy::all_reduce},
-                                             {"parameter_server", Strategy::parameter_server},
-                                             {"gossip", Strategy::gossip}}),
-          keys["sync_batch_norm"].boolean(),
-          keys["shard_optimizer"].boolean(),
-          keys["bf16_gradients"].boolean(),
-          keys["bucket_size"].bytes(),
-          keys["max_staleness"].integer(1),
-          keys["topology"].choice<Topology>({{"ring", Topology::ring},
-                                             {"exponential", Topology::exponential},
-                                             {"complete", Topology::complete}})};
+  auto o = read_fields<ParallelKeys>(keys);
+  o.world = world;
+  o.bucket_bytes = o.bucket_size.bytes();
+  return o;
 }
 
 Device device_named(const std::string& name, const parallel::World& world) {

@@ -1,10 +1,17 @@
 // A recipe under mpirun.
 #pragma once
 
-#include "recipes/setting.h"
+#include "stretto/base/fields.h"
+#include "stretto/optim/time.h"
 #include "stretto/trainer/parallel.h"
 
 namespace stretto::recipe {
+
+struct ParallelKeys : parallel::Options {
+  Time timeout = 300_sec;
+  Setting bucket_size = Setting::scalar("4MiB");
+};
+void fields(ParallelKeys& o, Fields& list);
 
 // Joins the other ranks, takes a share of the machine, and leaves notes to rank 0.
 parallel::World join_ranks(double timeout_seconds = 300);

@@ -4,7 +4,6 @@
 #include <filesystem>
 
 #include "base/files.h"
-#include "stretto/trainer/loggers.h"
 
 namespace stretto::recipe {
 namespace {
@@ -23,7 +22,8 @@ void expand_name(Setting& section) {
 
 // An optimizer may hold another.
 bool names_inner_entry(const Setting& item) {
-  return (item.key == "base" || item.key == "others") && !item.is_null();
+  return item.path.starts_with("optimizer") && (item.key == "base" || item.key == "others") &&
+         !item.is_null();
 }
 
 struct Assignment {
@@ -45,13 +45,10 @@ Assignment parse_assignment(const std::string& text) {
 
 // When an override names another entry, the recipe's keys that only the old one took are dropped.
 template <class Entries>
-void drop_foreign_keys(Setting& section, const std::string& noun, const Entries& entries,
-                       const Setting& new_name) {
+void drop_foreign_keys(Setting& section, const Entries& entries, const Setting& new_name) {
   if (section.find("name") == nullptr) return;
   const auto takes = [&](const Setting& name, const Setting& item) {
-    const std::vector<Key>& keys = find_named(entries, noun, name.text).keys;
-    return std::any_of(keys.begin(), keys.end(),
-                       [&](const Key& known) { return item.key == known.name; });
+    return std::ranges::count(entries.at(name.text).keys, item.key, &Key::name) > 0;
   };
   const Setting old_name = section["name"];
   std::erase_if(section.items, [&](const Setting& item) {
@@ -61,14 +58,13 @@ void drop_foreign_keys(Setting& section, const std::string& noun, const Entries&
 
 // Makes a section ready to take a dotted key: with its default, and as a map.
 void open_section(const Catalogue& catalogue, Setting& recipe, const Assignment& assignment) {
-  catalogue.for_each_section([&](const Section& kind, const auto& entries) {
+  for_each_section(catalogue, [&](const Section& kind, const auto& entries) {
     if (kind.key != assignment.keys[0] || assignment.keys.size() == 1) return;
     Setting& section = recipe.entry(kind.key);
-    const char* fallback = find_named(top_level_keys(), "key", kind.key).fallback;
-    if (section.is_null() && fallback != kRequired) section.assign(parse_yaml(fallback, kind.key));
+    if (section.is_null())
+      section.assign(find_named(top_level_keys(), "key", kind.key).fallback.value_or(Setting()));
     expand_name(section);
-    if (assignment.keys[1] == "name")
-      drop_foreign_keys(section, kind.noun, entries, assignment.value);
+    if (assignment.keys[1] == "name") drop_foreign_keys(section, entries, assignment.value);
   });
 }
 
@@ -82,115 +78,60 @@ void apply(Setting& recipe, const Assignment& assignment) {
   target->assign(assignment.value);
 }
 
-template <class Entries>
-void complete_entry(Setting& section, const std::string& noun, const Entries& entries) {
-  expand_name(section);
-  if (section.find("name") == nullptr) section.refuse("a name, or a map with the key 'name'");
-  std::vector<Key> keys = find_named(entries, noun, section["name"].string()).keys;
-  keys.insert(keys.begin(), {"name", kRequired, ""});
-  complete_keys(section, keys);
-  for (Setting& item : section.items) {
-    if (names_inner_entry(item)) complete_entry(item, noun, entries);
-  }
-}
-
 // So that the resolved recipe runs again from any folder.
-void make_absolute(Setting& path) {
-  if (path.is_null()) return;
+void make_absolute(Setting& path, Field::Path kind) {
+  if (kind == Field::Path::no || path.is_null()) return;
   if (path.kind == Setting::Kind::list) {
-    for (Setting& item : path.items) make_absolute(item);
+    for (Setting& item : path.items) make_absolute(item, kind);
     return;
   }
+  const bool is_at_home = path.text.starts_with("~/");
+  if (kind == Field::Path::if_present && !is_at_home && !detail::is_present(path.text)) return;
   std::string text = path.string();
-  const char* home = std::getenv("HOME");
-  if (home != nullptr && text.starts_with("~/")) text.replace(0, 1, home);
+  if (const char* home = std::getenv("HOME"); home != nullptr && is_at_home)
+    text.replace(0, 1, home);
   path.text = fs::absolute(text).lexically_normal();
+}
+
+template <class Entries>
+void complete_entry(Setting& section, const Entries& entries) {
+  expand_name(section);
+  if (section.find("name") == nullptr) section.refuse("a name, or a map with the key 'name'");
+  std::vector<Key> keys = entries.at(section["name"].string()).keys;
+  keys.insert(keys.begin(), {"name"});
+  complete_keys(section, keys);
+  for (Setting& item : section.items) {
+    if (names_inner_entry(item)) complete_entry(item, entries);
+  }
 }
 
 }  // namespace
 
-const std::vector<Key>& top_level_keys() {
-  static const std::vector<Key> keys = {
-      {"model", kRequired, "one of `stretto list models`"},
-      {"data", kRequired, "one of `stretto list data`"},
-      {"optimizer", "decoupled_sgdw",
-       "one of `stretto list optimizers`, or a list of a sparse and a dense one"},
-      {"scheduler", "constant",
-       "one of `stretto list schedulers`, or a list, whose factors multiply"},
-      {"algorithms", "[]", "a list from `stretto list algorithms`"},
-      {"callbacks", "[]", "a list from `stretto list callbacks`"},
-      {"loggers",
-       TensorBoardLogger::is_available() ? "[progress_bar, tensorboard]" : "[progress_bar]",
-       "a list from `stretto list loggers`; metrics.jsonl is always written"},
-      {"metrics", "[]", "a list from `stretto list metrics`, besides the model's own"},
-      {"show_predictions", "0",
-       "how many held-out texts to print at the end, with labels and predictions"},
-      {"max_duration", kRequired, "how long to train, such as 3ep, 500ba or 60sec"},
-      {"scale_schedule_ratio", "1", "multiplies max_duration and the schedule's times"},
-      {"eval_interval", "1ep", "how often to evaluate, besides at the end; 0ep for never"},
-      {"eval_mode", "in_line",
-       "in_line; snapshots, for `stretto score`; or rank, where the last one only evaluates"},
-      {"time_to_accuracy", "{}", "a map: see `stretto list keys time_to_accuracy`"},
-      {"parallel", "{}", "a map, for runs under mpirun: see `stretto list keys parallel`"},
-      {"train_subset_num_batches", "null", "the most batches in an epoch"},
-      {"eval_subset_num_batches", "null", "the most batches in an evaluation"},
-      {"seed", "0", "decides the weights, the order of the data and every random draw"},
-      {"save_folder", "null", "where the run goes; by default a new folder under runs/"},
-      {"save_interval", "1ep",
-       "how often to write a checkpoint, besides at the end; 0ep for never"},
-      {"save_num_checkpoints_to_keep", "-1", "the latest so many; -1 keeps all"},
-      {"save_weights_only", "false", "whether checkpoints leave out what resuming needs"},
-      {"save_overwrite", "false", "whether an earlier run in save_folder may be replaced"},
-      {"autoresume", "false",
-       "whether to go on from save_folder's latest checkpoint, if it has one"},
-      {"load_path", "null", "otherwise, a checkpoint or a run's folder to start from"},
-      {"load_weights_only", "false", "whether to take only its weights"},
-      {"device", "cpu", "where to compute: cpu, cuda (also called gpu), or cuda:N"},
-      {"tf32", "false", "whether a GPU may multiply fp32 on tensor cores, with 10 bits of each"},
-      {"deterministic", "true", "if false, cuDNN may use engines whose sums vary from run to run"},
-      {"backend", "auto", "auto (the fastest), native, onednn or reference"},
-      {"threads", "null", "by default, as many as the process has processors"},
-      {"precision", "fp32", "fp32, amp_bf16, or amp_fp16 (also called amp)"},
-      {"microbatch_size", "null",
-       "samples to compute at once, or auto; the whole batch by default"},
-      {"recompute_activations", "false", "saves memory, at the cost of a second forward pass"},
-      {"memory_limit", "null",
-       "a cap on the device's tensors, workspace, cache and batches, such as 512MiB"},
-  };
-  return keys;
-}
-
-const std::vector<Description>& key_maps() {
-  static const std::vector<Description> maps = {
-      {"time_to_accuracy",
-       "",
-       {{"metric", "eval/accuracy", "any that the run logs"},
-        {"thresholds", "[]", "the run records when it first reached each"},
-        {"times", "[]", "and the metric after each of so many seconds"},
-        {"lower_is_better", "null", "by default, whether the name is that of a loss or an error"},
-        {"stop", "false", "whether the run ends at the hardest threshold"}}},
-      {"parallel",
-       "",
-       {{"strategy", "all_reduce", "all_reduce, parameter_server or gossip"},
-        {"timeout", "300sec", "how long a rank may keep the others waiting"},
-        {"sync_batch_norm", "false",
-         "all_reduce: whether statistics are over all the ranks' samples"},
-        {"shard_optimizer", "false",
-         "all_reduce: whether each parameter's optimizer state is on only one rank"},
-        {"bf16_gradients", "false", "all_reduce: whether gradients travel in 16 bits"},
-        {"bucket_size", "4MiB", "all_reduce: how much travels at once"},
-        {"max_staleness", "4",
-         "parameter_server: the most steps by which a gradient may be out of date"},
-        {"topology", "ring", "gossip: ring, exponential or complete"}}},
-  };
-  return maps;
+void complete_keys(Setting& map, const std::vector<Key>& keys) {
+  if (!map.is_map()) map.refuse("a map of keys and values");
+  const std::string prefix = map.path.empty() ? "" : map.path + ".";
+  std::vector<std::string> names;
+  for (const Key& key : keys) names.push_back(key.name);
+  for (const Setting& item : map.items) {
+    if (std::ranges::count(names, item.key) == 0) refuse_unknown("key", item.key, names, prefix);
+  }
+  Setting complete{.kind = Setting::Kind::map, .path = map.path};
+  for (const Key& key : keys) {
+    const Setting* given = map.find(key.name);
+    if (!key.fallback && (given == nullptr || given->is_null()))
+      fail<ValueError>("the recipe needs {}{}: {}.", prefix, key.name, key.help);
+    Setting& value = complete.entry(key.name);
+    value.assign(given != nullptr ? *given : *key.fallback);
+    make_absolute(value, key.path_kind);
+  }
+  map.assign(std::move(complete));
 }
 
 Setting read_recipe(const Catalogue& catalogue, const std::string& source) {
   std::error_code unreadable;
   const bool is_file =
       fs::is_regular_file(source, unreadable) || source.find_first_of("/.") != std::string::npos;
-  if (!is_file) return parse_yaml(find_named(catalogue.recipes, "recipe", source).yaml, source);
+  if (!is_file) return parse_yaml(catalogue.recipes.at(source).yaml, source);
   if (detail::InputFile(source).size() > kMaxRecipeBytes)
     fail<FileError>("'{}' is over 1 MiB, so it is not a recipe.", source);
   Setting recipe = parse_yaml(detail::read_file(source), "'" + source + "'");
@@ -214,23 +155,12 @@ Setting resolve_recipe(const Catalogue& catalogue, Setting recipe,
   }
   complete_keys(recipe, top_level_keys());
   for (const Description& map : key_maps()) complete_keys(recipe.entry(map.name), map.keys);
-  catalogue.for_each_section([&](const Section& kind, const auto& entries) {
+  for_each_section(catalogue, [&](const Section& kind, const auto& entries) {
     Setting& section = recipe.entry(kind.key);
     if (!kind.takes_list || (section.kind != Setting::Kind::list && !section.is_null()))
-      return complete_entry(section, kind.noun, entries);
-    for (Setting& item : section.items) complete_entry(item, kind.noun, entries);
+      return complete_entry(section, entries);
+    for (Setting& item : section.items) complete_entry(item, entries);
   });
-  for (Setting& item : recipe.entry("data").items) {
-    if (item.key == "path" || item.key == "train" || item.key == "eval" || item.key == "cache")
-      make_absolute(item);
-  }
-  for (Setting& item : recipe.entry("model").items) {
-    const bool is_local =
-        item.text.starts_with("~/") || detail::is_present(item.text);  // or a hub's
-    if (is_local && (item.key == "pretrained" || item.key == "tokenizer" || item.key == "config"))
-      make_absolute(item);
-  }
-  for (const char* key : {"save_folder", "load_path"}) make_absolute(recipe.entry(key));
   return recipe;
 }
 

@@ -1,14 +1,9 @@
 // A recipe: read, overridden, checked, and with every default filled in.
 #pragma once
 
-#include "recipes/catalogue.h"
+#include "recipes/options.h"
 
 namespace stretto::recipe {
-
-// The keys at a recipe's top level.
-const std::vector<Key>& top_level_keys();
-// Those of them that are plain maps, with their own keys.
-const std::vector<Description>& key_maps();
 
 // `source` is a built-in name or a YAML file.
 Setting read_recipe(const Catalogue& catalogue, const std::string& source);

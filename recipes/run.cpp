@@ -5,8 +5,6 @@
 
 #include "base/files.h"
 #include "nn/tree.h"
-#include "recipes/options.h"
-#include "stretto/algorithms/surgery.h"
 #include "stretto/nn/layers.h"
 #include "stretto/optim/optimizers.h"
 #include "trainer/checkpoint/checkpoint.h"
@@ -17,27 +15,67 @@ namespace {
 
 using data::Split;
 
-constexpr const char* kTableFile = "preprocessing.json";
-
-data::Loader make_loader(const Setting& keys, const data::Dataset& dataset, Split split) {
-  data::LoaderOptions options{.batch_size = keys["batch_size"].integer(1)};
-  if (split == Split::train) {
-    options.shuffle = keys["shuffle"].boolean();
-    options.drop_last = keys["drop_last"].boolean();
-  } else if (!keys["eval_batch_size"].is_null()) {
-    options.batch_size = keys["eval_batch_size"].integer(1);
-  }
-  return data::Loader(dataset, options);
+template <class Entries>
+const Task& task_of(const Entries& entries, const Setting& keys) {
+  return entries.at(keys["name"].string()).task;
 }
 
-Shape sample_shape(const data::Dataset& dataset) { return dataset.get({0})["inputs"][0].shape(); }
+bool go_together(const Task& model, const Task& data) {
+  const bool agree = model.target == data.target || model.target == Task::Target::any ||
+                     data.target == Task::Target::any;
+  return agree && (data.has_text || !model.has_text);
+}
+
+void check_data_suits_model(const Catalogue& catalogue, const Setting& recipe) {
+  const Task& model = task_of(catalogue.models, recipe["model"]);
+  const Task& data = task_of(catalogue.data, recipe["data"]);
+  if (go_together(model, data)) return;
+  const auto in_words = [](const Task& task) {
+    constexpr std::array kTargets = {"a label for each sample", "a label for each pixel",
+                                     "a corpus's own tokens as labels", "any labels"};
+    return kTargets.at(static_cast<std::size_t>(task.target));
+  };
+  std::vector<std::string> models, sets;
+  for (const ModelEntry& entry : catalogue.models) {
+    if (go_together(entry.task, data)) models.push_back(entry.name);
+  }
+  for (const DataEntry& entry : catalogue.data) {
+    if (go_together(model, entry.task) && entry.task.target != Task::Target::any)
+      sets.push_back(entry.name);
+  }
+  const bool lacks_text = model.has_text && !data.has_text;
+  fail<ValueError>(
+      "the model '{}' needs {}, but the data set '{}' has {}. Data for this model: {}. Models for "
+      "this data: {}.",
+      recipe["model"]["name"].text, lacks_text ? "text" : in_words(model),
+      recipe["data"]["name"].text, lacks_text ? "none" : in_words(data), join(sets), join(models));
+}
+
+void prepare_tasks(const Catalogue& catalogue, Setting& recipe, ModelContext& context) {
+  context.catalogue = &catalogue;
+  check_data_suits_model(catalogue, recipe);
+  for (const Task& task :
+       {task_of(catalogue.models, recipe["model"]), task_of(catalogue.data, recipe["data"])}) {
+    if (task.prepare) task.prepare(recipe, context);
+  }
+}
+
+data::Loader make_loader(const Setting& keys, const data::Dataset& dataset, Split split) {
+  const auto o = read_fields(keys, LoaderKeys(), /*ignores_others=*/true);
+  if (split == Split::test)
+    return data::Loader(dataset, {.batch_size = o.eval_batch_size.value_or(o.batch_size)});
+  return data::Loader(dataset,
+                      {.batch_size = o.batch_size, .shuffle = o.shuffle, .drop_last = o.drop_last});
+}
 
 // Other data could run through a convolutional model and give a number that means nothing.
 Evaluators make_evaluators(const Setting& keys, const DataSource& source,
                            const ModelContext& trained) {
+  if (!source.read)
+    fail<ValueError>("'{}' data comes only through the C API. Name a data set.", keys["name"].text);
   const data::Dataset dataset = source.read(Split::test);
   if (dataset.size() == 0) return {};
-  const Shape shape = sample_shape(dataset);
+  const Shape shape = dataset.get({0})["inputs"][0].shape();
   if (source.has_any_size ? shape[0] != trained.input_shape[0]
                           : !trained.text && shape != trained.input_shape) {
     fail<ShapeError>(
@@ -54,11 +92,19 @@ Evaluators make_evaluators(const Setting& keys, const DataSource& source,
 
 DataSource add_data(const Catalogue& catalogue, const Setting& keys, ModelContext& context,
                     TrainerOptions& options) {
-  DataSource source = make(catalogue.data, keys, context);
+  DataSource source = catalogue.data.make(keys, context);
+  if (!source.read) return source;
   keys.naming_errors([&] {
     options.train = make_loader(keys, source.read(Split::train), Split::train);
-    context.input_shape = sample_shape(options.train.dataset());
+    const Batch sample = options.train.dataset().get({0});
+    context.input_shape = sample["inputs"][0].shape();
     context.class_names = options.train.dataset().class_names();
+    context.has_values =
+        context.class_names.empty() && task_of(catalogue.data, keys).target == Task::Target::sample;
+    if (context.has_values && sample.contains("labels") && !is_floating(sample["labels"].dtype()))
+      fail<ValueError>(
+          "the labels are integers, but the data set has no class names. Name the classes or, for "
+          "regression, give floating labels.");
     context.table = source.table;
     if (options.eval_interval.value > 0) options.eval = make_evaluators(keys, source, context);
   });
@@ -68,14 +114,14 @@ DataSource add_data(const Catalogue& catalogue, const Setting& keys, ModelContex
 // If the weights don't fit under the limit, the error says how large they are.
 Model make_bare_model(const Catalogue& catalogue, const Setting& keys, ModelContext context) {
   try {
-    return make(catalogue.models, keys, context);
+    return catalogue.models.make(keys, context);
   } catch (const OutOfMemoryError&) {
     if (scope().allocator.limit() == 0) throw;
   }
   context.is_finished = true;
   if (context.text) context.text->pretrained.clear();
   const nn::Module outline =
-      nn::detail::outline([&] { return make(catalogue.models, keys, context).module; });
+      nn::detail::outline([&] { return catalogue.models.make(keys, context).module; });
   fail<OutOfMemoryError>(
       "memory_limit is {} MiB, and the model's weights alone need {} MiB beside the data. Training "
       "all of them needs 3 times that with momentum, or 4 with Adam, and room for activations.",
@@ -85,7 +131,7 @@ Model make_bare_model(const Catalogue& catalogue, const Setting& keys, ModelCont
 Model make_model(const Catalogue& catalogue, const Setting& recipe, const ModelContext& context) {
   Model model = make_bare_model(catalogue, recipe["model"], context);
   for (const Setting& item : recipe["metrics"].list()) {
-    const Handle<Metric> metric = make(catalogue.metrics, item);
+    const Handle<Metric> metric = catalogue.metrics.make(item);
     if (std::none_of(model.metrics.begin(), model.metrics.end(),
                      [&](const Handle<Metric>& own) { return own->name() == metric->name(); }))
       model.metrics.push_back(metric);
@@ -97,10 +143,9 @@ Model make_model(const Catalogue& catalogue, const Setting& recipe, const ModelC
 optim::Optimizer make_optimizer(const Catalogue& catalogue, const Setting& section,
                                 const nn::Module& module) {
   const std::vector<Setting> items = section.list();
-  if (items.size() == 1)
-    return make(catalogue.optimizers, items[0], module.parameters(), catalogue);
+  if (items.size() == 1) return catalogue.optimizers.make(items[0], module.parameters(), catalogue);
   const auto is_sparse = [&](const Setting& item) {
-    return find_named(catalogue.optimizers, "optimizer", item["name"].string()).is_sparse;
+    return catalogue.optimizers.at(item["name"].string()).is_sparse;
   };
   if (items.size() != 2 || is_sparse(items[0]) == is_sparse(items[1]))
     section.refuse("one optimizer, or a list of a sparse and a dense one");
@@ -115,7 +160,7 @@ optim::Optimizer make_optimizer(const Catalogue& catalogue, const Setting& secti
       return (table != nullptr && table->options.sparse) != is_sparse(item);
     });
     if (!parameters.empty())
-      parts.push_back(make(catalogue.optimizers, item, parameters, catalogue));
+      parts.push_back(catalogue.optimizers.make(item, parameters, catalogue));
   }
   return optim::combine(parts);
 }
@@ -126,9 +171,14 @@ bool is_resuming(const TrainerOptions& options) {
 }
 
 // Data that isn't there at all gets the recipe's word on where to find it.
-void require_data(const Setting& keys) {
-  const Setting* path = keys.find(keys.find("train") != nullptr ? "train" : "path");
-  if (path == nullptr || keys["source"].is_null() || path->text.empty() || wants_download(keys))
+void require_data(const Catalogue& catalogue, const Setting& keys) {
+  const std::vector<Key>& known = catalogue.data.at(keys["name"].string()).keys;
+  const auto first = std::ranges::find(known, Field::Path::yes, &Key::path_kind);
+  if (first == known.end() || keys.find("source") == nullptr || keys["source"].is_null()) return;
+  const Setting* path = &keys[first->name];
+  const Setting* download = keys.find("download");
+  if (path->text.empty() ||
+      (download != nullptr && (download->text.starts_with("http") || download->boolean())))
     return;
   const std::size_t wildcard = path->text.find('*');
   if (!detail::is_present(wildcard == std::string::npos
@@ -136,14 +186,12 @@ void require_data(const Setting& keys) {
                               : path->text.substr(0, path->text.rfind('/', wildcard))))
     fail<FileError>("{}: there is nothing at '{}'. Get {}, and set {} to it.{}", path->path,
                     path->text, keys["source"].text, path->path,
-                    keys.find("download") != nullptr ? " Or set data.download=true." : "");
+                    download != nullptr ? " Or set data.download=true." : "");
 }
 
 // The checkpoint would silently overrule some changes, and others would spoil the run's record.
-void check_is_same_run(const Catalogue& catalogue, const Setting& recipe,
-                       const TrainerOptions& options) {
-  const std::filesystem::path folder = options.save_folder;
-  if (!is_resuming(options)) return;
+void check_is_same_run(const Catalogue& catalogue, const Setting& recipe, const DataSource& source,
+                       const std::filesystem::path& folder) {
   constexpr const char* kRemedy =
       "To start from its weights instead, use another save_folder with load_path and "
       "load_weights_only.";
@@ -154,13 +202,37 @@ void check_is_same_run(const Catalogue& catalogue, const Setting& recipe,
                        (folder / kRecipeFile).string(), kRemedy);
     }
   }
-  if (const auto table = options.save_files.find(kTableFile);
-      table != options.save_files.end() &&
-      table->second != detail::read_file(folder / kTableFile)) {
-    fail<ValueError>(
-        "autoresume: the table, or how it is read, has changed since '{}' was begun. {}",
-        options.save_folder, kRemedy);
+  for (const auto& [name, contents] : source.files) {
+    if (contents != detail::read_file(folder / name))
+      fail<ValueError>(
+          "autoresume: the data, or how it is read, has changed since '{}' was begun: its {} "
+          "differs. {}",
+          folder.string(), name, kRemedy);
   }
+}
+
+// A run that another program wrote may name entries that this one doesn't have.
+void require_entries(const Catalogue& catalogue, const Setting& recipe, const std::string& folder) {
+  for_each_section(catalogue, [&](const Section& section, const auto& entries) {
+    const Setting* items = recipe.find(section.key);
+    for (const Setting& item : items != nullptr ? items->list() : std::vector<Setting>()) {
+      const Setting* name = item.find("name");
+      if (name != nullptr && entries.find(name->text) == nullptr)
+        fail<ValueError>(
+            "the run '{}' needs the {} '{}', which this program's catalogue lacks. Open it with "
+            "the program that trained it, or add that entry.",
+            folder, entries.noun(), name->text);
+    }
+  });
+}
+
+// Files that the caller has put there already stay.
+void add_run_files(Setting recipe, const ModelContext& context, const DataSource& source,
+                   TrainerOptions& options) {
+  recipe.entry("save_overwrite").text = "false";  // that was allowed once, and not for every rerun
+  options.save_files[kRecipeFile] = to_yaml(recipe);
+  options.save_files.insert(context.files.begin(), context.files.end());
+  options.save_files.insert(source.files.begin(), source.files.end());
 }
 
 data::Table rows_to_show(const Setting& count, const DataSource& source) {
@@ -176,28 +248,17 @@ data::Table rows_to_show(const Setting& count, const DataSource& source) {
 
 Training prepare_training(const Catalogue& catalogue, Setting recipe, const parallel::World& world,
                           std::string checkpoint) {
-  check_labels_suit_model(recipe);
-  require_data(recipe["data"]);
-  complete_from_pretrained(recipe);
-  const Override settings(scope(), scope_for(recipe, world));
+  require_data(catalogue, recipe["data"]);
   TrainerOptions options = training_options(catalogue, recipe, world);
   options.load_bytes = std::move(checkpoint);
+  ModelContext context{.seed = options.seed,
+                       .run_folder = is_resuming(options) ? options.save_folder : ""};
+  prepare_tasks(catalogue, recipe, context);
 
-  const Setting& keys = recipe["data"];
-  ModelContext context{
-      .seed = options.seed,
-      .text = prepare_text(recipe["model"], is_resuming(options) ? options.save_folder : "")};
-  if (context.text && recipe["model"]["memory_map"].boolean())  // even on resuming, they stay there
-    context.text->pretrained = recipe["model"]["pretrained"].text;
-  const DataSource source = describe_host_data(keys, context)
-                                ? DataSource()
-                                : add_data(catalogue, keys, context, options);
-  if (context.table) options.save_files[kTableFile] = context.table->to_json();
-  if (context.text) {
-    options.save_files["config.json"] = context.text->config;
-    options.save_files["tokenizer.json"] = context.text->tokenizer.to_json();
-  }
-  check_is_same_run(catalogue, recipe, options);
+  const Override settings(scope(), scope_for(recipe, world));
+  const DataSource source = add_data(catalogue, recipe["data"], context, options);
+  if (!context.run_folder.empty()) check_is_same_run(catalogue, recipe, source, context.run_folder);
+  add_run_files(recipe, context, source, options);
   options.model = make_model(catalogue, recipe, context);
   options.optimizer = make_optimizer(catalogue, recipe["optimizer"], options.model.module);
   data::Table examples = rows_to_show(recipe["show_predictions"], source);
@@ -207,17 +268,22 @@ Training prepare_training(const Catalogue& catalogue, Setting recipe, const para
 FinishedRun open_run(const Catalogue& catalogue, const std::string& folder,
                      const std::vector<std::string>& overrides) {
   const detail::SavedRun saved = detail::read_run_folder(folder);
-  FinishedRun run{
-      resolve_recipe(catalogue, folder + "/" + kRecipeFile, overrides),
-      {.input_shape = saved.input_shape, .class_names = saved.class_names, .is_finished = true}};
-  describe_host_data(run.recipe["data"], run.context);
-  if (run.recipe["data"]["name"].text == "table")
-    run.context.table = data::TableEncoder::from_json(detail::read_file(folder + "/" + kTableFile));
-  run.context.text = prepare_text(run.recipe["model"], folder);
-  if (run.context.table && run.context.text)
-    run.context.table->options.tokenizer = run.context.text->tokenizer;
+  if (!detail::is_present(folder + "/" + kRecipeFile))
+    fail<FileError>(
+        "'{}' has no {}, so its model is unknown. For a run that C++ saves, call recipe::describe "
+        "on the Trainer's options.",
+        folder, kRecipeFile);
+  const Setting recipe = read_recipe(catalogue, folder + "/" + kRecipeFile);
+  require_entries(catalogue, recipe, folder);
+  FinishedRun run{resolve_recipe(catalogue, recipe, overrides),
+                  {.input_shape = saved.input_shape,
+                   .class_names = saved.class_names,
+                   .has_values = saved.class_names.empty(),
+                   .run_folder = folder,
+                   .is_finished = true}};
+  prepare_tasks(catalogue, run.recipe, run.context);
   run.model = make_model(catalogue, run.recipe, run.context);
-  nn::replay_surgery(run.model.module, saved.metadata, algorithms::builtin_surgeries());
+  nn::replay_surgery(run.model.module, saved.metadata, catalogue.surgeries);
   run.model.module.load_state_dict(saved.weights);
   return run;
 }
@@ -226,13 +292,25 @@ Trainer prepare_evaluation(const Catalogue& catalogue, const std::string& folder
                            const std::vector<std::string>& overrides) {
   const FinishedRun run = open_run(catalogue, folder, overrides);
   const Override settings(scope(), scope_for(run.recipe));
-  TrainerOptions options = common_options(run.recipe);
+  TrainerOptions options = evaluation_options(run.recipe);
   const Setting& keys = run.recipe["data"];
   options.model = run.model;
   options.eval = keys.naming_errors(
-      [&] { return make_evaluators(keys, make(catalogue.data, keys, run.context), run.context); });
+      [&] { return make_evaluators(keys, catalogue.data.make(keys, run.context), run.context); });
   if (options.eval.empty()) fail<ValueError>("this run held no data out. Give data.eval=FILE.");
   return Trainer(std::move(options));
+}
+
+void describe(TrainerOptions& options, const std::string& yaml, const Catalogue& catalogue) {
+  Setting recipe = parse_yaml(yaml, "the description");
+  for (const auto& [key, value] : {std::pair("max_duration", to_setting(options.max_duration)),
+                                   std::pair("seed", to_setting(options.seed))}) {
+    if (recipe.find(key) == nullptr) recipe.entry(key).assign(value);
+  }
+  recipe = resolve_recipe(catalogue, recipe);
+  ModelContext context{.seed = options.seed};
+  prepare_tasks(catalogue, recipe, context);
+  add_run_files(recipe, context, catalogue.data.make(recipe["data"], context), options);
 }
 
 }  // namespace stretto::recipe

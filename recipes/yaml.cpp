@@ -4,7 +4,8 @@
 
 #include <sstream>
 
-#include "recipes/setting.h"
+#include "base/format.h"
+#include "recipes/yaml.h"
 
 namespace stretto::recipe {
 namespace {
@@ -109,14 +110,10 @@ Setting parse_yaml(const std::string& text, const std::string& source) {
   }
 }
 
-std::string to_yaml(const Setting& setting, bool on_one_line) {
+std::string to_yaml(const Setting& setting) {
   YAML::Emitter out;
-  if (on_one_line) {
-    out.SetMapFormat(YAML::Flow);
-    out.SetSeqFormat(YAML::Flow);
-  }
   emit(setting, out);
-  return out.c_str() + std::string(on_one_line ? "" : "\n");
+  return out.c_str() + std::string("\n");
 }
 
 }  // namespace stretto::recipe

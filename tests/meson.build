@@ -52,6 +52,7 @@ suite = executable(
     'algorithms/traps_test.cpp',
     'autograd/op_errors_test.cpp',
     'autograd/tape_test.cpp',
+    'base/fields_test.cpp',
     'data/corpus_test.cpp',
     'data/files_test.cpp',
     'data/hub_test.cpp',
@@ -78,6 +79,7 @@ suite = executable(
     'tensor/safetensors_test.cpp',
     'tensor/tensor_test.cpp',
     'cli/c_api_test.cpp',
+    'cli/catalogue_test.cpp',
     'cli/formats_test.cpp',
     'cli/program_test.cpp',
     'cli/report_test.cpp',
@@ -97,6 +99,7 @@ suite = executable(
   cpp_args: [
     '-DSTRETTO_PROGRAM="@0@"'.format(program.full_path()),
     '-DSTRETTO_PREDICT_EXAMPLE="@0@"'.format(predict_example.full_path()),
+    '-DSTRETTO_OWN_MAIN="@0@"'.format(own_main_example.full_path()),
     '-DSTRETTO_ON_RANKS="@0@"'.format(on_ranks.full_path()),
     '-DSTRETTO_HAS_MPI=@0@'.format(mpi.found().to_int()),
   ],
@@ -105,7 +108,7 @@ suite = executable(
   dependencies: [internal_dep, zlib],
   override_options: cold_code,
 )
-test('suite', suite, depends: [program, predict_example, on_ranks], timeout: 1200)
+test('suite', suite, depends: [program, predict_example, own_main_example, on_ranks], timeout: 1200)
 foreach example : examples
   test(example.name(), example, suite: 'examples')
 endforeach

@@ -103,9 +103,8 @@ Scope scope_of(const stretto_options& o) {
 
 Trainer trainer_from(const std::string& source, const stretto_options& o) {
   const recipe::Catalogue catalogue = recipe::builtin_catalogue();
-  recipe::Setting keys = source.find(": ") != std::string::npos
-                             ? recipe::parse_yaml(source, "the recipe")
-                             : recipe::read_recipe(catalogue, source);
+  Setting keys = source.find(": ") != std::string::npos ? recipe::parse_yaml(source, "the recipe")
+                                                        : recipe::read_recipe(catalogue, source);
   if (keys.is_map() && keys.find("loggers") == nullptr) keys.entry("loggers");
   const auto* bytes = static_cast<const char*>(o.checkpoint);
   return recipe::prepare_training(catalogue, recipe::resolve_recipe(catalogue, keys), {},
@@ -165,7 +164,7 @@ stretto_status stretto_metric(const stretto_trainer* trainer, const char* name, 
     all.insert(run.state().eval_metrics.begin(), run.state().eval_metrics.end());
     std::vector<std::string> names;
     for (const auto& [known, result] : all) names.push_back(known);
-    if (!all.contains(required(name, "name"))) recipe::refuse_unknown("metric", name, names);
+    if (!all.contains(required(name, "name"))) refuse_unknown("metric", name, names);
     *required(value, "value") = all[name];
   });
 }

@@ -10,6 +10,7 @@
 #include "stretto/algorithms/lora.h"
 #include "stretto/algorithms/mixing.h"
 #include "stretto/algorithms/pixels.h"
+#include "stretto/algorithms/procedure.h"
 #include "stretto/algorithms/sam.h"
 #include "stretto/algorithms/selective_backprop.h"
 #include "stretto/algorithms/shortening.h"

@@ -1,7 +1,7 @@
 // Each method, each pair, and Composer's sets, through whole runs.
 #include <set>
 
-#include "recipes/catalogue.h"
+#include "recipes/sections.h"
 #include "tests/algorithms/method_runs.h"
 #include "tests/cli/workplace.h"
 #include "tests/trainer/small_run.h"
@@ -31,7 +31,8 @@ TEST_CASE("the table has Composer's 27 methods and LoRA") {
   std::set<std::string> tested;
   for (const Method& method : every_method()) tested.insert(method.name);
   CHECK(tested.size() == 28);
-  CHECK(recipe::builtin_algorithms().size() == 29);  // patch_whitening needs a stem of its own
+  CHECK(std::ranges::distance(recipe::builtin_catalogue().algorithms) ==
+        29);  // patch_whitening needs a stem of its own
 }
 
 TEST_CASE("each method acts, resumes mid-epoch bit for bit, and is blind to microbatches") {

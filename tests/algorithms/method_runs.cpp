@@ -1,6 +1,6 @@
 #include "tests/algorithms/method_runs.h"
 
-#include "recipes/catalogue.h"
+#include "recipes/sections.h"
 
 namespace stretto::testing {
 namespace {
@@ -85,9 +85,9 @@ const std::vector<Method>& every_method() {
 }
 
 Handle<Algorithm> make_method(const std::string& name, const std::string& keys) {
-  static const std::vector<recipe::AlgorithmEntry> entries = recipe::builtin_algorithms();
-  const recipe::AlgorithmEntry& entry = recipe::find_named(entries, "algorithm", name);
-  recipe::Setting settings = recipe::parse_yaml("{" + keys + "}", name);
+  static const recipe::Catalogue catalogue = recipe::builtin_catalogue();
+  const auto& entry = catalogue.algorithms.at(name);
+  Setting settings = recipe::parse_yaml("{" + keys + "}", name);
   recipe::complete_keys(settings, entry.keys);
   return entry.make(settings);
 }

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "base/files.h"
-#include "recipes/catalogue.h"
+#include "recipes/sections.h"
 #include "tests/fuzz/parsers.h"
 
 namespace {

@@ -84,7 +84,8 @@ void tokenize(const std::string& bytes, const std::string& folder) {
 
 Seeds recipes() {
   Seeds texts;
-  for (const recipe::BuiltinRecipe& known : recipe::builtin_recipes()) texts.push_back(known.yaml);
+  const recipe::Catalogue catalogue = recipe::builtin_catalogue();
+  for (const recipe::RecipeEntry& known : catalogue.recipes) texts.push_back(known.yaml);
   std::erase_if(texts, [](const std::string& text) {
     return text.find("give data.train") != std::string::npos;
   });
@@ -93,11 +94,10 @@ Seeds recipes() {
 
 void resolve(const std::string& bytes, const std::string& /*folder*/) {
   static const recipe::Catalogue catalogue = recipe::builtin_catalogue();
-  const recipe::Setting keys =
-      recipe::resolve_recipe(catalogue, recipe::parse_yaml(bytes, "the recipe"));
+  const Setting keys = recipe::resolve_recipe(catalogue, recipe::parse_yaml(bytes, "the recipe"));
   recipe::to_yaml(keys);
-  for (const recipe::Setting& item : keys["scheduler"].list()) make(catalogue.schedulers, item);
-  for (const recipe::Setting& item : keys["algorithms"].list()) make(catalogue.algorithms, item);
+  for (const Setting& item : keys["scheduler"].list()) catalogue.schedulers.make(item);
+  for (const Setting& item : keys["algorithms"].list()) catalogue.algorithms.make(item);
   if (!keys["memory_limit"].is_null()) keys["memory_limit"].bytes();
 }
 

@@ -1,6 +1,6 @@
 #include "tests/fuzz/parsers.h"
 
-#include "recipes/setting.h"
+#include "recipes/yaml.h"
 #include "tests/support/testing.h"
 
 namespace stretto::testing {

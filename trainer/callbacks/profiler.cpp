@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/format.h"
 #include "kernels/cuda/cuda.h"
+#include "stretto/base/fields.h"
 #include "tensor/profile.h"
 
 namespace stretto::callbacks {
@@ -119,13 +120,13 @@ class Profiler::Recorder final : public detail::OpObserver {
   std::vector<Span> phases_;
 };
 
-Profiler::Profiler(ProfilerOptions options) {
-  if (options.skip < 0 || options.batches < 1)
-    fail<ValueError>(
-        "the profiler needs skip of at least 0 and batches of at least 1; got {} and {}.",
-        options.skip, options.batches);
-  recorder_ = std::make_shared<Recorder>(std::move(options));
+void fields(ProfilerOptions& o, Fields& list) {
+  list.add("skip", o.skip, "batches to let pass first").at_least(0);
+  list.add("batches", o.batches, "batches to time").at_least(1);
 }
+
+Profiler::Profiler(ProfilerOptions options)
+    : recorder_(std::make_shared<Recorder>(check_fields("profiler", std::move(options)))) {}
 
 void Profiler::on(Event event, State& state) { recorder_->on(event, state); }
 

@@ -1,4 +1,5 @@
 #include "base/format.h"
+#include "stretto/base/fields.h"
 #include "stretto/tensor/factories.h"
 #include "stretto/trainer/callbacks.h"
 #include "trainer/checkpoint/records.h"
@@ -25,13 +26,27 @@ void MetricWatcher::on(Event event, State& state) {
     judge(as_score(value->second), state);
 }
 
+void fields(EarlyStopperOptions& o, Fields& list) {
+  list.add("monitor", o.monitor, "the metric to judge, such as eval/accuracy");
+  list.add("patience", o.patience, "how old the best value may get");
+  list.add("min_delta", o.min_delta, "the least change that counts").at_least(0);
+  list.add("lower_is_better", o.lower_is_better,
+           "by default, whether the name is that of a loss or an error");
+}
+
+void fields(ThresholdStopperOptions& o, Fields& list) {
+  list.add("monitor", o.monitor, "the metric to judge, such as eval/accuracy").required();
+  list.add("threshold", o.threshold, "the value to get past").required();
+  list.add("stop_on_batch", o.stop_on_batch,
+           "whether a training metric is judged after each batch");
+  list.add("lower_is_better", o.lower_is_better,
+           "by default, whether the name is that of a loss or an error");
+}
+
 EarlyStopper::EarlyStopper(const EarlyStopperOptions& options)
     : MetricWatcher(options.monitor, options.lower_is_better,
                     options.patience.unit != TimeUnit::epoch),
-      options_(options) {
-  if (!(options.min_delta >= 0))
-    fail<ValueError>("min_delta must not be negative; got {}.", options.min_delta);
-}
+      options_(check_fields("early_stopper", options)) {}
 
 void EarlyStopper::judge(double score, State& state) {
   const Clock clock = state.clock();

@@ -30,6 +30,14 @@ struct Run {
   int64_t first_mask_value = 0;                    ///< What its training masks call class 0.
   int64_t batch_size = 64;
 
+  /// A file's samples, which need no labels, and a name for each.
+  struct Samples {
+    std::vector<std::string> names;
+    data::Dataset inputs;
+  };
+  using SampleReader = std::function<Samples(const std::string& path)>;
+  SampleReader read_samples;  ///< If it was trained on data of the user's own kind.
+
   /// One prediction for each row or window. Columns are found by name, and the label is not needed.
   /// For a model of text, a file that isn't named .csv, .tsv or .jsonl has a text on each line,
   /// with a tab inside a pair. For a model of images, one for each of `samples_in(path)`.
@@ -43,6 +51,7 @@ struct Run {
 };
 
 /// Opens a folder that `stretto train` wrote, wherever it now is, and whatever it was trained on.
+/// For a run with parts of your own, see `recipe::load_run`.
 Run load_run(const std::string& folder, Device device = {});
 
 }  // namespace stretto

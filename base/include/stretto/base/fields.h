@@ -151,6 +151,11 @@ Setting to_setting(const Setting& value);
 Setting to_setting(bool value);
 Setting to_setting(double value);
 Setting to_setting(const std::string& value);
+// Declared ahead, since an optional may hold them.
+template <class T>
+Setting to_setting(const std::vector<T>& values);
+template <class T, std::size_t N>
+Setting to_setting(const std::array<T, N>& values);
 
 template <std::floating_point T>
 void from_setting(const Setting& setting, T& value) {

@@ -3,7 +3,8 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "nn/models/vision/resnet_names.h"
-#include "recipes/catalogue.h"
+#include "recipes/entries/entries.h"
+#include "recipes/yaml.h"
 #include "stretto/data/hub.h"
 #include "stretto/tensor/safetensors.h"
 #include "tensor/weight_files.h"
@@ -46,7 +47,7 @@ Setting preprocessing_of(const std::string& source) {
   }
   if (keys["normalize"]["mean"].is_null() || keys["normalize"]["std"].is_null())
     keys.erase("normalize");
-  return parse_yaml(detail::dump_json(keys), source);
+  return parse_json_setting(detail::dump_json(keys));
 }
 
 int64_t depth_of(const std::string& source) {
@@ -61,10 +62,9 @@ int64_t depth_of(const std::string& source) {
 
 }  // namespace
 
-void complete_from_pretrained(Setting& recipe) {
-  const Setting* given = recipe["model"].find("pretrained");
-  if (given == nullptr || given->is_null() || recipe["model"].find("tokenizer") != nullptr) return;
-  const Setting source = *given;
+void complete_from_pretrained(Setting& recipe, ModelContext& context) {
+  const Setting source = recipe["model"]["pretrained"];
+  if (source.is_null() || context.is_finished) return;
   if (const Setting* depth = recipe["model"].find("depth"); depth != nullptr && depth->is_null())
     recipe.entry("model").entry("depth").assign(Setting::scalar(
         std::to_string(source.naming_errors([&] { return depth_of(source.string()); }))));

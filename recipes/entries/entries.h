@@ -1,0 +1,44 @@
+// The built-in entries, which are added through the same calls as a user's.
+#pragma once
+
+#include "base/format.h"
+#include "stretto/recipe/catalogue.h"
+
+namespace stretto::recipe {
+
+void add_recipes(Catalogue& catalogue);
+void add_small_models(Catalogue& catalogue);
+void add_vision_models(Catalogue& catalogue);
+void add_text_models(Catalogue& catalogue);
+void add_image_data(Catalogue& catalogue);
+void add_table_data(Catalogue& catalogue);
+void add_text_data(Catalogue& catalogue);
+void add_host_data(Catalogue& catalogue);
+void add_optimizers(Catalogue& catalogue);
+void add_schedulers(Catalogue& catalogue);
+void add_algorithms(Catalogue& catalogue);
+void add_listeners(Catalogue& catalogue);
+
+// A vision model's options, with the channels, the classes and the seed of this run.
+template <class Options>
+Options fitted(Options options, const ModelContext& context) {
+  options.in_channels = context.image_channels();
+  options.num_classes = context.num_outputs();
+  options.seed = context.seed;
+  return options;
+}
+
+// Makes the catalogue's builder from a function such as `models::resnet9`.
+template <class Options>
+auto image_classifier(nn::Module (*make)(const Options&)) {
+  return [make](const Options& o, const ModelContext& context) {
+    return classifier(make(fitted(o, context)));
+  };
+}
+
+// A text's most tokens: as set, or else all that the model has room for.
+int64_t max_length_for(std::optional<int64_t> max_length, const TextSetup& text);
+// Fills in the depth and the preprocessing that a recipe leaves to its pretrained ResNet.
+void complete_from_pretrained(Setting& recipe, ModelContext& context);
+
+}  // namespace stretto::recipe
