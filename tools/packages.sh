@@ -6,7 +6,8 @@ build_packages=(g++ meson ninja-build pkg-config libhwy-dev libfmt-dev nlohmann-
 test_packages=("${build_packages[@]}" doctest-dev libdnnl-dev libopenmpi-dev openmpi-bin ccache
   libdlpack-dev locales)
 
-# Without this, ccache passes over every file that uses a precompiled header.
+# With these, ccache serves files that use a precompiled header, and one build folder from another.
+export CCACHE_BASEDIR=$PWD
 export CCACHE_SLOPPINESS=pch_defines,time_macros
 
 as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
