@@ -16,12 +16,12 @@ constexpr int64_t kSafeOperations = 9;
 constexpr std::array kEnhancements = {detail::enhance_color, detail::enhance_contrast,
                                       detail::enhance_brightness, detail::enhance_sharpness};
 
-void apply_one(Image& image, RandomStream& draws, double severity, AugmentationSet set) {
-  const int64_t choice = draws.integer(
+void apply_one(Image& image, RandomStream& rng, double severity, AugmentationSet set) {
+  const int64_t choice = rng.integer(
       0, kSafeOperations + (set == AugmentationSet::safe ? 0 : std::ssize(kEnhancements)));
-  const double share = draws.uniform();
+  const double share = rng.uniform();
   const double level = std::lerp(0.1, severity, share) / 10;
-  const double sign = draws.uniform() < 0.5 ? -1 : 1;
+  const double sign = rng.uniform() < 0.5 ? -1 : 1;
   const double shift = sign * std::floor(level * static_cast<double>(image.width) / 3);
   switch (choice) {
     case 0: return detail::autocontrast(image);
@@ -57,14 +57,14 @@ void attach(const char* method, Event event, State& state, Augment augment) {
         "augmix and randaugment act in the `train` loader, and this Trainer has none.");
   if (event != Event::init || state.train.size() == 0) return;
   const data::Dataset augmented =
-      state.train.dataset().augment([=](Batch& batch, std::span<RandomStream> draws) {
+      state.train.dataset().augment([=](Batch& batch, std::span<RandomStream> rng) {
         std::vector<Tensor> images = unbind(detail::images_of(method, batch));
         if (batch.contains("labels") && batch["labels"].dim() >= 3)
           fail<ShapeError>("{} moves pixels, and would leave their labels behind.", method);
         const Tensor result =
             empty(batch["inputs"].shape(), DType::u8, MemoryFormat::channels_last);
         for (int64_t i = 0; i < std::ssize(images); ++i)
-          result[i].copy_(augment(images[i], draws[i]));
+          result[i].copy_(augment(images[i], rng[i]));
         batch.set("inputs", result);
       });
   augmented.get({0});
@@ -87,25 +87,25 @@ void fields(AugMixOptions& o, Fields& list) {
   add_augmentation_set(o.augmentation_set, list);
 }
 
-Tensor functional::randaugment_image(const Tensor& image, RandomStream& draws,
+Tensor functional::randaugment_image(const Tensor& image, RandomStream& rng,
                                      const RandAugmentOptions& options) {
   check_fields("randaugment", options);
   Image changed = image_of("randaugment", image);
   for (int64_t i = 0; i < options.depth; ++i)
-    apply_one(changed, draws, options.severity, options.augmentation_set);
+    apply_one(changed, rng, options.severity, options.augmentation_set);
   return tensor_of(changed);
 }
 
-Tensor functional::augmix_image(const Tensor& image, RandomStream& draws,
+Tensor functional::augmix_image(const Tensor& image, RandomStream& rng,
                                 const AugMixOptions& options) {
   check_fields("augmix", options);
   Image original = image_of("augmix", image);
-  const double mixing = detail::beta(draws, options.alpha);
+  const double mixing = detail::beta(rng, options.alpha);
   std::vector<float> blend(original.values.begin(), original.values.end());
-  for (const double share : detail::dirichlet(draws, options.alpha, options.width)) {
+  for (const double share : detail::dirichlet(rng, options.alpha, options.width)) {
     Image chain = original;
-    for (int64_t left = options.depth > 0 ? options.depth : draws.integer(1, 4); left > 0; --left)
-      apply_one(chain, draws, options.severity, options.augmentation_set);
+    for (int64_t left = options.depth > 0 ? options.depth : rng.integer(1, 4); left > 0; --left)
+      apply_one(chain, rng, options.severity, options.augmentation_set);
     const auto weight = static_cast<float>(mixing * share);
     for (std::size_t i = 0; i < blend.size(); ++i)
       blend[i] += weight * static_cast<float>(chain.values[i] - original.values[i]);
@@ -120,16 +120,16 @@ RandAugment::RandAugment(const RandAugmentOptions& options)
     : options_(check_fields("randaugment", options)) {}
 
 void RandAugment::on(Event event, State& state) {
-  attach("randaugment", event, state, [o = options_](const Tensor& image, RandomStream& draws) {
-    return functional::randaugment_image(image, draws, o);
+  attach("randaugment", event, state, [o = options_](const Tensor& image, RandomStream& rng) {
+    return functional::randaugment_image(image, rng, o);
   });
 }
 
 AugMix::AugMix(const AugMixOptions& options) : options_(check_fields("augmix", options)) {}
 
 void AugMix::on(Event event, State& state) {
-  attach("augmix", event, state, [o = options_](const Tensor& image, RandomStream& draws) {
-    return functional::augmix_image(image, draws, o);
+  attach("augmix", event, state, [o = options_](const Tensor& image, RandomStream& rng) {
+    return functional::augmix_image(image, rng, o);
   });
 }
 

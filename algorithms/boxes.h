@@ -12,9 +12,9 @@ struct Span {
   int64_t begin;
   int64_t end;
 
-  Span(RandomStream& draws, int64_t side, int64_t length, bool may_start_outside) {
+  Span(RandomStream& rng, int64_t side, int64_t length, bool may_start_outside) {
     const int64_t margin = may_start_outside ? length / 2 : 0;
-    const int64_t centre = draws.integer(-margin, side + margin);
+    const int64_t centre = rng.integer(-margin, side + margin);
     begin = std::clamp<int64_t>(centre - length / 2, 0, side);
     end = std::clamp<int64_t>(centre + length / 2, 0, side);
   }

@@ -9,13 +9,13 @@
 namespace stretto::detail {
 namespace {
 
-// Marsaglia and Tsang's method. A small alpha's draws would underflow but for the logarithm.
-double log_of_gamma_draw(RandomStream& draws, double alpha) {
-  const auto log_uniform = [&] { return std::log1p(-draws.uniform()); };
+// Marsaglia and Tsang's method. A small alpha's samples would underflow but for the logarithm.
+double log_gamma_sample(RandomStream& rng, double alpha) {
+  const auto log_uniform = [&] { return std::log1p(-rng.uniform()); };
   const double d = alpha + 2.0 / 3;
   for (;;) {
     const double radius = std::sqrt(-2 * log_uniform());
-    const double x = radius * std::cos(2 * std::numbers::pi * draws.uniform());
+    const double x = radius * std::cos(2 * std::numbers::pi * rng.uniform());
     const double v = std::pow(1 + x / std::sqrt(9 * d), 3);
     if (v > 0 && log_uniform() < x * x / 2 + d - d * v + d * std::log(v))
       return std::log(d * v) + log_uniform() / alpha;
@@ -42,11 +42,11 @@ const Tensor& images_of(const char* method, const Batch& batch) {
 void try_on_data(Event event, const State& state,
                  const std::function<void(const Batch&)>& attempt) {
   if (event != Event::init || state.train.size() == 0) return;
-  const Override draws(scope().random, scope().random);
+  const Override rng(scope().random, scope().random);
   attempt(state.train.dataset().get({0}));
 }
 
-std::vector<RandomStream> sample_draws(int64_t count) {
+std::vector<RandomStream> sample_streams(int64_t count) {
   const std::uint64_t key = scope().random.next_key();
   std::vector<RandomStream> streams;
   while (std::ssize(streams) < count)
@@ -54,9 +54,9 @@ std::vector<RandomStream> sample_draws(int64_t count) {
   return streams;
 }
 
-std::vector<double> dirichlet(RandomStream& draws, double alpha, int64_t count) {
+std::vector<double> dirichlet(RandomStream& rng, double alpha, int64_t count) {
   std::vector<double> shares(count);
-  for (double& share : shares) share = log_of_gamma_draw(draws, alpha);
+  for (double& share : shares) share = log_gamma_sample(rng, alpha);
   const double largest = *std::max_element(shares.begin(), shares.end());
   double total = 0;
   for (double& share : shares) total += share = std::exp(share - largest);
@@ -73,7 +73,7 @@ void forward_in_parts(const State& state, const Batch& batch,
       limited(samples, state.microbatch_size == kAutoMicrobatch ? state.auto_train_microbatch
                                                                 : state.microbatch_size);
   for (int64_t first = 0; first < samples; first += size) {
-    const Override draws(scope().random, scope().random);
+    const Override rng(scope().random, scope().random);
     scope().random.first_sample += first;
     const Batch part = state.batch_rules.slice(batch, first, std::min(first + size, samples));
     visit(state.model.forward(state.model.module, part), part);

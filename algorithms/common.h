@@ -33,12 +33,12 @@ void refuse_beside(Event event, const State& state, const char* reason) {
   }
 }
 
-// Draws for a whole batch, under this step's next key.
-inline RandomStream batch_draws() { return RandomStream(scope().random.next_key()); }
+// Random numbers for a whole batch, under this step's next key.
+inline RandomStream batch_stream() { return RandomStream(scope().random.next_key()); }
 // A stream for each of so many samples, which depends only on its place in the whole batch.
-std::vector<RandomStream> sample_draws(int64_t count);
-std::vector<double> dirichlet(RandomStream& draws, double alpha, int64_t count);
-inline double beta(RandomStream& draws, double alpha) { return dirichlet(draws, alpha, 2)[0]; }
+std::vector<RandomStream> sample_streams(int64_t count);
+std::vector<double> dirichlet(RandomStream& rng, double alpha, int64_t count);
+inline double beta(RandomStream& rng, double alpha) { return dirichlet(rng, alpha, 2)[0]; }
 
 // A new module, with the type and the device of an old weight.
 inline nn::Module like(const Tensor& weight, const nn::Module& module) {

@@ -72,7 +72,7 @@ struct StandardizedConv2d final : nn::WeightedLayer {
   explicit StandardizedConv2d(const nn::Conv2d& conv)
       : WeightedLayer(conv), options(conv.options) {}
   Tensor forward(const Tensor& x) override {
-    const Tensor filters = weight.permute({0, 2, 3, 1});  // as they lie in memory
+    const Tensor filters = weight.permute({0, 2, 3, 1});  // their order in memory
     return conv2d(
         x, layer_norm(filters, filters.shape().slice(1, 4), {}, {}, 1e-10).permute({0, 3, 1, 2}),
         bias, options);

@@ -1,4 +1,5 @@
-// Nothing here has state of its own: every draw is keyed, and every rate follows from the clock.
+// Nothing here has state of its own: random numbers are keyed, and every rate follows from the
+// clock.
 #include "stretto/algorithms/dropping.h"
 
 #include "algorithms/common.h"
@@ -41,14 +42,14 @@ class GyroLayer final : public nn::Layer {
     const auto period = static_cast<int64_t>(progress * static_cast<double>(o_.sigma) /
                                              static_cast<double>(o_.tau));
     RandomStream picks(mix_key(mix_key(here.seed, here.site), period));
-    std::vector<Tensor> draws;
-    while (std::ssize(draws) < o_.tau) {
+    std::vector<Tensor> rng;
+    while (std::ssize(rng) < o_.tau) {
       const Override mask(scope().random, {.seed = mix_key(here.seed, "gyro"),
                                            .step = picks.integer(0, o_.sigma),
                                            .site = here.site});
-      draws.push_back(rand({width}));
+      rng.push_back(rand({width}));
     }
-    return (stack(draws) >= o_.p) / (1 - o_.p);
+    return (stack(rng) >= o_.p) / (1 - o_.p);
   }
 
   std::vector<int64_t> mask_of_each_row(int64_t rows) const {
@@ -84,7 +85,7 @@ class StochasticResidual final : public nn::Layer {
 
   Tensor forward(const Tensor& x) override {
     const double p = rate_ * warmth;
-    if (is_training() && !per_sample_ && detail::batch_draws().uniform() >= p)
+    if (is_training() && !per_sample_ && detail::batch_stream().uniform() >= p)
       return block_.forward(x);
     Tensor y = block_.skip.defined() ? block_.skip(x) : x;
     if (!is_training()) y = y + block_.body(x) * (1 - p);
@@ -94,8 +95,8 @@ class StochasticResidual final : public nn::Layer {
   void members(nn::Members& list) override { block_.members(list); }
 
  private:
-  // The dropped samples are left out of the branch, unless that would move another's random draws,
-  // or leave a batch norm with one sample.
+  // The dropped samples are left out of the branch, unless that would move another's random
+  // numbers, or leave a batch norm with one sample.
   Tensor add_kept(const Tensor& shortcut, const Tensor& x, const Tensor& is_kept) const {
     const Tensor kept = nonzero(is_kept).flatten();
     const Surgeon body(block_.body);

@@ -53,7 +53,7 @@ class LoraLinear final : public nn::Layer {
   double dropout_;
 };
 
-// What lies inside a match matches too.
+// A matching module's descendants match too.
 bool matches(const std::vector<std::string>& patterns, const std::string& path) {
   return std::any_of(patterns.begin(), patterns.end(), [&](const std::string& pattern) {
     return fnmatch(pattern.c_str(), path.c_str(), 0) == 0 ||

@@ -49,10 +49,10 @@ Batch functional::mixup_batch(const Batch& batch, const MixUpOptions& options) {
   if (!is_floating(inputs.dtype()))
     fail<DTypeError>("mixup blends floating inputs; got {}. Ids can't be blended.", inputs.dtype());
   if (options.alpha == 0) return batch;
-  RandomStream draws = detail::batch_draws();
-  const double drawn = detail::beta(draws, options.alpha);
+  RandomStream rng = detail::batch_stream();
+  const double drawn = detail::beta(rng, options.alpha);
   const double share = std::min(drawn, 1 - drawn);
-  const Tensor order = tensor(draws.permutation(inputs.size(0)));
+  const Tensor order = tensor(rng.permutation(inputs.size(0)));
   Batch mixed = batch;
   mixed.set("inputs", lerp(inputs, inputs[order], share));
   add_partners(mixed, order, share);
@@ -63,16 +63,16 @@ Batch functional::cutmix_batch(const Batch& batch, const CutMixOptions& options)
   check_fields("cutmix", options);
   const Tensor& images = detail::images_of("cutmix", batch);
   if (options.alpha == 0 && !options.length) return batch;
-  RandomStream draws = detail::batch_draws();
+  RandomStream rng = detail::batch_stream();
   const double share =
-      options.length ? *options.length : std::sqrt(1 - detail::beta(draws, options.alpha));
+      options.length ? *options.length : std::sqrt(1 - detail::beta(rng, options.alpha));
   const auto span = [&](int64_t side) {
-    return detail::Span(draws, side, static_cast<int64_t>(share * static_cast<double>(side)),
+    return detail::Span(rng, side, static_cast<int64_t>(share * static_cast<double>(side)),
                         options.uniform_sampling);
   };
   const detail::Span rows = span(images.size(2));
   const detail::Span columns = span(images.size(3));
-  const Tensor order = tensor(draws.permutation(images.size(0)));
+  const Tensor order = tensor(rng.permutation(images.size(0)));
   const auto box = [&](const Tensor& x) {
     return x.slice(-2, rows.begin, rows.end).slice(-1, columns.begin, columns.end);
   };

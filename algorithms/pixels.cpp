@@ -29,8 +29,8 @@ bool has_pixel_labels(const Batch& batch) {
   return batch.contains("labels") && detail::is_per_pixel(batch["labels"], batch["inputs"]);
 }
 
-Tensor survivors(RandomStream& draws, int64_t side, double p) {
-  std::vector<int64_t> kept = draws.permutation(side);
+Tensor survivors(RandomStream& rng, int64_t side, double p) {
+  std::vector<int64_t> kept = rng.permutation(side);
   kept.resize(share_of(side, 1 - p));
   std::sort(kept.begin(), kept.end());
   return tensor(kept);
@@ -65,11 +65,11 @@ Tensor functional::cutout_batch(const Tensor& images, const CutOutOptions& optio
   const Shape shape = detail::images_of("cutout", {{"inputs", images}}).shape();
   const auto length = static_cast<int64_t>(
       options.length * static_cast<double>(options.length < 1 ? std::min(shape[2], shape[3]) : 1));
-  std::vector<RandomStream> streams = detail::sample_draws(shape[0]);
+  std::vector<RandomStream> streams = detail::sample_streams(shape[0]);
   const auto sides = [&](int64_t side) {
     std::vector<detail::Span> spans;
-    for (RandomStream& draws : streams)
-      spans.emplace_back(draws, side, length, options.uniform_sampling);
+    for (RandomStream& rng : streams)
+      spans.emplace_back(rng, side, length, options.uniform_sampling);
     return detail::covered(spans, side).to(images.device());
   };
   Tensor result = images;
@@ -83,12 +83,12 @@ Tensor functional::cutout_batch(const Tensor& images, const CutOutOptions& optio
 Batch functional::colout_batch(const Batch& batch, const ColOutOptions& options) {
   check_fields("colout", options);
   const Shape shape = detail::images_of("colout", batch).shape();
-  const auto thinned = [&](const Batch& part, RandomStream draws) {
-    const Tensor rows = survivors(draws, shape[2], options.p_row);
-    return picked(part, rows, survivors(draws, shape[3], options.p_col), has_pixel_labels(batch));
+  const auto thinned = [&](const Batch& part, RandomStream rng) {
+    const Tensor rows = survivors(rng, shape[2], options.p_row);
+    return picked(part, rows, survivors(rng, shape[3], options.p_col), has_pixel_labels(batch));
   };
-  if (options.batch) return thinned(batch, detail::batch_draws());
-  const std::vector<RandomStream> streams = detail::sample_draws(shape[0]);
+  if (options.batch) return thinned(batch, detail::batch_stream());
+  const std::vector<RandomStream> streams = detail::sample_streams(shape[0]);
   std::map<std::string, std::vector<Tensor>> parts;
   for (int64_t i = 0; i < shape[0]; ++i) {
     const Batch sample = thinned(batch.slice(i, i + 1), streams[i]);
@@ -107,10 +107,10 @@ Batch functional::resize_batch(const Batch& batch, double scale_factor, bool cro
     fail<ShapeError>("{}: resize_targets must be set exactly when there is a label for each pixel.",
                      kResizing);
   if (scale_factor >= 1) return batch;
-  RandomStream draws = detail::batch_draws();
+  RandomStream rng = detail::batch_stream();
   const auto places = [&](int64_t side) {
     const int64_t count = share_of(side, scale_factor);
-    if (crop) return arange(count) + draws.integer(0, side - count + 1);
+    if (crop) return arange(count) + rng.integer(0, side - count + 1);
     return (arange(count, DType::f64) / scale_factor + 1e-9).to(DType::i64);
   };
   const Tensor rows = places(shape[2]);

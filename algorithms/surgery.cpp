@@ -27,7 +27,7 @@ void algorithms::Surgeon::replace_modules(
     if (is_new) replacement->second = change(part);
     if (replacement->second.defined()) places.emplace_back(path, replacement->second);
   }
-  // The deepest first, since a replacement may move what lies below it.
+  // The deepest first, since a replacement may move its descendants.
   for (; !places.empty(); places.pop_back(), ++changed)
     model.replace(places.back().first, places.back().second);
 }

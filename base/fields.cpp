@@ -136,7 +136,13 @@ void from_setting(const Setting& setting, std::string& value) {
 
 Setting to_setting(const Setting& value) { return value; }
 Setting to_setting(bool value) { return Setting::scalar(value ? "true" : "false"); }
-Setting to_setting(double value) { return Setting::scalar(formatted("{}", value)); }
+
+Setting to_setting(double value) {
+  std::string text = formatted("{}", value);
+  if (const std::size_t at = text.find("e-0"); at != std::string::npos)
+    text.erase(at + 2, 1);  // 1e-8
+  return Setting::scalar(text);
+}
 
 Setting to_setting(const std::string& value) {
   if (value.empty()) return {};

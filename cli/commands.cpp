@@ -63,7 +63,7 @@ void add_generate_command(CLI::App* command, GenerateArguments& arguments) {
       ->add_option("--top-k", options.top_k, "Draw only from so many of the likeliest; 0 for all")
       ->check(CLI::Range(0, 1'000'000'000));
   command->add_option("--top-p", options.top_p, "Draw only from those that hold this share");
-  command->add_option("--seed", options.seed, "Decides the draws");
+  command->add_option("--seed", options.seed, "Seeds the sampling");
   command->add_option("--device", arguments.device, kDeviceHelp);
   command->add_flag("--json", arguments.json, kJsonHelp);
 }

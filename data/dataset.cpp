@@ -13,9 +13,9 @@ struct Dataset::Source {
   std::mutex mutex;  // two loaders may read subsets of one data set at once
 
   explicit Source(RandomReader function) : reader(std::move(function)) {}
-  Batch read(const std::vector<int64_t>& positions, std::span<RandomStream> draws) {
+  Batch read(const std::vector<int64_t>& positions, std::span<RandomStream> rng) {
     const std::lock_guard lock(mutex);
-    return reader(positions, draws);
+    return reader(positions, rng);
   }
 };
 
@@ -25,7 +25,7 @@ Dataset::Dataset(int64_t size, Reader reader, std::vector<std::string> class_nam
           !reader ? RandomReader()
                   : [reader = std::move(reader)](
                         const std::vector<int64_t>& indices,
-                        std::span<RandomStream> /*draws*/) { return reader(indices); },
+                        std::span<RandomStream> /*rng*/) { return reader(indices); },
           std::move(class_names)) {}
 
 Dataset::Dataset(int64_t size, RandomReader reader, std::vector<std::string> class_names)
@@ -39,18 +39,18 @@ Dataset::Dataset(int64_t size, RandomReader reader, std::vector<std::string> cla
 
 Batch Dataset::get(const std::vector<int64_t>& indices, std::uint64_t key) const {
   std::vector<int64_t> positions;
-  std::vector<RandomStream> draws;
+  std::vector<RandomStream> rng;
   for (const int64_t index : indices) {
     if (index < 0 || index >= size_)
       fail<IndexError>("sample {} is out of range for a data set of {}.", index, size_);
     positions.push_back(first_ + index);
-    draws.emplace_back(mix_key(key, positions.back()));
+    rng.emplace_back(mix_key(key, positions.back()));
   }
-  Batch batch = source_ ? source_->read(positions, draws) : Batch();
+  Batch batch = source_ ? source_->read(positions, rng) : Batch();
   if (batch.size() != std::ssize(indices))
     fail<ShapeError>("the data set's reader was asked for {} samples and returned {}.",
                      indices.size(), batch.size());
-  for (const Transform& transform : transforms_) transform(batch, draws);
+  for (const Transform& transform : transforms_) transform(batch, rng);
   return batch;
 }
 

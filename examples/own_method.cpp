@@ -8,7 +8,8 @@ Tensor add_noise(const Tensor& inputs, double stddev) {
   return inputs + stddev * randn_like(inputs);
 }
 
-// The noise fades out. It follows the clock and keyed draws alone, so a run resumes bit for bit.
+// The noise fades out. It follows the clock and keyed random numbers alone, so a run resumes bit
+// for bit.
 struct FadingNoise final : Algorithm {
   void on(Event event, State& state) override {
     if (event == Event::after_dataloader)

@@ -147,14 +147,14 @@ std::vector<bool> try_each(int64_t count, const data::FolderOptions& options,
 
 data::Dataset dataset_of(int64_t size, const data::FolderOptions& options, SampleReader read) {
   const auto read_batch = [read = std::move(read), workers = workers_for(options)](
-                              const std::vector<int64_t>& indices, std::span<RandomStream> draws) {
+                              const std::vector<int64_t>& indices, std::span<RandomStream> rng) {
     const int64_t count = std::ssize(indices);
     Tensor inputs;
     Tensor labels;
     std::mutex mutex;
     on_workers(count, workers, [&](int64_t i) {
       try {
-        const auto [input, label] = read(indices[i], draws[i]);
+        const auto [input, label] = read(indices[i], rng[i]);
         const std::lock_guard lock(mutex);
         if (!labels.defined()) {
           inputs = empty(input.unsqueeze(0).expand({count, -1, -1, -1}).shape(), input.dtype(),

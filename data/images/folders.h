@@ -40,7 +40,7 @@ void keep_marked(std::vector<Item>& items, const std::vector<bool>& marks) {
 
 // A data set whose samples are read one by one: each an input [channels, height, width] and a
 // label.
-using SampleReader = std::function<std::pair<Tensor, Tensor>(int64_t index, RandomStream& draws)>;
+using SampleReader = std::function<std::pair<Tensor, Tensor>(int64_t index, RandomStream& rng)>;
 data::Dataset dataset_of(int64_t size, const data::FolderOptions& options, SampleReader read);
 
 }  // namespace stretto::detail

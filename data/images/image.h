@@ -7,7 +7,7 @@
 
 namespace stretto::detail {
 
-// A pixel's channels, one or three, lie side by side.
+// A pixel's channels, one or three, are interleaved.
 struct Image {
   int64_t height;
   int64_t width;

@@ -83,13 +83,13 @@ Dataset image_folder(const std::string& folder, Split split, const FolderOptions
                         }));
   }
   const auto list = std::make_shared<const std::vector<Labelled>>(std::move(images));
-  const auto read = [=](int64_t index, RandomStream& draws) {
+  const auto read = [=](int64_t index, RandomStream& rng) {
     detail::Image image =
         detail::load_window(path_of((*list)[index]), o.preprocessing, [&](Size2d size) {
-          return o.augment ? detail::random_crop(size, *o.augment, draws)
+          return o.augment ? detail::random_crop(size, *o.augment, rng)
                            : detail::evaluation_window(size, o.preprocessing);
         });
-    if (o.augment) detail::jitter_colors(image, o.augment->color_jitter, draws);
+    if (o.augment) detail::jitter_colors(image, o.augment->color_jitter, rng);
     return std::pair(detail::tensor_of(image), scalar_tensor((*list)[index].label));
   };
   return detail::dataset_of(std::ssize(*list), o, read).map(normalize(o.preprocessing.normalize));

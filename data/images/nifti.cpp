@@ -38,7 +38,7 @@ T in_order(T value, bool swapped) {
   return std::bit_cast<T>(bytes);
 }
 
-// Where a field lies, and its type's code.
+// A field's offset, and its type's code.
 struct Field {
   int64_t offset;
   int type;

@@ -80,17 +80,17 @@ Dataset of_photos(std::vector<Case> cases, Split split, FolderOptions o, const M
     return largest;
   });
   const auto list = std::make_shared<const std::vector<Case>>(std::move(cases));
-  const auto read = [=](int64_t index, RandomStream& draws) {
+  const auto read = [=](int64_t index, RandomStream& rng) {
     const Case& c = (*list)[index];
     const Tensor labels = read_labels(c);
     require_known(c, labels.max().item<int64_t>(), o);
     ImageWindow window{};
     detail::Image image = detail::load_window(c.inputs[0], o.preprocessing, [&](Size2d size) {
       require_same_size(c, size, labels);
-      return window = o.augment ? detail::random_zoom(size, size, *o.augment, draws)
+      return window = o.augment ? detail::random_zoom(size, size, *o.augment, rng)
                                 : detail::evaluation_window(size, o.preprocessing);
     });
-    if (o.augment) detail::jitter_colors(image, o.augment->color_jitter, draws);
+    if (o.augment) detail::jitter_colors(image, o.augment->color_jitter, rng);
     return std::pair(detail::tensor_of(image),
                      detail::cut_out_labels(labels, window, o.preprocessing.size));
   };
@@ -124,13 +124,13 @@ Dataset of_scans(std::vector<Case> cases, Split split, FolderOptions o, const Ma
     if (split == Split::test)
       size = {std::max(size.height, file.header.height), std::max(size.width, file.header.width)};
   }
-  const auto read = [=](int64_t index, RandomStream& draws) {
+  const auto read = [=](int64_t index, RandomStream& rng) {
     const auto scan = std::upper_bound(ends.begin(), ends.end(), index) - ends.begin();
     auto [slice, labels] = files[scan].read(index - (scan == 0 ? 0 : ends[scan - 1]));
     const Size2d whole(labels.size(0), labels.size(1));
-    const ImageWindow window = o.augment ? detail::random_zoom(whole, size, *o.augment, draws)
+    const ImageWindow window = o.augment ? detail::random_zoom(whole, size, *o.augment, rng)
                                          : detail::unscaled_window(whole, size);
-    if (o.augment) slice.mul_(1 + o.augment->color_jitter * (2 * draws.uniform() - 1));
+    if (o.augment) slice.mul_(1 + o.augment->color_jitter * (2 * rng.uniform() - 1));
     return std::pair(detail::cut_out(slice, window, size, Interpolation::bilinear),
                      detail::cut_out_labels(labels, window, size));
   };

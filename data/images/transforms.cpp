@@ -31,18 +31,19 @@ struct ImageMove {
 
 template <class Move>
 Transform moving_pixels(const char* name, Move move) {
-  return [=](Batch& batch, std::span<RandomStream> draws) {
+  return [=](Batch& batch, std::span<RandomStream> rng) {
     const Tensor images = images_of(name, batch).to(Device::cpu());
     const Tensor moved = empty(images.shape(), images.dtype(), MemoryFormat::channels_last);
     const int64_t size = images.shape().slice(1, 4).numel();
-    if (images.size(0) > std::ssize(draws))
+    if (images.size(0) > std::ssize(rng))
       fail<ShapeError>(
-          "{}: an earlier transform added samples, which have no random draws. Put it last.", name);
+          "{}: an earlier transform added samples, which have no random streams. Put it last.",
+          name);
     for (int64_t i = 0; i < images.size(0); ++i) {
       move(ImageMove{(detail::memory(images) + i * size).as<std::byte>(),
                      (detail::memory(moved) + i * size).as<std::byte>(), images.size(2),
                      images.size(3), images.size(1) * size_of(images.dtype())},
-           draws[i]);
+           rng[i]);
     }
     batch.set("inputs", moved);
   };
@@ -91,8 +92,8 @@ Tensor as_image(const char* role, const std::vector<double>& values, const Tenso
 Transform random_flip(double probability) {
   if (!(probability >= 0 && probability <= 1))
     fail<ValueError>("random_flip: the probability must be from 0 to 1; got {}.", probability);
-  return moving_pixels("random_flip", [probability](const ImageMove& m, RandomStream& draws) {
-    if (draws.uniform() >= probability) std::memcpy(m.to, m.from, m.height * m.row_bytes());
+  return moving_pixels("random_flip", [probability](const ImageMove& m, RandomStream& rng) {
+    if (rng.uniform() >= probability) std::memcpy(m.to, m.from, m.height * m.row_bytes());
     else if (m.pixel_bytes == 1) mirror<1>(m);
     else if (m.pixel_bytes == 3) mirror<3>(m);
     else mirror(m);
@@ -103,9 +104,9 @@ Transform random_shift(int64_t pixels) {
   if (pixels < 0 || pixels > 1'000'000)
     fail<ValueError>("random_shift: the distance must be from 0 to a million pixels; got {}.",
                      pixels);
-  return moving_pixels("random_shift", [pixels](const ImageMove& m, RandomStream& draws) {
-    const int64_t down = draws.integer(-pixels, pixels + 1);
-    shift(m, down, draws.integer(-pixels, pixels + 1));
+  return moving_pixels("random_shift", [pixels](const ImageMove& m, RandomStream& rng) {
+    const int64_t down = rng.integer(-pixels, pixels + 1);
+    shift(m, down, rng.integer(-pixels, pixels + 1));
   });
 }
 
@@ -114,7 +115,7 @@ Transform normalize(const Normalization& normalization) {
     if (!(stddev > 0))
       fail<ValueError>("normalize: each standard deviation must be positive; got {}.", stddev);
   }
-  return [normalization](Batch& batch, std::span<RandomStream> /*draws*/) {
+  return [normalization](Batch& batch, std::span<RandomStream> /*rng*/) {
     const Tensor images = images_of("normalize", batch);
     const double full_scale = images.dtype() == DType::u8 ? 255 : 1;
     const Tensor centred =

@@ -20,10 +20,10 @@ Stretch placed(int64_t side, double length, double share) {
 }
 
 ImageWindow placed_at_random(Size2d image, double height, double width, bool flips,
-                             RandomStream& draws) {
-  const Stretch rows = placed(image.height, height, draws.uniform());
-  const Stretch columns = placed(image.width, width, draws.uniform());
-  if (flips && draws.uniform() < 0.5) return {rows, {columns.start + width, -width}};
+                             RandomStream& rng) {
+  const Stretch rows = placed(image.height, height, rng.uniform());
+  const Stretch columns = placed(image.width, width, rng.uniform());
+  if (flips && rng.uniform() < 0.5) return {rows, {columns.start + width, -width}};
   return {rows, columns};
 }
 
@@ -46,27 +46,27 @@ ImageWindow evaluation_window(Size2d image, const data::ImagePreprocessing& prep
   return central_window(image, scale * real(height), scale * real(width));
 }
 
-ImageWindow random_crop(Size2d image, const data::Augmentation& augment, RandomStream& draws) {
+ImageWindow random_crop(Size2d image, const data::Augmentation& augment, RandomStream& rng) {
   const auto pixels = [](double length) { return std::max(std::round(length), 1.0); };
   for (int attempt = 0; attempt < 10; ++attempt) {
     const double area = real(image.height * image.width) *
-                        std::lerp(augment.min_scale, augment.max_scale, draws.uniform());
-    const double ratio = std::pow(kWidest, 2 * draws.uniform() - 1);
+                        std::lerp(augment.min_scale, augment.max_scale, rng.uniform());
+    const double ratio = std::pow(kWidest, 2 * rng.uniform() - 1);
     const double height = pixels(std::sqrt(area / ratio));
     const double width = pixels(std::sqrt(area * ratio));
     if (height <= real(image.height) && width <= real(image.width))
-      return placed_at_random(image, height, width, augment.flip, draws);
+      return placed_at_random(image, height, width, augment.flip, rng);
   }
   return placed_at_random(image, pixels(std::min(real(image.height), kWidest * real(image.width))),
                           pixels(std::min(real(image.width), kWidest * real(image.height))),
-                          augment.flip, draws);
+                          augment.flip, rng);
 }
 
 ImageWindow random_zoom(Size2d image, Size2d unzoomed, const data::Augmentation& augment,
-                        RandomStream& draws) {
-  const double zoom = std::lerp(augment.min_scale, augment.max_scale, draws.uniform());
+                        RandomStream& rng) {
+  const double zoom = std::lerp(augment.min_scale, augment.max_scale, rng.uniform());
   return placed_at_random(image, real(unzoomed.height) / zoom, real(unzoomed.width) / zoom,
-                          augment.flip, draws);
+                          augment.flip, rng);
 }
 
 Tensor cut_out(const Tensor& image, const ImageWindow& window, Size2d size, Interpolation mode) {
@@ -120,11 +120,11 @@ Image load_window(const std::string& path, const data::ImagePreprocessing& prepr
   return image_of(kOp, cut.add_(0.5).clamp_(0, 255).to(DType::u8));
 }
 
-void jitter_colors(Image& image, double amount, RandomStream& draws) {
+void jitter_colors(Image& image, double amount, RandomStream& rng) {
   constexpr std::array kChanges = {enhance_brightness, enhance_contrast, enhance_color};
   if (amount == 0) return;
-  for (const int64_t i : draws.permutation(3))
-    kChanges.at(i)(image, std::lerp(1 - amount, 1 + amount, draws.uniform()));
+  for (const int64_t i : rng.permutation(3))
+    kChanges.at(i)(image, std::lerp(1 - amount, 1 + amount, rng.uniform()));
 }
 
 void check(const data::ImagePreprocessing& preprocessing) {

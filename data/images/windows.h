@@ -19,10 +19,10 @@ struct ImageWindow {
 ImageWindow unscaled_window(Size2d image, Size2d size);
 ImageWindow evaluation_window(Size2d image, const data::ImagePreprocessing& preprocessing);
 // Inception's crop: a random share of the area, from 3:4 to 4:3.
-ImageWindow random_crop(Size2d image, const data::Augmentation& augment, RandomStream& draws);
+ImageWindow random_crop(Size2d image, const data::Augmentation& augment, RandomStream& rng);
 // A window of about `unzoomed` pixels, which may reach beyond the image.
 ImageWindow random_zoom(Size2d image, Size2d unzoomed, const data::Augmentation& augment,
-                        RandomStream& draws);
+                        RandomStream& rng);
 
 // [channels, height, width] to f32 of that size.
 Tensor cut_out(const Tensor& image, const ImageWindow& window, Size2d size, Interpolation mode);
@@ -31,7 +31,7 @@ Tensor cut_out_labels(const Tensor& labels, const ImageWindow& window, Size2d si
 // Decodes no finer than the window that `choose` picks needs, and cuts that out.
 Image load_window(const std::string& path, const data::ImagePreprocessing& preprocessing,
                   const std::function<ImageWindow(Size2d)>& choose);
-void jitter_colors(Image& image, double amount, RandomStream& draws);
+void jitter_colors(Image& image, double amount, RandomStream& rng);
 
 void check(const data::ImagePreprocessing& preprocessing);
 void check(const data::FolderOptions& options);

@@ -33,52 +33,52 @@ class Masking {
     }
   }
 
-  void operator()(Batch& batch, std::span<RandomStream> draws) const {
+  void operator()(Batch& batch, std::span<RandomStream> rng) const {
     const Ids lengths = batch["lengths"].to_vector<int64_t>();
     std::vector<Encoding> samples;
     Ids is_unrelated;
     for (int64_t i = 0; i < std::ssize(lengths); ++i) {
       Ids window = batch["inputs"][i].slice(0, 0, lengths[i]).to_vector<int64_t>();
-      is_unrelated.push_back(draws[i].integer(0, 2));
-      samples.push_back(options_.next_sentence ? pair_from(window, is_unrelated[i] != 0, draws[i])
+      is_unrelated.push_back(rng[i].integer(0, 2));
+      samples.push_back(options_.next_sentence ? pair_from(window, is_unrelated[i] != 0, rng[i])
                                                : corpus_.tokenizer().assemble(std::move(window)));
     }
     batch = pad_batch(samples);
     const Tensor labels = full_like(batch["inputs"], kNoTarget);
     for (int64_t i = 0; i < std::ssize(samples); ++i)
       mask({batch["inputs"][i].data<int64_t>(), samples[i].ids.size()}, labels[i].data<int64_t>(),
-           draws[i]);
+           rng[i]);
     batch.set("labels", labels);
     if (options_.next_sentence) batch.set("next_sentence_label", tensor(is_unrelated));
   }
 
  private:
   // Where a sentence starts inside one document; failing that, any place but the two ends.
-  int64_t sentence_start(const Ids& ids, RandomStream& draws) const {
+  int64_t sentence_start(const Ids& ids, RandomStream& rng) const {
     Ids starts;
     for (int64_t i = 1; i < std::ssize(ids); ++i) {
       if (std::count(sentence_ends_.begin(), sentence_ends_.end(), ids[i - 1]) > 0 &&
           !corpus_.tokenizer().is_special(ids[i]))
         starts.push_back(i);
     }
-    return starts.empty() ? draws.integer(1, std::ssize(ids))
-                          : starts[draws.integer(0, std::ssize(starts))];
+    return starts.empty() ? rng.integer(1, std::ssize(ids))
+                          : starts[rng.integer(0, std::ssize(starts))];
   }
 
   // The second text has the same length either way, so that its length tells nothing.
-  Encoding pair_from(const Ids& window, bool is_unrelated, RandomStream& draws) const {
-    const auto cut = window.begin() + sentence_start(window, draws);
+  Encoding pair_from(const Ids& window, bool is_unrelated, RandomStream& rng) const {
+    const auto cut = window.begin() + sentence_start(window, rng);
     Ids second(cut, window.end());
     if (is_unrelated) {
       const int64_t length = std::ssize(window);
-      const int64_t near = draws.integer(0, std::max<int64_t>(corpus_.size() - 2 * length, 0) + 1);
-      second = corpus_.read(near + sentence_start(corpus_.read(near, length), draws),
-                            std::ssize(second));
+      const int64_t near = rng.integer(0, std::max<int64_t>(corpus_.size() - 2 * length, 0) + 1);
+      second =
+          corpus_.read(near + sentence_start(corpus_.read(near, length), rng), std::ssize(second));
     }
     return corpus_.tokenizer().assemble({window.begin(), cut}, second);
   }
 
-  void mask(std::span<int64_t> ids, int64_t* labels, RandomStream& draws) const {
+  void mask(std::span<int64_t> ids, int64_t* labels, RandomStream& rng) const {
     const Tokenizer& tokenizer = corpus_.tokenizer();
     Ids places;
     for (int64_t i = 0; i < std::ssize(ids); ++i) {
@@ -87,11 +87,11 @@ class Masking {
     const int64_t count = std::max<int64_t>(
         std::llround(options_.probability * static_cast<double>(places.size())), 1);
     for (int64_t i = 0; i < std::min(count, std::ssize(places)); ++i) {
-      std::swap(places[i], places[draws.integer(i, std::ssize(places))]);
+      std::swap(places[i], places[rng.integer(i, std::ssize(places))]);
       int64_t& id = ids[places[i]];
       labels[places[i]] = id;
-      const double fate = draws.uniform();
-      if (fate < 0.9) id = fate < 0.8 ? mask_ : draws.integer(0, tokenizer.vocab_size());
+      const double fate = rng.uniform();
+      if (fate < 0.9) id = fate < 0.8 ? mask_ : rng.integer(0, tokenizer.vocab_size());
     }
   }
 

@@ -59,12 +59,12 @@ TEST_CASE("a bad recipe or argument exits with 2, and names the key") {
   const Workplace work;
   const std::vector<std::pair<std::string, std::string>> overrides = {
       {"optimizer.lr=3e-5x", "optimizer.lr must be a number"},
-      {"optimizer.lr=-1", "optimizer: lr must"},
+      {"optimizer.lr=-1", "optimizer.lr must be at least 0"},
       {"optimizer.beta=0.9", "Did you mean 'optimizer.betas'?"},
       {"max_duraton=1ep", "Did you mean 'max_duration'?"},
       {"max_duration=3", "max_duration: '3' is not a time"},
       {"model=resnet21", "Did you mean 'resnet20'?"},
-      {"model.hidden=[4,0]", "model.hidden[1] must be a whole number, at least 1"},
+      {"model.hidden=[4,0]", "model.hidden[1] must be at least 1"},
       {"data.shuffle=maybe", "data.shuffle must be true or false"},
       {"data.augment.shfit=1", "Did you mean 'data.augment.shift'?"},
       {"data.path=", "the recipe needs data.path"},

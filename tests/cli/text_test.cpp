@@ -118,7 +118,8 @@ TEST_CASE("bad input for a model of text is refused by name") {
   work.check_refused(
       scratch + "data.train=" + work.write("broken.tsv", "sentence\tlabel\né\t0\n\xFF\t1\n"),
       "line 3: this is not valid UTF-8");
-  work.check_refused("train gpt2-tiny data.train=reviews.tsv model=mlp", "suits only gpt2");
+  work.check_refused("train gpt2-tiny data.train=reviews.tsv model=mlp",
+                     "'mlp' needs a label for each sample");
 }
 
 }  // namespace

@@ -37,7 +37,8 @@ TEST_CASE("a fine-tuned ResNet keeps its source's preprocessing, and names class
   CHECK(run.predict(work / "set").size() == 16);
   CHECK(number_in(work.run("eval run data.eval=set --json").out, "eval/accuracy") == 1);
   work.check_refused("predict run ratings.csv", "neither a JPEG nor a PNG");
-  work.check_refused("train unet-brats data=image_folder data.train=set", "the data has no masks");
+  work.check_refused("train unet-brats data=image_folder data.train=set",
+                     "Data for this model: segmentation.");
 }
 
 TEST_CASE("a run on IDX files predicts from a picture of any size") {

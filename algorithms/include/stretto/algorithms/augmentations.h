@@ -6,7 +6,7 @@
 
 namespace stretto {
 
-/// Which image operations to draw from.
+/// Which image operations to choose from.
 enum class AugmentationSet : std::uint8_t {
   all,       ///< The safe ones, and strong changes of colour, contrast, brightness and sharpness.
   safe,      ///< Autocontrast, equalize, posterize, solarize, rotate, shear and translate.
@@ -24,7 +24,7 @@ void fields(RandAugmentOptions& o, Fields& list);
 /// The settings of `AugMix`.
 struct AugMixOptions {
   double severity = 3;
-  int64_t depth = -1;  ///< Operations in a chain; -1 draws from 1 to 3.
+  int64_t depth = -1;  ///< Operations in a chain; -1 picks 1 to 3 at random.
   int64_t width = 3;   ///< Chains.
   double alpha = 1;
   AugmentationSet augmentation_set = AugmentationSet::all;
@@ -34,10 +34,10 @@ void fields(AugMixOptions& o, Fields& list);
 namespace functional {
 
 /// One image after RandAugment.
-Tensor randaugment_image(const Tensor& image, RandomStream& draws,
+Tensor randaugment_image(const Tensor& image, RandomStream& rng,
                          const RandAugmentOptions& options = {});
 /// One image after AugMix.
-Tensor augmix_image(const Tensor& image, RandomStream& draws, const AugMixOptions& options = {});
+Tensor augmix_image(const Tensor& image, RandomStream& rng, const AugMixOptions& options = {});
 
 }  // namespace functional
 

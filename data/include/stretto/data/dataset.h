@@ -7,7 +7,7 @@ namespace stretto::data {
 
 /// Changes a batch as it is loaded. Each sample has its own random stream, keyed by the seed, the
 /// epoch and its index in the data set. Set new tensors: the old ones may be the data set's own.
-using Transform = std::function<void(Batch& batch, std::span<RandomStream> draws)>;
+using Transform = std::function<void(Batch& batch, std::span<RandomStream> rng)>;
 
 /// Samples that can be read in any order. Copies share the data.
 class Dataset {
@@ -15,9 +15,9 @@ class Dataset {
   /// Returns these samples, in this order. Loaders call it from their threads, one at a time.
   using Reader = std::function<Batch(const std::vector<int64_t>& indices)>;
 
-  /// The same for a reader that draws at random, from each sample's own stream.
+  /// The same for a reader that takes random numbers from each sample's own stream.
   using RandomReader =
-      std::function<Batch(const std::vector<int64_t>& indices, std::span<RandomStream> draws)>;
+      std::function<Batch(const std::vector<int64_t>& indices, std::span<RandomStream> rng)>;
 
   /// A data set with no samples.
   Dataset() = default;
@@ -27,7 +27,7 @@ class Dataset {
   int64_t size() const { return size_; }  ///< The number of samples.
   /// One name for each label, or none if the data isn't classes.
   const std::vector<std::string>& class_names() const { return class_names_; }
-  /// Reads and transforms samples. The same key gives each sample the same random draws.
+  /// Reads and transforms samples. The same key gives each sample the same random numbers.
   Batch get(const std::vector<int64_t>& indices, std::uint64_t key = 0) const;
 
   /// This data set with one more transform.

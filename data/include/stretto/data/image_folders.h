@@ -23,7 +23,7 @@ struct FolderOptions {
   double eval_fraction = 0;
   /// The training data's, for data to evaluate on. By default they come from the files.
   std::vector<std::string> class_names;
-  /// Whether to try every file first, and leave out the bad ones, telling `scope().log`.
+  /// Whether to try every file first, and leave out the bad ones, with a warning to `scope().log`.
   bool skip_bad = false;
   int workers = 0;  ///< Threads that decode a batch; `scope().threads` by default.
 };

@@ -21,7 +21,7 @@ struct Shard {
   int64_t count = 1;
 };
 
-/// Where a shard lies in its batch.
+/// A shard's place in its batch.
 struct Portion {
   int64_t first;
   int64_t size;

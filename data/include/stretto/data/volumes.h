@@ -10,7 +10,7 @@ inline constexpr int64_t kMaxVoxels = int64_t{1} << 30;
 
 /// The scaled values, as f32 [channels, z, y, x]. The file's fourth dimension is the channels.
 Tensor read_nifti(const std::string& path);
-/// Writes a mask [z, y, x] as a .nii file that lies in space as the volume in `like` does.
+/// Writes a mask [z, y, x] as a .nii file with the affine of the volume in `like`.
 void write_nifti_mask(const std::string& path, const Tensor& mask, const std::string& like);
 
 /// A scan as a model takes it: f32 [z, channels, y, x], with the files' channels in order. Each

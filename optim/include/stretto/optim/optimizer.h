@@ -12,7 +12,7 @@ struct ParameterState {
   int64_t step = 0;  ///< The updates that it has had, counting the one under way.
   NamedTensors buffers;
 
-  /// The buffer of this name, which starts as zeros and lies in memory as the parameter does.
+  /// The buffer of this name, which starts as zeros and has the parameter's strides.
   const Tensor& buffer(const std::string& name);
   /// The same with one value for each of the parameter's rows.
   const Tensor& row_buffer(const std::string& name);
@@ -34,7 +34,7 @@ struct Rule {
   bool sparse = false;  ///< Whether it takes gradients as rows, and not dense ones.
   /// When processes share the updates out, `apply` sees only some. This sees all of them first.
   std::function<void(const std::vector<Update>& updates)> before_sharing;
-  int64_t buffers = 0;  ///< How many it keeps of each parameter's size, to tell what a run needs.
+  int64_t buffers = 0;  ///< How many it keeps of each parameter's size, to estimate a run's memory.
 };
 
 /// Parameters that share a rule, a rate and a weight decay.
