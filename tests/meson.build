@@ -105,7 +105,7 @@ suite = executable(
   ],
   link_whole: [support, op_table_suite],
   link_with: [op_table, parsers, recipes],
-  dependencies: [internal_dep, zlib],
+  dependencies: [internal_dep, yaml, zlib],
   override_options: cold_code,
 )
 test('suite', suite, depends: [program, predict_example, own_main_example, on_ranks], timeout: 1200)
