@@ -27,12 +27,11 @@ void check_resumes(Problem problem, const std::vector<Method>& methods, const Tr
 
 TEST_SUITE_BEGIN("methods");
 
-TEST_CASE("the table has Composer's 27 methods and LoRA") {
+TEST_CASE("the table has Composer's 27 methods, LoRA and patch whitening") {
   std::set<std::string> tested;
   for (const Method& method : every_method()) tested.insert(method.name);
-  CHECK(tested.size() == 28);
-  CHECK(std::ranges::distance(recipe::builtin_catalogue().algorithms) ==
-        29);  // patch_whitening needs a stem of its own
+  CHECK(tested.size() == 29);
+  CHECK(std::ranges::distance(recipe::builtin_catalogue().algorithms) == std::ssize(tested));
 }
 
 TEST_CASE("each method acts, resumes mid-epoch bit for bit, and is blind to microbatches") {

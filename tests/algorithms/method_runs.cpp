@@ -26,10 +26,16 @@ nn::Module convnet(bool batch_norm) {
                         nn::Linear(4, 3)};
 }
 
+// Whitening needs a filter for each of a patch's 3 x 2 x 2 values.
+nn::Module behind_stem(const nn::Module& net) {
+  return nn::Sequential{nn::Conv2d(3, 12, 2, {.bias = false}), nn::Conv2d(12, 3, 1), net};
+}
+
 std::pair<Model, data::Dataset> model_and_data(Problem problem, bool batch_norm) {
   const Tensor labels = randint(0, 3, {kSamples});
-  if (problem == Problem::images)
-    return {classifier(convnet(batch_norm)),
+  if (problem == Problem::images || problem == Problem::patches)
+    return {classifier(problem == Problem::images ? convnet(batch_norm)
+                                                  : behind_stem(convnet(batch_norm))),
             data::from_tensors(randint(0, 256, {kSamples, 3, 12, 12}).to(DType::u8), labels)
                 .map(data::normalize({{0.5}, {0.3}}))};
   Batch texts{{"inputs", randint(0, kVocabulary, {kSamples, 12})},
@@ -67,6 +73,7 @@ const std::vector<Method>& every_method() {
       {"lora", "rank: 2, dropout: 0.1", text},
       {"low_precision_layernorm", "", text},
       {"mixup", "alpha: 1", {images}},
+      {"patch_whitening", "", {patches}},
       {"progressive_resizing", "delay_fraction: 0.2, size_increment: 2", {images}},
       {"randaugment", "", {images}},
       {"sam", "interval: 2", any},

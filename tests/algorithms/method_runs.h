@@ -5,7 +5,8 @@
 
 namespace stretto::testing {
 
-enum class Problem : std::uint8_t { images, bert, gpt2 };
+// `patches` is images too, for a net whose first convolution can be whitened.
+enum class Problem : std::uint8_t { images, patches, bert, gpt2 };
 
 struct Method {
   std::string name;

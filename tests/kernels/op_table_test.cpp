@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cfloat>
+#include <set>
 
 #include "base/files.h"
 #include "tests/support/testing.h"
@@ -66,17 +67,23 @@ TEST_CASE("gradients match finite differences") {
 }
 
 TEST_CASE("the reference matches PyTorch in shape, type, values and gradients") {
-  std::map<std::string, OpCase> cases;
-  for (const OpCase& op : op_cases()) REQUIRE_MESSAGE(cases.emplace(op.name, op).second, op.name);
-  const std::vector<std::string> lines =
-      split_text(detail::read_file(fixture_path("op_table.tsv")), '\n');
-  REQUIRE(!lines.empty());
-  for (const std::string& line : lines) {
+  std::map<std::string, std::vector<std::string>> fixtures;
+  for (const std::string& line :
+       split_text(detail::read_file(fixture_path("op_table.tsv")), '\n')) {
     const std::vector<std::string> fields = split_text(line, '\t');
-    INFO(fields[0]);
-    REQUIRE_MESSAGE(cases.contains(fields[0]),
-                    "no such row any more: run tests/fixtures/make_fixtures.py");
-    const OpCase& op = cases.at(fields[0]);
+    fixtures[fields[0]] = fields;
+  }
+  std::set<std::string> names;
+  for (const OpCase& op : op_cases()) {
+    INFO(op.name);
+    REQUIRE_MESSAGE(names.insert(op.name).second, "the table has this case twice");
+    if (op.torch.starts_with('#')) continue;  // PyTorch has no such op
+    const auto fixture = fixtures.extract(op.name);
+    if (fixture.empty()) {
+      FAIL_CHECK("this case has no fixture: run tests/fixtures/make_fixtures.py");
+      continue;
+    }
+    const std::vector<std::string>& fields = fixture.mapped();
     const std::vector<Tensor> actual = reference_results(op, op.inputs);
     CHECK(formatted("{}{}", actual[0].dtype(), actual[0].shape()) == fields[1]);
     REQUIRE(actual.size() == fields.size() - 2);
@@ -86,6 +93,8 @@ TEST_CASE("the reference matches PyTorch in shape, type, values and gradients") 
                            scalar_tensor(std::stod(fields[i + 2]), DType::f64), 1) < tolerance);
     }
   }
+  for (const auto& unused : fixtures)
+    FAIL_CHECK(unused.first, " is no case any more: run tests/fixtures/make_fixtures.py");
 }
 
 TEST_SUITE_END();
