@@ -1,58 +1,79 @@
-"""What the scripts that time `stretto bench` share."""
+"""What the scripts that time Stretto and PyTorch share."""
 
 import argparse
+import ctypes.util
 import json
 import os
 import subprocess
 import sys
+import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-TOOLS = Path(__file__).resolve().parent
+HERE = Path(__file__).resolve().parent
 STEPS = {"mlp": 2000, "resnet56": 10, "resnet9": 8, "resnet50": 5, "bert-base": 3, "gpt2": 3}
 
 Result = dict[str, Any]
 
 
-def parse_options(parser: argparse.ArgumentParser) -> argparse.Namespace:
-    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(STEPS)}; all by default")
-    parser.add_argument("--program", type=Path, default=TOOLS.parent / "build/tools/stretto")
-    parser.add_argument("--rounds", type=int, default=2)
-    options = parser.parse_args()
-    if unknown := set(options.workloads) - set(STEPS):
-        parser.error(f"unknown workload: {', '.join(sorted(unknown))}")
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
-    if not options.program.is_file():
-        parser.error(f"{options.program} doesn't exist: build it, or give --program")
-    options.workloads = options.workloads or list(STEPS)
-    return options
+def program_path(text: str) -> Path:
+    if not Path(text).is_file():
+        raise argparse.ArgumentTypeError(f"{text} doesn't exist: build it, or name another")
+    return Path(text).resolve()
 
 
-def run(command: list[str], environment: dict[str, str] | None = None) -> Result:
-    done = subprocess.run(
-        command, env=os.environ | (environment or {}), capture_output=True, text=True, check=False
-    )
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def add_step_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--workloads", nargs="+", choices=STEPS, default=list(STEPS))
+    parser.add_argument("--rounds", type=count, default=2, help="turns for each side; 2 by default")
+
+
+def run(
+    command: Sequence[object], environment: dict[str, str] | None = None, folder: str | None = None
+) -> Result:
+    """The JSON on the command's last line, with the whole process's seconds as `process_s`."""
+    words, variables = [str(word) for word in command], os.environ | (environment or {})
+    start = time.perf_counter()
+    done = subprocess.run(words, env=variables, cwd=folder, capture_output=True, text=True)
     if done.returncode != 0:
-        raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr}")
+        raise SystemExit(f"{' '.join(words)} failed:\n{done.stderr}")
     result: Result = json.loads(done.stdout.splitlines()[-1])
+    result["process_s"] = round(time.perf_counter() - start, 2)
     print(json.dumps(result), file=sys.stderr, flush=True)
     return result
 
 
 def bench(program: Path, workload: str, *options: str, steps: int | None = None) -> Result:
     steps = steps or STEPS.get(workload, 1)
-    return run([str(program), "bench", workload, f"--steps={steps}", "--json", *options])
+    return run([program, "bench", workload, f"--steps={steps}", "--json", *options])
+
+
+def find_tcmalloc() -> str | None:
+    """PyTorch's steps are faster with it than with glibc's allocator."""
+    beside_python = Path(sys.prefix, "lib/libtcmalloc_minimal.so")
+    if beside_python.exists():
+        return str(beside_python)
+    return ctypes.util.find_library("tcmalloc_minimal")
+
+
+def run_peer(script: str, *arguments: object) -> Result:
+    tcmalloc = find_tcmalloc()
+    command = [sys.executable, HERE / script, *arguments]
+    return run(command, {"LD_PRELOAD": tcmalloc} if tcmalloc else {})
 
 
 def fastest(results: list[Result]) -> Result:
     return min(results, key=lambda result: result["step_ms"])
 
 
-def print_row(*cells: object) -> None:
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
-def print_header(*names: str) -> None:
-    print_row(*names)
-    print("|---" * len(names) + "|", flush=True)
+def markdown_table(rows: Sequence[dict[str, object]]) -> str:
+    """The first row's keys are the headings."""
+    lines = [f"| {' | '.join(rows[0])} |", "|---" * len(rows[0]) + "|"]
+    lines += [f"| {' | '.join(map(str, row.values()))} |" for row in rows]
+    return "\n".join(lines)

@@ -1,11 +1,10 @@
 #!/usr/bin/env python3
-"""Train with each speed-up method and without, and print the time and the quality of both.
+"""Train with each speed-up method and without, and print the quality that each reaches.
 
     benchmarks/measure_methods.py DATA [METHOD...]
 
 DATA holds cifar-10-subset/, tinyshakespeare/input.txt, glue/SST-2/ and
-tokenizers/bert-base-uncased/. Quality is the mean over the seeds. Time is a ratio to the baseline,
-from short runs of the whole schedule that take turns with it: the fastest of each counts.
+tokenizers/bert-base-uncased/. Quality is the mean over the seeds.
 """
 
 import argparse
@@ -16,6 +15,8 @@ import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+
+from bench_runs import count
 
 PROGRAM = Path(__file__).parent.parent / "build/tools/stretto"
 
@@ -84,13 +85,6 @@ TASKS = {
 }
 
 
-SHORT = {
-    "cifar10-resnet20": "train_subset_num_batches=4",
-    "gpt2-tiny": "max_duration=30ba",
-    "sst2": "train_subset_num_batches=30",
-}
-
-
 def write_letter_vocabulary(folder: Path) -> None:
     """With a word-sized vocabulary, a tiny GPT's time would all go to its head."""
     letters = string.ascii_lowercase + string.digits + string.punctuation
@@ -98,10 +92,8 @@ def write_letter_vocabulary(folder: Path) -> None:
     (folder / "vocab.txt").write_text("\n".join([*special, *letters, *(f"##{c}" for c in letters)]))
 
 
-def train(
-    options: argparse.Namespace, task: Task, method: str, override: str
-) -> tuple[float, float]:
-    """Return the seconds of training, and the final quality."""
+def train(options: argparse.Namespace, task: Task, method: str, seed: int) -> float:
+    """Return the final quality."""
     with tempfile.TemporaryDirectory() as folder:
         write_letter_vocabulary(Path(folder))
         command = [options.program, "train", task.recipe, "loggers=[]"]
@@ -112,20 +104,14 @@ def train(
             f"save_folder={folder}/run",
             "save_interval=0ep",
             "eval_interval=1dur",
-            *override.split(),
+            f"seed={seed}",
         ]
         command += [f"algorithms=[{{name: {method}}}]"] if method else []
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode != 0 or "found nothing" in result.stderr:
             raise SystemExit(result.stderr)
         summary = json.loads(Path(folder, "run/summary.json").read_text())
-    return summary["train_s"], summary.get(task.metric)
-
-
-def relative_time(options: argparse.Namespace, task: Task, method: str) -> float:
-    short = SHORT[task.recipe] + " eval_interval=0ep"
-    turns = [[train(options, task, m, short)[0] for m in (method, "")] for _ in range(3)]
-    return min(own for own, _ in turns) / min(baseline for _, baseline in turns)
+    return float(summary[task.metric])
 
 
 def main() -> None:
@@ -134,22 +120,19 @@ def main() -> None:
     )
     parser.add_argument("data", type=Path)
     parser.add_argument("methods", nargs="*", help="all by default")
-    parser.add_argument("--seeds", type=int, default=2, help="0 measures only time")
+    parser.add_argument("--seeds", type=count, default=2)
     parser.add_argument("--program", type=Path, default=PROGRAM)
     options = parser.parse_args()
-    print("| Task | Method | Time | Quality | Range over seeds |\n|---|---|---|---|---|")
+    print("| Task | Method | Quality | Range over seeds |\n|---|---|---|---|")
     for name, task in TASKS.items():
         chosen = [
             m for m in task.methods if not options.methods or m.split(",")[0] in options.methods
         ]
         for method in ["", *chosen] if chosen else []:
-            time = relative_time(options, task, method) if method else 1
-            scores = [train(options, task, method, f"seed={s}")[1] for s in range(options.seeds)]
-            quality = " | "
-            if scores:
-                spread = f"{min(scores):.3f} to {max(scores):.3f}"
-                quality = f"{task.metric} {statistics.mean(scores):.3f} | {spread}"
-            print(f"| {name} | {method or 'baseline'} | {time:.2f} | {quality} |", flush=True)
+            scores = [train(options, task, method, seed) for seed in range(options.seeds)]
+            quality = f"{task.metric} {statistics.mean(scores):.3f}"
+            spread = f"{min(scores):.3f} to {max(scores):.3f}"
+            print(f"| {name} | {method or 'baseline'} | {quality} | {spread} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Draw docs/comparison.svg from the table that compare-torch gave docs/performance.md."""
+"""Draw docs/comparison.svg from the table of steps that make_tables.py gave docs/performance.md."""
 
-import re
+import argparse
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -9,8 +9,16 @@ from matplotlib.axes import Axes
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 COLOURS = {"Stretto": "#1f6fb2", "PyTorch, eager": "#8c8c8c", "torch.compile": "#cfcfcf"}
-NUMBER = r" ([\d.]+)[^|]*\|"
-ROW = re.compile(rf"^\| `([\w-]+)` \|{NUMBER * 5} \d+% \|$", re.MULTILINE)
+TIMES = dict(zip(COLOURS, ("Stretto, ms", "Eager, ms", "Compiled, ms"), strict=True))
+SIZES = {"Stretto": "Stretto, MiB", "PyTorch, eager": "Eager, MiB"}
+
+
+def read_columns(page: Path) -> dict[str, list[str]]:
+    section = page.read_text().partition("<!-- steps -->")[2].partition("<!-- end")[0]
+    rows = [line[2:-2].split(" | ") for line in section.splitlines() if line.startswith("| ")]
+    if not rows:
+        raise SystemExit(f"{page} has no table of steps: run make_tables.py steps")
+    return {heading: cells for heading, *cells in zip(*rows, strict=True)}
 
 
 def draw(axes: Axes, title: str, series: dict[str, list[float]]) -> None:
@@ -27,25 +35,27 @@ def draw(axes: Axes, title: str, series: dict[str, list[float]]) -> None:
 
 
 def main() -> None:
-    found = ROW.findall((DOCS / "performance.md").read_text())
-    if not found:
-        raise SystemExit("performance.md has no table from compare-torch with every column")
-    own, eager, compiled, own_mb, eager_mb = ([float(row[i]) for row in found] for i in range(1, 6))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("page", type=Path, nargs="?", default=DOCS / "performance.md")
+    page = parser.parse_args().page
+    columns = read_columns(page)
 
-    def ratios(above: list[float], below: list[float]) -> list[float]:
-        return [a / b for a, b in zip(above, below, strict=True)]
+    def ratios(above: str, below: str) -> list[float]:
+        pairs = zip(columns[above], columns[below], strict=True)
+        return [float(a.split()[0]) / float(b.split()[0]) for a, b in pairs]
 
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "stretto"}  # small, and repeatable
     figure, (speed, memory) = plt.subplots(1, 2, figsize=(8, 4), sharey=True, layout="constrained")
-    speeds = [ratios(eager, times) for times in (own, eager, compiled)]
-    sizes = [ratios(megabytes, eager_mb) for megabytes in (own_mb, eager_mb)]
-    draw(speed, "Training steps a second (more is better)", dict(zip(COLOURS, speeds, strict=True)))
-    draw(memory, "Peak memory (less is better)", dict(zip(COLOURS, sizes, strict=False)))
-    speed.set_yticks(range(len(found)), [row[0] for row in found])
+    speeds = {name: ratios("Eager, ms", ms) for name, ms in TIMES.items() if ms in columns}
+    sizes = {name: ratios(size, "Eager, MiB") for name, size in SIZES.items()}
+    draw(speed, "Training steps a second (more is better)", speeds)
+    draw(memory, "Peak memory (less is better)", sizes)
+    workloads = [cell.strip("`") for cell in columns["Workload"]]
+    speed.set_yticks(range(len(workloads)), workloads)
     speed.invert_yaxis()
     legend = speed.get_legend_handles_labels()
     figure.legend(*legend, loc="outside lower center", ncols=3, frameon=False)
-    figure.savefig(DOCS / "comparison.svg", metadata={"Date": None, "Creator": None})
+    figure.savefig(page.parent / "comparison.svg", metadata={"Date": None, "Creator": None})
 
 
 if __name__ == "__main__":

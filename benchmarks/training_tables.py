@@ -1,0 +1,102 @@
+"""The sections of docs/performance.md that time recipes on real data."""
+
+import json
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+from statistics import median
+
+from bench_runs import Result, markdown_table, run, run_peer
+
+CIFAR10, SST2, SHAKESPEARE = "cifar-10", "glue/SST-2", "tinyshakespeare"
+TWINS = {"cifar10-resnet20": "eval/accuracy", "gpt2-tiny": "eval/loss"}
+
+
+def train(options: Namespace, recipe: str, *overrides: str) -> Result:
+    """Run a built-in recipe in a temporary folder, and return its summary."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "datasets").symlink_to(options.datasets)
+        command = [options.program, "train", recipe, "save_folder=run", "--json", *overrides]
+        process_s = run(command, folder=folder)["process_s"]
+        summary: Result = json.loads(Path(folder, "run/summary.json").read_text())
+    return summary | {"process_s": process_s}
+
+
+def each(results: list[Result], key: str, spec: str) -> str:
+    return ", ".join(format(result[key], spec) for result in results)
+
+
+def ratio(results: list[Result], baseline: list[Result], key: str) -> str:
+    return f"{median(r[key] for r in results) / median(r[key] for r in baseline):.1f}×"
+
+
+def cifar10(options: Namespace) -> str:
+    own, peer, plain = [], [], []
+    for seed in range(options.seeds):
+        own.append(train(options, "cifar10-fast", f"seed={seed}"))
+        peer.append(run_peer("torch_cifar_fast.py", options.datasets / CIFAR10, f"--seed={seed}"))
+    if options.plain_peers:
+        plain.append(run_peer("torch_cifar.py", options.datasets / CIFAR10))
+    runs = {
+        "`stretto train cifar10-fast`": own,
+        "PyTorch, with the same ideas": peer,
+        "PyTorch, a plain ResNet-20": plain,
+    }
+    rows: list[dict[str, object]] = [
+        {
+            "Run": name,
+            "Accuracy": each(results, "eval/accuracy", ".1%"),
+            "Training, s": each(results, "train_s", ".1f"),
+            "Whole process, s": each(results, "process_s", ".1f"),
+            "Medians, over Stretto's": " and ".join(
+                ratio(results, own, key) for key in ("train_s", "process_s") if results is not own
+            ),
+        }
+        for name, results in runs.items()
+        if results
+    ]
+    return markdown_table(rows)
+
+
+def sst2(options: Namespace) -> str:
+    batches = options.sst2_batches
+
+    def peer(padding: str) -> Result:
+        flags = (f"--padding={padding}", f"--batches={batches}", "--no-eval")
+        return run_peer("torch_sst2.py", options.datasets / SST2, *flags)
+
+    only_training = ("eval_interval=0ep", "save_interval=0ep", "show_predictions=0")
+    own = train(options, "sst2", f"train_subset_num_batches={batches}", *only_training)
+    runs = {"`stretto train sst2`": own, "PyTorch, padded to each batch's longest": peer("longest")}
+    if options.plain_peers:
+        runs["PyTorch, padded to 256 tokens"] = peer("max_length")
+    rows: list[dict[str, object]] = [
+        {
+            "Run": name,
+            f"Training on the first {batches} batches, s": f"{result['train_s']:.1f}",
+            "Over Stretto's": "" if result is own else ratio([result], [own], "train_s"),
+            "Peak memory, MiB": f"{result['peak_rss_mb']:.0f}",
+        }
+        for name, result in runs.items()
+    ]
+    return markdown_table(rows)
+
+
+def twins(options: Namespace) -> str:
+    rows: list[dict[str, object]] = []
+    for baseline, metric in TWINS.items():
+        runs: dict[str, list[Result]] = {baseline: [], f"{baseline}-fast": []}
+        for seed in range(options.seeds):
+            for recipe, results in runs.items():
+                results.append(train(options, recipe, f"seed={seed}"))
+        for recipe, results in runs.items():
+            gain = ratio(runs[baseline], results, "train_s")
+            rows.append(
+                {
+                    "Recipe": f"`{recipe}`",
+                    "Reached": f"`{metric}` {each(results, metric, '.3f')}",
+                    "Training, s": each(results, "train_s", ".0f"),
+                    "Median": "" if recipe == baseline else f"{gain} sooner",
+                }
+            )
+    return f"### Baselines and their fast twins\n\n{markdown_table(rows)}"
