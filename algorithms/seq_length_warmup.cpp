@@ -1,6 +1,6 @@
 #include "algorithms/common.h"
-#include "kernels/array.h"
 #include "stretto/algorithms/transformers.h"
+#include "stretto/kernels/array.h"
 
 namespace stretto {
 namespace {

@@ -27,13 +27,13 @@ class SaveHook {
  public:
   virtual ~SaveHook() = default;
   virtual SavedValue save(const char* op, const Tensor& tensor) = 0;
-  // Hears of every input of a recorded op, saved or not.
+  // Receives every input of a recorded op, saved or not.
   virtual void note_input(const Tensor& /*input*/) {}
 };
 
 // Keeps a tensor in the cheapest way there is.
 SavedValue save_value(const char* op, const Tensor& tensor);
-// Whether that way is to make it again, from nothing that must be made again too.
+// Whether that way is to rebuild it, from tensors that don't have to be rebuilt themselves.
 bool is_one_pass_away(const Tensor& tensor);
 [[noreturn]] void refuse_changed_value(const char* op);
 

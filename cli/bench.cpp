@@ -111,8 +111,7 @@ void print_fma_peak(const BenchArguments& arguments) {
   double best = 0;
   for (int run = 0; run < 9; ++run) {
     const Instant::time_point start = Instant::now();
-    const double flops =
-        kernels::spin_multiply_adds(detail::context("fma", Device::cpu()), 30'000'000);
+    const double flops = kernels::spin_multiply_adds(KernelCall("fma", Device::cpu()), 30'000'000);
     best = std::max(best, flops / std::chrono::duration<double>(Instant::now() - start).count());
   }
   print_fields({{"workload", "fma"},

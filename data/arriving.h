@@ -27,8 +27,8 @@ struct Arriving {
     const Shape order = memory_order(layout_of(values));
     const Tensor dense = conformed(values, order, values.dtype());
     batch.set(name, empty_in_order(values.shape(), order, {values.dtype(), device}));
-    copies.push_back(kernels::cuda::upload_ahead(device.index, memory(batch[name]).data,
-                                                 memory(dense).data,
+    copies.push_back(kernels::cuda::upload_ahead(device.index, array_of(batch[name]).data,
+                                                 array_of(dense).data,
                                                  values.numel() * size_of(values.dtype())));
   }
 };

@@ -18,13 +18,13 @@ struct Attention {
   Source v;
   int64_t row_stride;    // of those three and of their gradients; the output's rows have no gaps
   const bool* key_mask;  // optional: for each row of keys, whether it may be seen
-  const double* slopes;  // optional: for each head, what a score loses per step of distance
+  const double* slopes;  // optional: for each head, ALiBi's penalty per step of distance
   double scale;
   bool causal;
   DropoutMask dropout;
 
   int64_t width() const { return heads * head_size; }
-  // The last query stands at the last key, so new queries can follow cached keys.
+  // The last query is aligned with the last key, so new queries can follow cached keys.
   int64_t position(int64_t sample, int64_t query) const {
     return query + keys.length(sample) - queries.length(sample);
   }
@@ -32,8 +32,9 @@ struct Attention {
   int64_t reach(int64_t sample, int64_t query) const {
     return causal ? std::max<int64_t>(position(sample, query) + 1, 0) : keys.length(sample);
   }
-  // Where a row of weights starts in its sample's draws. No length enters, so padding can't either.
-  static constexpr int64_t first_draw(int64_t head, int64_t query) {
+  // Where a query's dropout mask starts among its sample's random numbers. It doesn't depend on
+  // any length, so padding doesn't change the mask.
+  static constexpr int64_t first_random_index(int64_t head, int64_t query) {
     return ((head << 24) + query) << 24;
   }
 };
@@ -47,7 +48,7 @@ struct AttentionGradients {
 
 // A query that may see no key gives zeros.
 void attention_forward(const Context& context, const Attention& attention, Target out);
-// Computes the weights again.
+// Recomputes the attention weights, which the forward pass doesn't save.
 void attention_backward(const Context& context, const Attention& attention,
                         const AttentionGradients& gradients);
 

@@ -2,7 +2,7 @@
 // Per-channel arrays have the compute type of x: f32, or f64.
 #pragma once
 
-#include "kernels/context.h"
+#include "stretto/kernels/context.h"
 
 namespace stretto::kernels {
 
@@ -22,13 +22,13 @@ struct BatchNorm {
   Source residual;  // optional; the gradient needs it only if there is an activation
   double eps;
   Activation activation;
-  // Optional, for ReLU on a CPU. The forward pass sets a bit for each value whose gradient passes,
-  // and the backward pass reads those in place of the residual.
-  std::uint8_t* passes = nullptr;
+  // Optional, for ReLU on a CPU. The forward pass sets a bit for each value that ReLU lets
+  // through, and the backward pass reads those bits instead of the residual.
+  std::uint8_t* relu_mask = nullptr;
 };
 
-// The bytes of `passes` for one row.
-constexpr int64_t pass_bytes(int64_t channels) { return 2 * divide_up(channels, 16); }
+// The bytes of `relu_mask` for one row.
+constexpr int64_t relu_mask_bytes(int64_t channels) { return 2 * divide_up(channels, 16); }
 
 struct BatchNormGradients {
   Source dy;

@@ -1,8 +1,8 @@
 // Convolution, channels-last. Weights are [out][tap row][tap column][in / groups].
 #pragma once
 
-#include "kernels/context.h"
 #include "kernels/window.h"
+#include "stretto/kernels/context.h"
 
 namespace stretto::kernels {
 

@@ -1,4 +1,4 @@
-// Dropout that draws its mask as it goes, alone or inside the kernel that follows it.
+// Dropout that generates its mask on the fly, alone or fused with the layer norm that follows it.
 #pragma once
 
 #include "kernels/layer_norm.h"
@@ -7,8 +7,8 @@
 
 namespace stretto::kernels {
 
-// y = residual + dropout(x), for matrices of one type. A value's draw is keyed by its sample and by
-// its place in that sample's rows, so packed and padded batches get the same mask.
+// y = residual + dropout(x), for matrices of one type. A value's random number depends on its
+// sample and on its place in that sample's rows, so packed and padded batches get the same mask.
 struct DropoutSum {
   DropoutMask mask;
   Sequences samples;

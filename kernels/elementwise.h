@@ -3,8 +3,15 @@
 
 #include <span>
 
-#include "kernels/context.h"
 #include "stretto/base/shape.h"
+#include "stretto/kernels/context.h"
+
+// Marks a function of the formulas-inl.h files, which nvcc compiles for the GPU alone.
+#ifdef __CUDACC__
+#define STRETTO_FORMULA __device__
+#else
+#define STRETTO_FORMULA
+#endif
 
 namespace stretto::kernels {
 

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "kernels/context.h"
+#include "stretto/kernels/context.h"
 
 namespace stretto::kernels {
 
-// Does nothing but independent multiply-adds in registers, so many rounds on each thread. Returns
-// the floating-point operations that it did. Timed, that is the most any kernel could reach.
+// Runs `rounds` rounds of independent multiply-adds in registers on each thread, and returns the
+// number of floating-point operations. Divided by the time taken, that is the peak FLOP/s.
 double spin_multiply_adds(const Context& context, int64_t rounds);
 
 }  // namespace stretto::kernels

@@ -167,7 +167,7 @@ STRETTO_FORMULA void with_formula(MapOp op, Apply apply) {
       return apply([&](V dy, V x, V slope) { return select(V(0) < x, dy, dy * slope); });
     case MapOp::softplus: return apply([&](V x) { return relu(x) + log1p(exp(-abs(x))); });
 
-    // Here u and v are random draws from [0, 1).
+    // Here u and v are uniform random numbers in [0, 1).
     case MapOp::box_muller:
       return apply(
           [&](V u, V v) { return sqrt(V(-2) * log(V(1) - u)) * cos(V(2 * std::numbers::pi) * v); });

@@ -1,7 +1,7 @@
-// Matrix products.
+// GEMM: general matrix multiplication, batched, with a fused bias and activation.
 #pragma once
 
-#include "kernels/context.h"
+#include "stretto/kernels/context.h"
 
 namespace stretto::kernels {
 
@@ -16,16 +16,16 @@ struct Matrices {
 // out = activation(a b + bias), or out += a b. All arrays have one floating type.
 struct Gemm {
   int64_t batch;
-  int64_t rows;
-  int64_t columns;
-  int64_t depth;
-  Matrices a;   // rows x depth
-  Matrices b;   // depth x columns
-  Target out;   // contiguous
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  Matrices a;   // [m][k]
+  Matrices b;   // [k][n]
+  Target out;   // [batch][m][n], contiguous
   Source bias;  // optional: one value for each column
   Activation activation = Activation::none;
   bool accumulate = false;
-  Target activated;  // optional: it gets the activation, and `out` stays without
+  Target activated;  // optional: if given, it gets the activated values and `out` the raw ones
 };
 
 void gemm(const Context& context, const Gemm& problem);

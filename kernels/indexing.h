@@ -1,7 +1,8 @@
 // Moves elements by index, and finds indices by order.
 #pragma once
 
-#include "kernels/context.h"
+#include "kernels/axis.h"
+#include "stretto/kernels/context.h"
 
 namespace stretto::kernels {
 

@@ -2,7 +2,7 @@
 // type.
 #pragma once
 
-#include "kernels/context.h"
+#include "stretto/kernels/context.h"
 
 namespace stretto::kernels {
 

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "kernels/context.h"
+#include "stretto/kernels/context.h"
 
 namespace stretto::kernels {
 
@@ -48,7 +48,7 @@ struct LambStep {
   bool bias_correction;
   bool grad_averaging;
   bool decay_in_update;       // or else in the gradient
-  bool always_trusts;         // even where there is no decay
+  bool always_trusts;         // whether the trust ratio applies even without weight decay
   double gradient_scale = 1;  // the kernel sets this
 
   constexpr double scale_for(double gradient_norm) const {
@@ -63,11 +63,11 @@ struct LambStep {
 };
 
 void optimizer_step(const Context& context, const SgdStep& step,
-                    std::span<const ParameterRange> ranges);
+                    std::span<const ParameterRange> parameters);
 void optimizer_step(const Context& context, const AdamStep& step,
-                    std::span<const ParameterRange> ranges);
+                    std::span<const ParameterRange> parameters);
 void optimizer_step(const Context& context, const LambStep& step,
-                    std::span<const ParameterRange> ranges);
+                    std::span<const ParameterRange> parameters);
 
 // Adam on some rows of a table. A moment is one value for each element, or one for each row.
 struct RowAdamStep {

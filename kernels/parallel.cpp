@@ -1,9 +1,19 @@
-#include "kernels/parallel.h"
+// The thread loops of stretto/kernels/parallel.h, on OpenMP so that oneDNN shares the same threads.
+//
+// run_ranges gives each worker one equal range. run_chunks adds work stealing: each range is cut
+// into chunks of a half, a quarter and so on, and an atomic counter for each range hands them out.
+// A worker takes its own chunks first and then its neighbours'. The chunks' bounds depend only on
+// the arguments, never on timing, which is what makes results repeat.
+//
+// Without OpenMP the same ranges run one after another, and give the same results.
+#include "stretto/kernels/parallel.h"
 
 #include <algorithm>
 #include <atomic>
 #include <exception>
 #include <memory>
+
+#include "kernels/denormals.h"
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
@@ -28,10 +38,6 @@ void set_float_mode(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mo
 #error "Stretto runs on x86-64 and AArch64."
 #endif
 
-int64_t share_start(int64_t count, int64_t workers, int64_t worker) {
-  return count / workers * worker + std::min(worker, count % workers);
-}
-
 }  // namespace
 
 FlushDenormals::FlushDenormals() : previous_mode_(float_mode()) {
@@ -46,21 +52,36 @@ int64_t worker_count(const Context& context, int64_t count, int64_t work) {
   return std::clamp<int64_t>(count / min_items, 1, context.threads);
 }
 
-int64_t piece_count(const Context& context, int64_t count, int64_t work, int64_t most_each) {
+int64_t chunk_count(const Context& context, int64_t count, int64_t work,
+                    int64_t max_chunks_per_worker) {
   const int64_t workers = worker_count(context, count, work);
-  const int64_t least_items = divide_up(2 * kMinWorkPerThread, std::max<int64_t>(work, 1));
-  int64_t each = 1;
-  while (workers > 1 && each < std::min(most_each, kMostPiecesEach) &&
-         count / workers >> each >= least_items)
-    ++each;
-  return workers * each;
+  const int64_t min_items = divide_up(2 * kMinWorkPerThread, std::max<int64_t>(work, 1));
+  int64_t per_worker = 1;
+  while (workers > 1 && per_worker < std::min(max_chunks_per_worker, kMaxChunksPerWorker) &&
+         count / workers >> per_worker >= min_items)
+    ++per_worker;
+  return workers * per_worker;
 }
 
-void run_shares(int64_t workers, int64_t count, LoopBody body) {
-  if (count == 0) return;
+}  // namespace stretto::kernels
+
+namespace stretto::detail {
+
+using kernels::Range;
+
+namespace {
+
+int64_t range_start(int64_t count, int64_t workers, int64_t worker) {
+  return count / workers * worker + std::min(worker, count % workers);
+}
+
+}  // namespace
+
+void run_ranges(int64_t workers, int64_t count, LoopBody body) {
+  if (count <= 0) return;
   const auto run = [&](int64_t worker) {
-    const FlushDenormals flush;
-    body({share_start(count, workers, worker), share_start(count, workers, worker + 1), worker});
+    const kernels::FlushDenormals flush;
+    body({range_start(count, workers, worker), range_start(count, workers, worker + 1), worker});
   };
   if (workers == 1) return run(0);
 
@@ -81,25 +102,25 @@ void run_shares(int64_t workers, int64_t count, LoopBody body) {
   if (error) std::rethrow_exception(error);
 }
 
-void run_pieces(const Context& context, int64_t workers, int64_t pieces, int64_t count,
+void run_chunks(const kernels::Context& context, int64_t workers, int64_t chunks, int64_t count,
                 LoopBody body) {
-  if (pieces == workers) return run_shares(workers, count, body);
-  const int64_t each = pieces / workers;
-  const Scratch<std::atomic<int64_t>> taken(context, workers);
+  if (chunks == workers) return run_ranges(workers, count, body);
+  const int64_t per_worker = chunks / workers;
+  const kernels::Scratch<std::atomic<int64_t>> taken(context, workers);
   std::uninitialized_value_construct_n(taken.data(), workers);
-  const auto take_pieces = [&](Share own) {
+  const auto take_chunks = [&](Range own) {
     for (int64_t turn = 0; turn < workers; ++turn) {
       const int64_t owner = (own.worker + turn) % workers;
-      const int64_t end = share_start(count, workers, owner + 1);
-      const int64_t size = end - share_start(count, workers, owner);
-      // Each piece is half of what is left, and the last is all of it.
-      for (int64_t i = taken[owner]++; i < each; i = taken[owner]++) {
-        body({end - (size >> i), i + 1 < each ? end - (size >> (i + 1)) : end, own.worker,
-              owner * each + i});
+      const int64_t end = range_start(count, workers, owner + 1);
+      const int64_t size = end - range_start(count, workers, owner);
+      // Each chunk is half of what is left of the range, and the last is all of it.
+      for (int64_t i = taken[owner]++; i < per_worker; i = taken[owner]++) {
+        body({end - (size >> i), i + 1 < per_worker ? end - (size >> (i + 1)) : end, own.worker,
+              owner * per_worker + i});
       }
     }
   };
-  run_shares(workers, workers, LoopBody(take_pieces));
+  run_ranges(workers, workers, LoopBody(take_chunks));
 }
 
-}  // namespace stretto::kernels
+}  // namespace stretto::detail

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "kernels/context.h"
 #include "kernels/window.h"
+#include "stretto/kernels/context.h"
 
 namespace stretto::kernels {
 
@@ -14,14 +14,14 @@ struct MaxPool {
   Window rows;
   Window columns;
 
-  // Each output remembers which tap won, in a byte wherever that is enough.
-  DType winner_type() const { return rows.taps * columns.taps <= 256 ? DType::u8 : DType::i64; }
+  // The type that records which tap held each maximum: a byte, if that is enough.
+  DType argmax_type() const { return rows.taps * columns.taps <= 256 ? DType::u8 : DType::i64; }
 };
 
-// The first of equal values wins, and NaN beats any number. `winners` is optional.
+// The first of equal values wins, and NaN beats any number. `argmax` is optional.
 void max_pool_forward(const Context& context, const MaxPool& pool, Source x, Target y,
-                      Target winners);
-void max_pool_backward(const Context& context, const MaxPool& pool, Source dy, Source winners,
+                      Target argmax);
+void max_pool_backward(const Context& context, const MaxPool& pool, Source dy, Source argmax,
                        Target dx);
 
 // One side of an average: a sliding window whose padding counts as zeros or, if `adaptive_outputs`

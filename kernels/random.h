@@ -1,9 +1,9 @@
-// Counter-based random numbers (Philox4x32-10): a draw is a pure function of its coordinates.
+// Counter-based random numbers (Philox4x32-10): each is a pure function of its coordinates.
 #pragma once
 
 #include <array>
 
-#include "kernels/context.h"
+#include "stretto/kernels/context.h"
 
 namespace stretto::kernels {
 
@@ -15,21 +15,21 @@ std::array<std::uint32_t, 4> random_words(std::uint64_t key, std::uint64_t sampl
 void random_uniform(const Context& context, std::uint64_t key, int64_t first_sample,
                     int64_t samples, int64_t size, float* out);
 
-// For CPU kernels that draw as they go: `count` of a sample's values, from its element `start`.
+// For CPU kernels that generate on the fly: `count` of a sample's values, from its element `start`.
 void fill_uniform(const Context& context, std::uint64_t key, int64_t sample, int64_t start,
                   int64_t count, float* out);
 
-// Drops the values whose draws are below p.
+// Drops the values whose random numbers are below p.
 struct DropoutMask {
   double p = 0;
   std::uint64_t key = 0;
   int64_t first_sample = 0;
 
   double gain() const { return p < 1 ? 1 / (1 - p) : 0; }
-  bool drops(float draw) const { return draw < static_cast<float>(p); }
-  // With p = 0 nothing is written, since any draw would do.
-  void draw(const Context& context, int64_t sample, int64_t start, int64_t count,
-            float* out) const {
+  bool drops(float random) const { return random < static_cast<float>(p); }
+  // With p = 0 nothing is written, since no number would drop a value.
+  void fill_random(const Context& context, int64_t sample, int64_t start, int64_t count,
+                   float* out) const {
     if (p > 0) fill_uniform(context, key, first_sample + sample, start, count, out);
   }
 };

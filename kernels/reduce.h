@@ -1,8 +1,9 @@
 // Reductions and scans along one axis.
 #pragma once
 
-#include "kernels/context.h"
+#include "kernels/axis.h"
 #include "stretto/base/shape.h"
+#include "stretto/kernels/context.h"
 
 namespace stretto::kernels {
 

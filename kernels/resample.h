@@ -2,7 +2,8 @@
 // its gradient is the same kernel with the table transposed.
 #pragma once
 
-#include "kernels/context.h"
+#include "kernels/axis.h"
+#include "stretto/kernels/context.h"
 
 namespace stretto::kernels {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/array.h"
+#include "stretto/kernels/array.h"
 
 namespace stretto::kernels {
 

@@ -1,7 +1,7 @@
 // Softmax and cross-entropy over each row of a matrix of logits.
 #pragma once
 
-#include "kernels/context.h"
+#include "stretto/kernels/context.h"
 
 namespace stretto::kernels {
 

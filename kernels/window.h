@@ -1,7 +1,7 @@
 // The geometry that convolution and pooling share. Images are [batch][height][width][channels].
 #pragma once
 
-#include "kernels/array.h"
+#include "stretto/kernels/array.h"
 
 namespace stretto::kernels {
 

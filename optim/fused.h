@@ -20,12 +20,11 @@ inline kernels::StepSize step_size(const Update& u, Decay decay) {
 // The buffers are named, or null where the kernel has no use for one.
 inline kernels::ParameterRange range_of(const Update& u, Decay decay, const char* first,
                                         const char* second = nullptr, const char* extra = nullptr) {
-  using stretto::detail::memory;
   const auto buffer = [&](const char* name) {
-    return name != nullptr ? memory(u.state.buffer(name)) : kernels::Target();
+    return name != nullptr ? array_of(u.state.buffer(name)) : kernels::Target();
   };
   const Parameter& weights = u.state.parameter;
-  return {weights.numel(), step_size(u, decay), memory(weights), memory(weights.grad()),
+  return {weights.numel(), step_size(u, decay), array_of(weights), array_of(weights.grad()),
           buffer(first),   buffer(second),      buffer(extra)};
 }
 
@@ -37,9 +36,8 @@ Rule fused_rule(const char* name, const Step& step, Decay decay, Names... buffer
               ranges.reserve(updates.size());
               for (const Update& update : updates)
                 ranges.push_back(range_of(update, decay, buffers...));
-              kernels::optimizer_step(
-                  stretto::detail::context(name, updates[0].state.parameter.device()), step,
-                  ranges);
+              kernels::optimizer_step(KernelCall(name, updates[0].state.parameter.device()), step,
+                                      ranges);
               for (const Update& update : updates)
                 stretto::detail::note_write(update.state.parameter);
             }};

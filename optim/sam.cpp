@@ -7,8 +7,6 @@
 namespace stretto::optim {
 namespace {
 
-using stretto::detail::memory;
-
 // The values of one parameter that its gradient covers: all of them, or some rows.
 class Covered {
  public:
@@ -32,8 +30,9 @@ class Covered {
     }
     const kernels::Axis table{1, weights_.size(0),
                               weights_.shape().slice(1, weights_.dim()).numel()};
-    kernels::scatter(stretto::detail::context("sam", weights_.device()), memory(values), table,
-                     {memory(rows_).as<int64_t>(), rows_.numel(), false, "sam"}, memory(weights_));
+    kernels::scatter(KernelCall("sam", weights_.device()), array_of(values), table,
+                     {array_of(rows_).as<int64_t>(), rows_.numel(), false, "sam"},
+                     array_of(weights_));
     stretto::detail::note_write(weights_);
   }
 

@@ -5,8 +5,6 @@
 namespace stretto::optim {
 namespace {
 
-using stretto::detail::memory;
-
 kernels::RowAdamStep describe(kernels::RowAdamStep step, const char* name, const Update& update,
                               const Tensor& indices) {
   ParameterState& state = update.state;
@@ -23,13 +21,13 @@ kernels::RowAdamStep describe(kernels::RowAdamStep step, const char* name, const
   const RowGradient gradient = table.sparse_grad();
   step.rows = gradient.indices.numel();
   step.width = table.shape().slice(1, table.dim()).numel();
-  step.indices = memory(indices).as<int64_t>();
-  step.gradients = memory(gradient.rows);
-  step.weights = memory(table);
+  step.indices = array_of(indices).as<int64_t>();
+  step.gradients = array_of(gradient.rows);
+  step.weights = array_of(table);
   step.first_moment =
-      memory(step.first_per_row ? state.row_buffer("row_exp_avg") : state.buffer("exp_avg"));
-  step.second_moment =
-      memory(step.second_per_row ? state.row_buffer("row_exp_avg_sq") : state.buffer("exp_avg_sq"));
+      array_of(step.first_per_row ? state.row_buffer("row_exp_avg") : state.buffer("exp_avg"));
+  step.second_moment = array_of(step.second_per_row ? state.row_buffer("row_exp_avg_sq")
+                                                    : state.buffer("exp_avg_sq"));
   step.step_size = update.lr * std::sqrt(1 - std::pow(step.beta2, state.step)) /
                    (1 - std::pow(step.beta1, state.step));
   return step;
@@ -53,8 +51,7 @@ Rule row_rule(const char* name, std::array<double, 2> betas, double eps, Moment 
       steps.push_back(describe(settings, name, update, indices.back()));
     }
     for (std::size_t i = 0; i < steps.size(); ++i) {
-      kernels::row_adam_step(stretto::detail::context(name, updates[i].state.parameter.device()),
-                             steps[i]);
+      kernels::row_adam_step(KernelCall(name, updates[i].state.parameter.device()), steps[i]);
       stretto::detail::note_write(updates[i].state.parameter);
     }
   };

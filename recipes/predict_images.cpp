@@ -4,10 +4,10 @@
 #include "data/images/cases.h"
 #include "data/images/folders.h"
 #include "data/images/windows.h"
-#include "kernels/array.h"
 #include "recipes/predict.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/data/volumes.h"
+#include "stretto/kernels/array.h"
 
 namespace stretto {
 namespace {

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "base/format.h"
-#include "kernels/array.h"
 #include "kernels/cuda/cuda.h"
+#include "stretto/kernels/array.h"
 #include "tensor/pages.h"
 
 #ifdef __has_feature

@@ -14,8 +14,8 @@ Tensor moved_to(const Tensor& tensor, Device device) {
   Tensor to = empty_in_order(tensor.shape(), order, {tensor.dtype(), device});
   const int64_t bytes = tensor.numel() * size_of(tensor.dtype());
   if (is_gpu(device))
-    kernels::cuda::upload(device.index, memory(to).data, memory(from).data, bytes);
-  else kernels::cuda::download(from.device().index, memory(to).data, memory(from).data, bytes);
+    kernels::cuda::upload(device.index, array_of(to).data, array_of(from).data, bytes);
+  else kernels::cuda::download(from.device().index, array_of(to).data, array_of(from).data, bytes);
   return to;
 }
 

@@ -85,7 +85,7 @@ DLManagedTensor* to_dlpack(const Tensor& tensor) {
                                                  {layout.shape.begin(), layout.shape.end()},
                                                  {layout.strides.begin(), layout.strides.end()}});
   const bool is_gpu = detail::is_gpu(tensor.device());
-  own->capsule = {{detail::memory(tensor).data,
+  own->capsule = {{array_of(tensor).data,
                    {is_gpu ? kDLCUDA : kDLCPU, is_gpu ? tensor.device().index : 0},
                    static_cast<int>(tensor.dim()),
                    kTypes.at(static_cast<std::size_t>(tensor.dtype())),

@@ -22,7 +22,7 @@ Shape dense_strides(const Shape& shape, const Shape& order);
 
 // Whether two sets of strides reach the same elements of `shape`.
 bool same_strides(const Shape& shape, const Shape& a, const Shape& b);
-// Whether the elements fill a stretch of memory exactly, in any order.
+// Whether the elements fill a block of memory exactly, in any order.
 bool is_dense(const Layout& layout);
 bool is_broadcast(const Layout& layout);
 

@@ -15,7 +15,7 @@ constexpr std::string_view kOpening = "tensor(";
 class Printer {
  public:
   explicit Printer(const Tensor& tensor)
-      : layout_(detail::layout_of(tensor)), values_(detail::memory(tensor)) {
+      : layout_(detail::layout_of(tensor)), values_(array_of(tensor)) {
     std::vector<int64_t> shown;
     collect(0, 0, shown);
     choose_notation(shown);

@@ -6,7 +6,7 @@
 #include "base/format.h"
 #include "kernels/random.h"
 #include "stretto/tensor/scope.h"
-#include "tensor/draws.h"
+#include "tensor/random_key.h"
 #include "tensor/raw.h"
 
 namespace stretto {
@@ -30,7 +30,7 @@ Tensor narrowed_below_one(const Tensor& draws, DType dtype) {
 
 Tensor normal(const Shape& shape, const TensorOptions& options, bool per_sample) {
   const DType dtype = real_type("randn", options);
-  detail::Draws draws = detail::next_draws(per_sample);
+  detail::RandomKey draws = detail::next_random_key(per_sample);
   const Tensor radius = draws.uniform(shape, options.device);
   draws.key = mix_key(draws.key, "angle");
   return detail::map("randn", MapOp::box_muller, dtype,
@@ -39,18 +39,18 @@ Tensor normal(const Shape& shape, const TensorOptions& options, bool per_sample)
 
 }  // namespace
 
-Tensor detail::Draws::uniform(const Shape& shape, Device device) const {
+Tensor detail::RandomKey::uniform(const Shape& shape, Device device) const {
   Tensor values = empty(shape, device);
   const bool has_rows = per_sample && !shape.empty();
   const int64_t samples = has_rows ? shape[0] : 1;
   if (values.numel() > 0) {
-    kernels::random_uniform(context("rand", device), key, has_rows ? first_sample : 0, samples,
-                            values.numel() / samples, memory(values).as<float>());
+    kernels::random_uniform(KernelCall("rand", device), key, has_rows ? first_sample : 0, samples,
+                            values.numel() / samples, array_of(values).as<float>());
   }
   return values;
 }
 
-detail::Draws detail::next_draws(bool per_sample) {
+detail::RandomKey detail::next_random_key(bool per_sample) {
   return {scope().random.next_key(), scope().random.first_sample, per_sample};
 }
 
@@ -91,12 +91,12 @@ std::vector<int64_t> RandomStream::permutation(int64_t count) {
 }
 
 Tensor rand(const Shape& shape, const TensorOptions& options) {
-  return narrowed_below_one(detail::next_draws(false).uniform(shape, options.device),
+  return narrowed_below_one(detail::next_random_key(false).uniform(shape, options.device),
                             real_type("rand", options));
 }
 
 Tensor rand_per_sample(const Shape& shape, const TensorOptions& options) {
-  return narrowed_below_one(detail::next_draws(true).uniform(shape, options.device),
+  return narrowed_below_one(detail::next_random_key(true).uniform(shape, options.device),
                             real_type("rand_per_sample", options));
 }
 

@@ -13,8 +13,6 @@ Scope& scope() {
   return settings;
 }
 
-namespace detail {
-
 KernelCall::KernelCall(const char* op, Device place) : span_(op) {
   static const std::vector<Isa> isas = available_isas();
   const Scope& settings = scope();
@@ -24,7 +22,7 @@ KernelCall::KernelCall(const char* op, Device place) : span_(op) {
       std::find(isas.begin(), isas.end(), settings.isa) == isas.end()) {
     fail<ValueError>("this processor lacks {}. Use one of available_isas().", settings.isa);
   }
-  // Under mixed precision, a product that stays in f32 may be as rough as its neighbours.
+  // Under mixed precision, a GEMM that stays in f32 may use TF32: the 16-bit ones are no finer.
   static_cast<Context&>(*this) = {
       place,
       detail::is_gpu(place) ? kernels::cuda::activate(place.index) : nullptr,
@@ -36,11 +34,13 @@ KernelCall::KernelCall(const char* op, Device place) : span_(op) {
       settings.deterministic};
 }
 
-kernels::Target memory(const Tensor& tensor) {
+kernels::Target array_of(const Tensor& tensor) {
   if (!tensor.defined()) return {};
-  const TensorImpl& impl = tensor.impl();
+  const detail::TensorImpl& impl = tensor.impl();
   return kernels::Target{impl.storage->data, impl.dtype} + impl.layout.offset;
 }
+
+namespace detail {
 
 Tensor empty_in_order(const Shape& shape, const Shape& order, const TensorOptions& options) {
   const DType dtype = options.dtype.value_or(DType::f32);
@@ -75,11 +75,11 @@ void map_into(const char* name, const Tensor& out, kernels::MapOp op, DType dtyp
     const Tensor* tensor = &input.tensor();
     if (tensor->device() != out.device())
       tensor = &(followers[count - 1] = operand_on(name, out.device(), *tensor));
-    array.values = memory(*tensor);
+    array.values = array_of(*tensor);
     array.strides = broadcast_strides(layout_of(*tensor), out.shape());
   }
-  kernels::map(context(name, out.device()), op, dtype, out.shape(), {arrays.data(), count},
-               memory(out), out.strides());
+  kernels::map(KernelCall(name, out.device()), op, dtype, out.shape(), {arrays.data(), count},
+               array_of(out), out.strides());
 }
 
 Tensor map(const char* name, kernels::MapOp op, DType dtype, std::initializer_list<Operand> inputs,

@@ -109,7 +109,7 @@ void write_all(const NamedTensors& tensors, const Metadata& metadata,
   for (const auto& [name, tensor] : ordered) {
     const Tensor values =
         detail::conformed(detail::moved_to(tensor, Device::cpu()), tensor.dtype());
-    write({detail::memory(values).as<char>(),
+    write({array_of(values).as<char>(),
            static_cast<std::size_t>(values.numel() * size_of(values.dtype()))});
   }
 }
@@ -160,7 +160,7 @@ NamedTensors read_all(const File& file, const std::string& path, Metadata* metad
     // Any byte may be read as u8, but only 0 and 1 as bool.
     const Tensor values =
         empty(entry.shape, entry.dtype == DType::boolean ? DType::u8 : entry.dtype);
-    file.read(offset, detail::memory(values).data, entry.end - entry.begin);
+    file.read(offset, array_of(values).data, entry.end - entry.begin);
     tensors.emplace(entry.name, detail::conformed(values, entry.dtype));
   }
   return tensors;

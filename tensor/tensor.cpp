@@ -43,7 +43,7 @@ void* Tensor::checked_data(DType expected) const {
         "data: shape {} with strides {} is not in row-major order. Call contiguous() first, or use "
         "to_vector.",
         shape(), strides());
-  return detail::memory(*this).data;
+  return array_of(*this).data;
 }
 
 Scalar Tensor::scalar() const {
@@ -51,7 +51,7 @@ Scalar Tensor::scalar() const {
     fail<ShapeError>(
         "item: needs a tensor of one element; got shape {}. Reduce it, or use to_vector.", shape());
   const Tensor on_host = detail::moved_to(*this, Device::cpu());
-  const kernels::Source value = detail::memory(on_host);
+  const kernels::Source value = array_of(on_host);
   return dtype() == DType::i64 ? Scalar(*value.as<int64_t>()) : Scalar(value[0]);
 }
 

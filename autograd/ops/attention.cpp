@@ -8,7 +8,6 @@ namespace stretto {
 namespace {
 
 using detail::conformed;
-using detail::memory;
 
 constexpr const char* kOp = "attention";
 
@@ -58,8 +57,8 @@ class Call {
     const std::vector<Tensor> operands = widened(saved);
     const Tensor& q = operands[0];
     const Tensor y = empty(detail::with_size(q.shape(), q.dim() - 1, width_), options_of(q));
-    kernels::attention_forward(detail::context(kOp, y.device()), describe(operands, saved.back()),
-                               memory(y));
+    kernels::attention_forward(KernelCall(kOp, y.device()), describe(operands, saved.back()),
+                               array_of(y));
     return conformed(y, saved[0].dtype());
   }
 
@@ -68,8 +67,8 @@ class Call {
     const Tensor dy = conformed(gradient, operands[0].dtype());
     Grads grads;
     for (const Tensor& operand : operands) grads.push_back(empty(operand.shape(), options_of(dy)));
-    kernels::attention_backward(detail::context(kOp, dy.device()), describe(operands, saved.back()),
-                                {memory(dy), part(grads, 0), part(grads, 1), part(grads, 2)});
+    kernels::attention_backward(KernelCall(kOp, dy.device()), describe(operands, saved.back()),
+                                {array_of(dy), part(grads, 0), part(grads, 1), part(grads, 2)});
     return grads;
   }
 
@@ -84,8 +83,8 @@ class Call {
   }
 
   kernels::Target part(Saved tensors, int64_t which) const {
-    if (!is_joined_) return memory(tensors[which]);
-    return memory(tensors[0]) + (tensors[0].numel() > 0 ? which * width_ : 0);
+    if (!is_joined_) return array_of(tensors[which]);
+    return array_of(tensors[0]) + (tensors[0].numel() > 0 ? which * width_ : 0);
   }
 
   kernels::Attention describe(Saved operands, const Tensor& key_mask) const {
@@ -98,7 +97,7 @@ class Call {
             part(operands, 1),
             part(operands, 2),
             operands[0].size(-1),
-            memory(key_mask).as<bool>(),
+            array_of(key_mask).as<bool>(),
             options_.alibi_slopes.empty() ? nullptr : options_.alibi_slopes.data(),
             options_.scale.value_or(1 / std::sqrt(head_size)),
             options_.causal,

@@ -4,19 +4,17 @@
 #include "autograd/node.h"
 #include "autograd/ops/images.h"
 #include "autograd/shared_statistics.h"
-#include "kernels/parallel.h"
 
 namespace stretto {
 namespace {
 
 using detail::channels_last;
-using detail::memory;
 
 // The order in which the op saves its tensors.
 enum SavedIndex : std::uint8_t { kX, kMean, kVariance, kWeight, kBias, kResidual, kPasses };
 
 kernels::Target shifted(const Tensor& optional, int64_t offset) {
-  return optional.defined() ? memory(optional) + offset : kernels::Target();
+  return optional.defined() ? array_of(optional) + offset : kernels::Target();
 }
 
 // What the forward pass, its repeat and the backward pass have in common, tensors aside. Each chunk
@@ -56,27 +54,27 @@ struct Settings {
   }
 
   kernels::BatchNorm describe(Saved t, int64_t chunk) const {
-    return {
-        rows_of(chunk),
-        channels,
-        values(t[kX], chunk),
-        statistic(t[kMean], chunk),
-        statistic(t[kVariance], chunk),
-        memory(t[kWeight]),
-        memory(t[kBias]),
-        values(t[kResidual], chunk),
-        eps,
-        activation,
-        shifted(t[kPasses], chunk * chunk_rows * kernels::pass_bytes(channels)).as<std::uint8_t>()};
+    return {rows_of(chunk),
+            channels,
+            values(t[kX], chunk),
+            statistic(t[kMean], chunk),
+            statistic(t[kVariance], chunk),
+            array_of(t[kWeight]),
+            array_of(t[kBias]),
+            values(t[kResidual], chunk),
+            eps,
+            activation,
+            shifted(t[kPasses], chunk * chunk_rows * kernels::relu_mask_bytes(channels))
+                .as<std::uint8_t>()};
   }
 
   // Calls `work(context, chunk)`. Given enough chunks, each of a CPU's threads takes whole ones.
   template <class Work>
   void for_each_chunk(Device device, const Work& work) const {
-    const auto call = detail::context("batch_norm", device);
+    const KernelCall call("batch_norm", device);
     kernels::Context context = call;
-    const auto run = [&](kernels::Share share) {
-      for (int64_t chunk = share.begin; chunk < share.end; ++chunk) work(context, chunk);
+    const auto run = [&](kernels::Range range) {
+      for (int64_t chunk = range.begin; chunk < range.end; ++chunk) work(context, chunk);
     };
     if (call.is_gpu() || chunks < 2 * int64_t{call.threads}) return run({0, chunks, 0});
     context.threads = 1;
@@ -244,8 +242,9 @@ Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments) {
       detail::conformed(a.weight, dtype),
       detail::conformed(a.bias, dtype),
       channels_last(a.residual),
-      needs_passes(input, a) ? empty({settings.rows, kernels::pass_bytes(x.size(1))}, DType::u8)
-                             : Tensor()};
+      needs_passes(input, a)
+          ? empty({settings.rows, kernels::relu_mask_bytes(x.size(1))}, DType::u8)
+          : Tensor()};
   if (a.training && settings.rows == 0) tensors[kMean] = tensors[kVariance].fill_(1);
   if (a.training && settings.rows > 0) {
     settings.for_each_chunk(x.device(), [&](const kernels::Context& context, int64_t chunk) {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/format.h"
+#include "kernels/axis.h"
+#include "stretto/autograd/custom_op.h"
 #include "stretto/autograd/nn_ops.h"
-#include "stretto/autograd/ops.h"
-#include "stretto/autograd/tape.h"
 #include "tensor/raw.h"
 
 namespace stretto::detail {
@@ -12,7 +12,8 @@ namespace stretto::detail {
 // The type of a real-valued function of `dtype`.
 inline DType real_type(DType dtype) { return is_floating(dtype) ? dtype : DType::f32; }
 
-// The one place where mixed precision applies: the operands of products. f64 is left alone.
+// The one place where mixed precision applies: the operands of GEMMs and convolutions. f64 is left
+// alone.
 inline Tensor autocast(const Tensor& x) {
   const Precision precision = scope().precision;
   if (precision == Precision::fp32 || !x.defined() ||
@@ -21,7 +22,7 @@ inline Tensor autocast(const Tensor& x) {
   return x.to(precision == Precision::amp_bf16 ? DType::bf16 : DType::f16);
 }
 
-// Calls `op` on the operands as the precision has them, and with no further casting inside.
+// Calls `op` on the operands after `autocast`, with mixed precision switched off inside it.
 template <class Op, class... Tensors>
 Tensor with_autocast(Op op, const Tensors&... operands) {
   return [&](const auto&... cast) {
@@ -41,7 +42,7 @@ inline void require_floating(const char* op, const Tensor& x) {
                      x.dtype());
 }
 
-// `other` may be undefined. It must lie on the same device too.
+// `other` may be undefined. It must be on the same device too.
 inline void require_same_type(const char* op, const Tensor& x, const char* role,
                               const Tensor& other) {
   require_on(op, x.device(), other);
@@ -51,7 +52,7 @@ inline void require_same_type(const char* op, const Tensor& x, const char* role,
   }
 }
 
-// `tensor` may be undefined. A floating one must lie on the same device too.
+// `tensor` may be undefined. A floating one must be on the same device too.
 inline void require_shape(const char* op, const char* role, const Tensor& tensor,
                           const Shape& shape, const Tensor& x) {
   if (tensor.defined() && is_floating(tensor.dtype())) require_on(op, x.device(), tensor);
@@ -80,7 +81,8 @@ inline Shape with_size(Shape shape, int64_t dim, int64_t size) {
   return shape;
 }
 
-// Where a kernel should write an input's gradient: onto the sum so far, if that lies as it needs.
+// Where a kernel should write an input's gradient. It adds to the gradient so far if that has the
+// right type and strides, and otherwise fills a new tensor.
 struct GradientTarget {
   Tensor tensor;
   bool accumulate = false;

@@ -7,7 +7,6 @@ namespace {
 
 using detail::channels_last;
 using detail::kChannelsLast;
-using detail::memory;
 
 void check_operands(const char* op, const Tensor& x, const Tensor& weight, const Tensor& bias,
                     int64_t groups, int64_t sides) {
@@ -45,23 +44,24 @@ Tensor convolve(const char* op, const Tensor& input, const Tensor& weight, const
   const Tensor b = detail::conformed(bias, x.dtype());
   const Tensor y =
       empty({s.batch, s.out_channels, s.rows.out(), s.columns.out()}, options_of(x), kChannelsLast);
-  kernels::conv_forward(detail::context(op, x.device()), s,
-                        {memory(x), memory(w), memory(b), memory(y)});
+  kernels::conv_forward(KernelCall(op, x.device()), s,
+                        {array_of(x), array_of(w), array_of(b), array_of(y)});
 
-  return record(
-      op, y, {input, weight, bias}, save(detail::needed_by(weight, x), detail::needed_by(input, w)),
-      [op, s, x_shape = x.shape(), w_shape = w.shape()](const Tensor& gradient, Saved saved,
-                                                        Needs needs) {
-        const Tensor dy = channels_last(gradient);
-        const detail::GradientTarget dx(needs, 0, x_shape, dy, kChannelsLast);
-        const detail::GradientTarget dweight(needs, 1, w_shape, dy, kChannelsLast);
-        if (needs[0] || needs[1]) {
-          kernels::conv_backward(detail::context(op, dy.device()), s,
-                                 {memory(saved[0]), memory(saved[1]), memory(dy), memory(dx.tensor),
-                                  memory(dweight.tensor), dweight.accumulate, dx.accumulate});
-        }
-        return Grads{dx.tensor, dweight.tensor, needs[2] ? sum(dy, {0, 2, 3}) : Tensor()};
-      });
+  return record(op, y, {input, weight, bias},
+                save(detail::needed_by(weight, x), detail::needed_by(input, w)),
+                [op, s, x_shape = x.shape(), w_shape = w.shape()](const Tensor& gradient,
+                                                                  Saved saved, Needs needs) {
+                  const Tensor dy = channels_last(gradient);
+                  const detail::GradientTarget dx(needs, 0, x_shape, dy, kChannelsLast);
+                  const detail::GradientTarget dweight(needs, 1, w_shape, dy, kChannelsLast);
+                  if (needs[0] || needs[1]) {
+                    kernels::conv_backward(
+                        KernelCall(op, dy.device()), s,
+                        {array_of(saved[0]), array_of(saved[1]), array_of(dy), array_of(dx.tensor),
+                         array_of(dweight.tensor), dweight.accumulate, dx.accumulate});
+                  }
+                  return Grads{dx.tensor, dweight.tensor, needs[2] ? sum(dy, {0, 2, 3}) : Tensor()};
+                });
 }
 
 // The window of the convolution that takes the output back to the input.
@@ -95,8 +95,8 @@ Tensor convolve_transposed(const char* op, const Tensor& input, const Tensor& we
   const Tensor w = channels_last(weight);
   const Tensor y =
       empty({s.batch, s.in_channels, s.rows.in, s.columns.in}, options_of(x), kChannelsLast);
-  kernels::conv_backward(detail::context(op, x.device()), s,
-                         {.weight = memory(w), .dy = memory(x), .dx = memory(y)});
+  kernels::conv_backward(KernelCall(op, x.device()), s,
+                         {.weight = array_of(w), .dy = array_of(x), .dx = array_of(y)});
 
   return record(
       op, y, {input, weight}, save(detail::needed_by(weight, x), detail::needed_by(input, w)),
@@ -105,13 +105,17 @@ Tensor convolve_transposed(const char* op, const Tensor& input, const Tensor& we
         const Tensor dy = channels_last(gradient);
         const Tensor dx = needs[0] ? empty(x_shape, options_of(dy), kChannelsLast) : Tensor();
         const detail::GradientTarget dweight(needs, 1, w_shape, dy, kChannelsLast);
-        const auto context = detail::context(op, dy.device());
+        const KernelCall context(op, dy.device());
         if (needs[0])
-          kernels::conv_forward(context, s, {memory(dy), memory(saved[1]), {}, memory(dx)});
+          kernels::conv_forward(context, s, {array_of(dy), array_of(saved[1]), {}, array_of(dx)});
         if (needs[1])
-          kernels::conv_backward(
-              context, s,
-              {memory(dy), {}, memory(saved[0]), {}, memory(dweight.tensor), dweight.accumulate});
+          kernels::conv_backward(context, s,
+                                 {array_of(dy),
+                                  {},
+                                  array_of(saved[0]),
+                                  {},
+                                  array_of(dweight.tensor),
+                                  dweight.accumulate});
         return Grads{dx, dweight.tensor};
       });
 }

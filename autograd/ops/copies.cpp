@@ -36,8 +36,8 @@ Operand safe_operand(const char* op, const Tensor& x, const Operand& operand) {
   if (!detail::broadcasts_to(source.shape(), x.shape()))
     fail<ShapeError>("{}: shape {} doesn't broadcast to the tensor being written, {}.", op,
                      source.shape(), x.shape());
-  const bool is_itself = detail::memory(source).data == detail::memory(x).data &&
-                         source.shape() == x.shape() && source.strides() == x.strides();
+  const bool is_itself = array_of(source).data == array_of(x).data && source.shape() == x.shape() &&
+                         source.strides() == x.strides();
   return source.impl().storage == x.impl().storage && !is_itself ? source.clone() : source;
 }
 

@@ -8,9 +8,12 @@ Tensor detail::dropped(const kernels::DropoutMask& mask, const Packing& samples,
   if (mask.p == 0 || x.numel() == 0) return x;
   const Tensor values = conformed(x, x.dtype());
   Tensor y = empty(x.shape(), options_of(x));
-  kernels::dropout(
-      context("dropout", x.device()),
-      {mask, sequences_of(samples), x.numel() / samples.tokens(), memory(values), {}, memory(y)});
+  kernels::dropout(KernelCall("dropout", x.device()), {mask,
+                                                       sequences_of(samples),
+                                                       x.numel() / samples.tokens(),
+                                                       array_of(values),
+                                                       {},
+                                                       array_of(y)});
   return y;
 }
 

@@ -19,7 +19,7 @@ namespace {
 constexpr const char* kEmbedding = "embedding";
 
 kernels::Indices rows_named(const Tensor& list) {
-  return {detail::memory(list).as<int64_t>(), list.numel(), false, kEmbedding, false};
+  return {array_of(list).as<int64_t>(), list.numel(), false, kEmbedding, false};
 }
 
 // Ids that are on a GPU already are checked by its kernel.
@@ -47,8 +47,8 @@ Grads backward(const EmbeddingOptions& options, const Shape& table, const Tensor
   const Tensor places = detail::as_indices(kEmbedding, gradient.indices, dy.device());
   const detail::GradientTarget sums(needs, 0, table, rows, MemoryFormat::contiguous);
   if (!sums.accumulate) sums.tensor.zero_();
-  kernels::scatter_add(detail::context(kEmbedding, dy.device()), detail::memory(rows),
-                       {1, table[0], table[1]}, rows_named(places), detail::memory(sums.tensor));
+  kernels::scatter_add(KernelCall(kEmbedding, dy.device()), array_of(rows), {1, table[0], table[1]},
+                       rows_named(places), array_of(sums.tensor));
   return Grads{sums.tensor};
 }
 
@@ -65,8 +65,8 @@ Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOpt
   Shape shape = indices.shape();
   shape.push_back(weight.size(1));
   const Tensor y = empty(shape, options_of(weight));
-  kernels::gather(detail::context(kEmbedding, y.device()), detail::memory(table),
-                  {1, table.size(0), table.size(1)}, rows_named(places), detail::memory(y));
+  kernels::gather(KernelCall(kEmbedding, y.device()), array_of(table),
+                  {1, table.size(0), table.size(1)}, rows_named(places), array_of(y));
   return record(kEmbedding, y, {weight}, save(list),
                 [options, sizes = weight.shape()](const Tensor& dy, Saved saved, Needs needs) {
                   return backward(options, sizes, saved[0], dy, needs);

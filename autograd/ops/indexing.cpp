@@ -9,12 +9,11 @@ namespace {
 using detail::as_indices;
 using detail::axis_of;
 using detail::conformed;
-using detail::memory;
 using detail::wrap_dim;
 
 // `index` is one list, or has a list for each line along `dim`.
 kernels::Indices indices_of(const char* op, const Tensor& index, int64_t dim, bool per_line) {
-  return {memory(index).as<int64_t>(), per_line ? index.size(dim) : index.numel(), per_line, op};
+  return {array_of(index).as<int64_t>(), per_line ? index.size(dim) : index.numel(), per_line, op};
 }
 
 // The part of x that an index of `shape` reaches: all of `dim`, and the start of the others.
@@ -44,8 +43,8 @@ Tensor placed(const char* op, const Tensor& x, int64_t dim, const Tensor& index,
   const Tensor dense = conformed(part, dtype);
   const Tensor values = conformed(source, dtype);
   (adds ? kernels::scatter_add : kernels::scatter)(
-      detail::context(op, x.device()), memory(values), axis_of(dense.shape(), dim),
-      indices_of(op, index, dim, per_line), memory(dense));
+      KernelCall(op, x.device()), array_of(values), axis_of(dense.shape(), dim),
+      indices_of(op, index, dim, per_line), array_of(dense));
   if (!dense.is_same(part)) part.copy_(dense);
   return result.to(x.dtype());
 }
@@ -78,9 +77,9 @@ Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index) {
   const Tensor values = conformed(x, order, x.dtype());
   const Tensor y =
       detail::empty_in_order(detail::with_size(x.shape(), dim, list.numel()), order, options_of(x));
-  kernels::gather(detail::context("index_select", x.device()), memory(values),
+  kernels::gather(KernelCall("index_select", x.device()), array_of(values),
                   axis_of(x.shape().permuted(order), detail::inverse_order(order)[dim]),
-                  indices_of("index_select", list, 0, false), memory(y));
+                  indices_of("index_select", list, 0, false), array_of(y));
   return record(
       "index_select", y, {x}, save(list),
       [dim, shape = x.shape()](const Tensor& dy, Saved saved, Needs /*needs*/) {
@@ -105,8 +104,8 @@ Tensor gather(const Tensor& x, int64_t dim, const Tensor& index) {
   const Tensor values =
       conformed(reached_part("gather", x.detach(), dim, index.shape()), x.dtype());
   const Tensor y = empty(index.shape(), options_of(x));
-  kernels::gather(detail::context("gather", x.device()), memory(values),
-                  axis_of(values.shape(), dim), indices_of("gather", lists, dim, true), memory(y));
+  kernels::gather(KernelCall("gather", x.device()), array_of(values), axis_of(values.shape(), dim),
+                  indices_of("gather", lists, dim, true), array_of(y));
   return record(
       "gather", y, {x}, save(lists),
       [dim, shape = x.shape()](const Tensor& dy, Saved saved, Needs /*needs*/) {

@@ -5,7 +5,6 @@ namespace stretto {
 namespace {
 
 using detail::conformed;
-using detail::memory;
 
 // A norm over the last dimensions, and what it saves: its input, weight, bias and statistics.
 class Norm {
@@ -32,14 +31,14 @@ class Norm {
   }
 
   kernels::LayerNorm describe(Saved t) const {
-    return {rows_, shape_.numel(), memory(t[0]), memory(t[1]), memory(t[3]), memory(t[4])};
+    return {rows_, shape_.numel(), array_of(t[0]), array_of(t[1]), array_of(t[3]), array_of(t[4])};
   }
 
   // It costs one pass, so the tape calls it again instead of keeping the output.
   Tensor operator()(Saved kept) const {
     Tensor y = empty(kept[0].shape(), options_of(kept[0]));
-    kernels::layer_norm_forward(detail::context("layer_norm", y.device()), describe(kept),
-                                memory(kept[2]), eps_, memory(y));
+    kernels::layer_norm_forward(KernelCall("layer_norm", y.device()), describe(kept),
+                                array_of(kept[2]), eps_, array_of(y));
     return y;
   }
 
@@ -48,8 +47,9 @@ class Norm {
     Grads grads{needs_input ? empty(dy.shape(), options_of(dy)) : Tensor(),
                 needs[1] ? empty(shape_, wide_) : Tensor(),
                 needs[2] ? empty(shape_, wide_) : Tensor()};
-    kernels::layer_norm_backward(detail::context("layer_norm", dy.device()), describe(saved),
-                                 memory(dy), memory(grads[0]), memory(grads[1]), memory(grads[2]));
+    kernels::layer_norm_backward(KernelCall("layer_norm", dy.device()), describe(saved),
+                                 array_of(dy), array_of(grads[0]), array_of(grads[1]),
+                                 array_of(grads[2]));
     return grads;
   }
 
@@ -94,10 +94,10 @@ Tensor residual_layer_norm(const Tensor& residual, const Tensor& branch,
   const Tensor right = conformed(branch, dtype);
   const std::vector<Tensor> kept = norm.keep(total, weight, bias);
   const Tensor y = empty_like(total);
-  kernels::residual_layer_norm(detail::context(kOp, y.device()),
-                               {mask, detail::sequences_of(samples), total.size(-1), memory(right),
-                                memory(left), memory(total)},
-                               norm.describe(kept), memory(kept[2]), eps, memory(y));
+  kernels::residual_layer_norm(KernelCall(kOp, y.device()),
+                               {mask, detail::sequences_of(samples), total.size(-1),
+                                array_of(right), array_of(left), array_of(total)},
+                               norm.describe(kept), array_of(kept[2]), eps, array_of(y));
   return record(
       kOp, y, {residual, weight, bias, branch}, kept,
       [=](const Tensor& dy, Saved saved, Needs needs) {

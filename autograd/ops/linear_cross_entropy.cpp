@@ -8,7 +8,6 @@
 namespace stretto {
 
 using detail::conformed;
-using detail::memory;
 using detail::multiply_into;
 
 Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& bias,
@@ -50,9 +49,9 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
     multiply_into(logits, part, table.t(), {offsets});
     const bool needs_gradient = dx.defined() || dweight.defined() || dbias.defined();
     kernels::cross_entropy_forward(
-        detail::context(kOp, x.device()), {memory(logits), logits.size(0), logits.size(1)},
-        {memory(targets).as<int64_t>() + first, kIgnored, label_smoothing}, memory(losses) + first,
-        needs_gradient ? memory(logits) : kernels::Target());
+        KernelCall(kOp, x.device()), {array_of(logits), logits.size(0), logits.size(1)},
+        {array_of(targets).as<int64_t>() + first, kIgnored, label_smoothing},
+        array_of(losses) + first, needs_gradient ? array_of(logits) : kernels::Target());
     if (dx.defined()) multiply_into(dx.slice(0, first, first + chunk), logits, table);
     if (dweight.defined()) multiply_into(dweight, logits.t(), part, {.accumulate = first > 0});
     if (dbias.defined()) dbias.add_(sum(logits, 0));

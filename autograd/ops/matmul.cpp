@@ -4,13 +4,12 @@
 namespace stretto {
 namespace {
 
-using detail::memory;
 using detail::multiply_into;
 using detail::needed_by;
 
 kernels::Matrices matrices(const Tensor& x) {
   const Shape& strides = x.strides();
-  return {memory(x), x.dim() == 3 ? strides[0] : 0, strides[x.dim() - 2], strides.back()};
+  return {array_of(x), x.dim() == 3 ? strides[0] : 0, strides[x.dim() - 2], strides.back()};
 }
 
 Tensor product(const Tensor& a, const Tensor& b) {
@@ -55,10 +54,10 @@ void require_rank(const char* op, const Tensor& a, const Tensor& b, int64_t rank
 
 void detail::multiply_into(const Tensor& out, const Tensor& a, const Tensor& b,
                            const Epilogue& epilogue) {
-  kernels::gemm(context("matmul", a.device()),
+  kernels::gemm(KernelCall("matmul", a.device()),
                 {a.dim() == 3 ? a.size(0) : 1, a.size(-2), b.size(-1), a.size(-1), matrices(a),
-                 matrices(b), memory(out), memory(epilogue.bias), epilogue.activation,
-                 epilogue.accumulate, memory(epilogue.activated)});
+                 matrices(b), array_of(out), array_of(epilogue.bias), epilogue.activation,
+                 epilogue.accumulate, array_of(epilogue.activated)});
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b) {

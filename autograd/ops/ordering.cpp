@@ -13,9 +13,8 @@ Tensor first_in_order(const char* op, const Tensor& x, int64_t dim, std::optiona
     fail<IndexError>("{}: can't choose {} from dimension {} of shape {}.", op, k, dim, x.shape());
   const Tensor values = detail::conformed(x, kernels::compute_type(x.dtype()));
   Tensor indices = empty(detail::with_size(x.shape(), dim, k), {DType::i64, x.device()});
-  kernels::arg_sort(detail::context(op, x.device()), detail::memory(values),
-                    detail::axis_of(x.shape(), dim), k, descending,
-                    detail::memory(indices).as<int64_t>());
+  kernels::arg_sort(KernelCall(op, x.device()), array_of(values), detail::axis_of(x.shape(), dim),
+                    k, descending, array_of(indices).as<int64_t>());
   return indices;
 }
 

@@ -6,9 +6,7 @@ namespace stretto {
 namespace {
 
 using detail::channels_last;
-using detail::context;
 using detail::kChannelsLast;
-using detail::memory;
 
 std::pair<kernels::Window, kernels::Window> windows(const char* op, const Tensor& x, Size2d kernel,
                                                     const PoolOptions<Size2d>& options) {
@@ -30,15 +28,16 @@ Tensor max_pool(const char* op, const Tensor& input, Size2d kernel,
   const Tensor x = channels_last(input);
   const Tensor y =
       empty({pool.batch, pool.channels, rows.out(), columns.out()}, options_of(x), kChannelsLast);
-  const Tensor winners = is_tracked(input) ? empty_like(y, pool.winner_type()) : Tensor();
-  kernels::max_pool_forward(context(op, x.device()), pool, memory(x), memory(y), memory(winners));
+  const Tensor argmax = is_tracked(input) ? empty_like(y, pool.argmax_type()) : Tensor();
+  kernels::max_pool_forward(KernelCall(op, x.device()), pool, array_of(x), array_of(y),
+                            array_of(argmax));
   return record(
-      op, y, {input}, save(winners),
+      op, y, {input}, save(argmax),
       [op, pool, shape = x.shape()](const Tensor& gradient, Saved saved, Needs /*needs*/) {
         const Tensor dy = channels_last(gradient);
         const Tensor dx = empty(shape, options_of(dy), kChannelsLast);
-        kernels::max_pool_backward(context(op, dy.device()), pool, memory(dy), memory(saved[0]),
-                                   memory(dx));
+        kernels::max_pool_backward(KernelCall(op, dy.device()), pool, array_of(dy),
+                                   array_of(saved[0]), array_of(dx));
         return Grads{dx};
       });
 }
@@ -49,13 +48,14 @@ Tensor average(const char* op, const Tensor& input, const kernels::AverageWindow
   const Tensor x = channels_last(input);
   const Tensor y =
       empty({pool.batch, pool.channels, rows.out(), columns.out()}, options_of(x), kChannelsLast);
-  kernels::average_pool_forward(context(op, x.device()), pool, memory(x), memory(y));
+  kernels::average_pool_forward(KernelCall(op, x.device()), pool, array_of(x), array_of(y));
   return record(
       op, y, {input}, {},
       [op, pool, shape = x.shape()](const Tensor& gradient, Saved /*saved*/, Needs /*needs*/) {
         const Tensor dy = channels_last(gradient);
         const Tensor dx = empty(shape, options_of(dy), kChannelsLast);
-        kernels::average_pool_backward(context(op, dy.device()), pool, memory(dy), memory(dx));
+        kernels::average_pool_backward(KernelCall(op, dy.device()), pool, array_of(dy),
+                                       array_of(dx));
         return Grads{dx};
       });
 }

@@ -40,9 +40,8 @@ struct ReducedDims {
     const kernels::Axis axis{sizes.slice(0, outer_rank).numel(), count,
                              sizes.slice(inner_start, sizes.size()).numel()};
     const Tensor out = detail::empty_in_order(kept_shape, order, {dtype, x.device()});
-    kernels::reduce(detail::context(name, x.device()), op,
-                    {detail::memory(x), sizes, x.strides().permuted(order)}, axis, scale,
-                    detail::memory(out));
+    kernels::reduce(KernelCall(name, x.device()), op,
+                    {array_of(x), sizes, x.strides().permuted(order)}, axis, scale, array_of(out));
     return out.view(result_shape);
   }
 
@@ -168,8 +167,8 @@ Tensor cumsum(const Tensor& x, int64_t dim) {
   dim = detail::wrap_dim("cumsum", dim, x.dim());
   const Tensor values = detail::conformed(x, kernels::compute_type(x.dtype()));
   const Tensor y = empty(x.shape(), options_of(values));
-  kernels::cumulative_sum(detail::context("cumsum", x.device()), detail::memory(values),
-                          detail::axis_of(x.shape(), dim), detail::memory(y));
+  kernels::cumulative_sum(KernelCall("cumsum", x.device()), array_of(values),
+                          detail::axis_of(x.shape(), dim), array_of(y));
   return record("cumsum", y.to(sum_type(x)), {x}, {},
                 [dim](const Tensor& dy, Saved /*saved*/, Needs /*needs*/) {
                   return Grads{flip(cumsum(flip(dy, dim), dim), dim)};

@@ -82,10 +82,10 @@ Tensor Resampling::operator()(const char* op, const Tensor& images, int64_t dim)
   const Tensor sources = tensor(sources_, x.device());
   const Tensor weights = tensor(weights_, {kernels::compute_type(y.dtype()), x.device()});
   kernels::resample(
-      context(op, x.device()), memory(x),
+      KernelCall(op, x.device()), array_of(x),
       axis_of({x.size(0), x.size(2), x.size(3), x.size(1)}, dim - 1),
-      {outputs, memory(starts).as<int64_t>(), memory(sources).as<int64_t>(), memory(weights)},
-      memory(y));
+      {outputs, array_of(starts).as<int64_t>(), array_of(sources).as<int64_t>(), array_of(weights)},
+      array_of(y));
   return y;
 }
 

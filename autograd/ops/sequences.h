@@ -4,7 +4,7 @@
 #include "autograd/ops/common.h"
 #include "kernels/random.h"
 #include "kernels/sequences.h"
-#include "tensor/draws.h"
+#include "tensor/random_key.h"
 
 namespace stretto::detail {
 
@@ -22,8 +22,8 @@ inline kernels::DropoutMask next_mask(const char* op, double p, bool training = 
   if (!(p >= 0 && p <= 1))
     fail<ValueError>("{}: the probability of dropping must be from 0 to 1; got {}.", op, p);
   if (p == 0 || !training) return {};
-  const Draws draws = next_draws(true);
-  return {p, draws.key, draws.first_sample};
+  const RandomKey random = next_random_key(true);
+  return {p, random.key, random.first_sample};
 }
 
 // dropout(x), off the tape. x is cut into as many equal rows as `samples` has.

@@ -6,7 +6,6 @@ namespace stretto {
 namespace {
 
 using detail::conformed;
-using detail::memory;
 
 Tensor normalised(const char* op, const Tensor& x, int64_t dim, bool logarithm) {
   detail::require_floating(op, x);
@@ -17,8 +16,9 @@ Tensor normalised(const char* op, const Tensor& x, int64_t dim, bool logarithm) 
   const Tensor rows = conformed(x, order, x.dtype());
   Tensor y = detail::empty_in_order(x.shape(), order, options_of(x));
   if (x.numel() > 0)
-    kernels::softmax(detail::context(op, x.device()),
-                     {memory(rows), x.numel() / x.size(dim), x.size(dim)}, logarithm, memory(y));
+    kernels::softmax(KernelCall(op, x.device()),
+                     {array_of(rows), x.numel() / x.size(dim), x.size(dim)}, logarithm,
+                     array_of(y));
   return y;
 }
 
@@ -53,24 +53,24 @@ Tensor cross_entropy_rows(const Tensor& logits, const Tensor& labels, int64_t ig
                      label_smoothing);
 
   const auto logits_of = [](Saved t) {
-    return kernels::Logits{memory(t[0]), t[0].size(0), t[0].size(1)};
+    return kernels::Logits{array_of(t[0]), t[0].size(0), t[0].size(1)};
   };
   const auto labels_of = [=](Saved t) {
-    return kernels::Labels{memory(t[1]).as<int64_t>(), ignore_index, label_smoothing};
+    return kernels::Labels{array_of(t[1]).as<int64_t>(), ignore_index, label_smoothing};
   };
   const std::vector<Tensor> kept =
       save(conformed(logits, logits.dtype()), detail::as_indices(kOp, labels, logits.device()));
   const Tensor losses =
       empty(labels.shape(), {kernels::compute_type(logits.dtype()), logits.device()});
-  kernels::cross_entropy_forward(detail::context(kOp, logits.device()), logits_of(kept),
-                                 labels_of(kept), memory(losses));
+  kernels::cross_entropy_forward(KernelCall(kOp, logits.device()), logits_of(kept), labels_of(kept),
+                                 array_of(losses));
 
   return record(
       kOp, losses, {logits}, kept, [=](const Tensor& gradient, Saved saved, Needs /*needs*/) {
         const Tensor dlosses = conformed(gradient, gradient.dtype());
         const Tensor dx = empty(saved[0].shape(), options_of(saved[0]));
-        kernels::cross_entropy_backward(detail::context(kOp, dx.device()), logits_of(saved),
-                                        labels_of(saved), memory(dlosses), memory(dx));
+        kernels::cross_entropy_backward(KernelCall(kOp, dx.device()), logits_of(saved),
+                                        labels_of(saved), array_of(dlosses), array_of(dx));
         return Grads{dx};
       });
 }

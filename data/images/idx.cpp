@@ -82,7 +82,7 @@ class IdxReader {
     const int64_t width = size_of(type.dtype);
     Tensor values = empty({bytes.numel() / type.bytes}, type.dtype);
     const std::uint8_t* from = bytes.data<std::uint8_t>();
-    auto* to = detail::memory(values).as<std::uint8_t>();
+    auto* to = array_of(values).as<std::uint8_t>();
     for (int64_t i = values.numel(); i > 0; --i, from += type.bytes, to += width) {
       std::fill_n(to, width, *from >= 0x80 ? 0xFF : 0);  // extends a narrow integer's sign
       std::reverse_copy(from, from + type.bytes, to);

@@ -94,7 +94,7 @@ class CifarRecords {
   Batch read(const std::vector<int64_t>& indices) const {
     const Tensor images =
         empty({std::ssize(indices), 3, 32, 32}, DType::u8, MemoryFormat::channels_last);
-    auto* to = detail::memory(images).as<std::uint8_t>();
+    auto* to = array_of(images).as<std::uint8_t>();
     std::vector<int64_t> labels;
     std::array<std::uint8_t, kCifarRecord> record{};
     for (const int64_t index : indices) {

@@ -40,9 +40,9 @@ Transform moving_pixels(const char* name, Move move) {
           "{}: an earlier transform added samples, which have no random streams. Put it last.",
           name);
     for (int64_t i = 0; i < images.size(0); ++i) {
-      move(ImageMove{(detail::memory(images) + i * size).as<std::byte>(),
-                     (detail::memory(moved) + i * size).as<std::byte>(), images.size(2),
-                     images.size(3), images.size(1) * size_of(images.dtype())},
+      move(ImageMove{(array_of(images) + i * size).as<std::byte>(),
+                     (array_of(moved) + i * size).as<std::byte>(), images.size(2), images.size(3),
+                     images.size(1) * size_of(images.dtype())},
            rng[i]);
     }
     batch.set("inputs", moved);

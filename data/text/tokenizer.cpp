@@ -5,7 +5,7 @@
 #include "base/format.h"
 #include "data/text/parts.h"
 #include "data/text/utf8.h"
-#include "kernels/parallel.h"
+#include "stretto/kernels/parallel.h"
 #include "tensor/raw.h"
 
 namespace stretto::data {
@@ -69,9 +69,9 @@ Encoding Tokenizer::encode(const Text& text, const EncodeOptions& options) const
 std::vector<Encoding> Tokenizer::encode_all(const std::vector<Text>& texts,
                                             const EncodeOptions& options) const {
   std::vector<Encoding> encodings(texts.size());
-  kernels::parallel_for(detail::context("tokenize", {}), std::ssize(texts), kWorkPerText,
-                        [&](kernels::Share share) {
-                          for (int64_t i = share.begin; i < share.end; ++i)
+  kernels::parallel_for(KernelCall("tokenize", {}), std::ssize(texts), kWorkPerText,
+                        [&](kernels::Range range) {
+                          for (int64_t i = range.begin; i < range.end; ++i)
                             encodings[i] = encode(texts[i], options);
                         });
   return encodings;

@@ -7,14 +7,14 @@
 #include <span>
 #include <string>
 
-#include "kernels/array.h"
+#include "stretto/kernels/array.h"
 
 namespace stretto::kernels {
 
-// An operation under way. Each call moves it on, and says whether it has ended.
+// A non-blocking operation. Each call makes progress, and returns whether it has finished.
 using Pending = std::function<bool()>;
 
-// Every rank must start the same operations in the same order. All work in place.
+// All-reduce and broadcast, in place. Every rank must start the same ones in the same order.
 class Collectives {
  public:
   virtual ~Collectives() = default;
@@ -27,7 +27,7 @@ struct Message {
   std::string bytes;
 };
 
-// The same on the host's memory, with what the host alone needs.
+// The collectives on host memory, plus all-gather and point-to-point messages.
 class Communicator : public Collectives {
  public:
   int rank = 0;
@@ -35,22 +35,23 @@ class Communicator : public Collectives {
   int local_rank = 0;  // among those on this machine
   int local_size = 1;
 
-  // Rank r's bytes lie from ends[r - 1] up to ends[r], and each has filled in its own.
+  // All-gather in place: rank r supplies the bytes from ends[r - 1] up to ends[r].
   virtual Pending start_gather(char* all, std::span<const int64_t> ends) = 0;
   // Messages from one rank on one channel arrive in order.
   virtual Pending start_send(int to, int channel, std::shared_ptr<const std::string> bytes) = 0;
   virtual std::optional<Message> try_receive(int channel) = 0;
-  // Those that give the same number. Its operations are ordered apart from this one's. It waits.
+  // A communicator of the ranks that pass the same `group`, with its own order of operations.
+  // This call blocks.
   virtual std::unique_ptr<Communicator> split(int group) = 0;
 };
 
 // All the processes that the launcher started. This can be called once.
 std::unique_ptr<Communicator> join_mpi();
 
-// Connects one GPU for each rank, or gives null in a build without NCCL. `share` turns its argument
-// into rank 0's, and `wait` polls.
+// Connects one GPU for each rank, or gives null in a build without NCCL. `broadcast` must replace
+// its argument with rank 0's, and `wait` must poll an operation until it finishes.
 std::unique_ptr<Collectives> join_nccl(int device, int rank, int size,
-                                       const std::function<void(std::string&)>& share,
+                                       const std::function<void(std::string&)>& broadcast,
                                        const std::function<void(const Pending&)>& wait);
 
 }  // namespace stretto::kernels

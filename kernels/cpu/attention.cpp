@@ -2,11 +2,11 @@
 // queries a block at a time, so only one block's scores exist, in cache.
 #include "kernels/attention.h"
 
-#include "kernels/cpu/targets.h"
+#include "build_config.h"
 #include "kernels/cuda/cuda.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/attention.cpp"
-#include <hwy/foreach_target.h>
+#include "stretto/kernels/simd.h"
 
 #include "kernels/cpu/product-inl.h"
 #include "kernels/cpu/simd_maths-inl.h"
@@ -135,7 +135,7 @@ class Head {
     const Vec position(a_.position(sample_, query));
     const Vec reach(a_.reach(sample_, query));
     const Vec slope(a_.slopes != nullptr ? a_.slopes[head_] : 0);
-    Vec key = hn::Iota(Floats(), 0);
+    Vec key = hn::Iota(F32Tag(), 0);
     Vec largest(std::numeric_limits<float>::lowest());  // finite, so a hidden key's weight is 0
     for (int64_t j = 0; j < columns; j += kLanes, key += Vec(kLanes)) {
       const Vec bias = fnma(slope, abs(position - key), load(key_bias_ + j));
@@ -143,7 +143,7 @@ class Head {
       largest = hn::Max(largest.raw, score.raw);
       store(score, row + j);
     }
-    largest = hn::MaxOfLanes(Floats(), largest.raw);
+    largest = hn::MaxOfLanes(F32Tag(), largest.raw);
     Vec sum(0);
     for (int64_t j = 0; j < columns; j += kLanes) {
       const Vec weight = exp(load(row + j) - largest);
@@ -151,8 +151,8 @@ class Head {
       store(weight, row + j);
     }
     const float total = sum_lanes(sum);
-    const Vec share(total == 0 ? 0 : 1 / total);
-    for (int64_t j = 0; j < columns; j += kLanes) store(load(row + j) * share, row + j);
+    const Vec inverse(total == 0 ? 0 : 1 / total);
+    for (int64_t j = 0; j < columns; j += kLanes) store(load(row + j) * inverse, row + j);
   }
 
   // Turns the gradient of a row's dropped weights into that of its scores, and drops its weights.
@@ -172,9 +172,10 @@ class Head {
     if (a_.dropout.p > 0) drop(weights, block.columns());
   }
 
-  void draw(const Block& block, int64_t row) {
-    a_.dropout.draw(context_, sample_, Attention::first_draw(head_, block.first + row),
-                    block.columns(), draws_);
+  void fill_random(const Block& block, int64_t row) {
+    a_.dropout.fill_random(context_, sample_,
+                           Attention::first_random_index(head_, block.first + row), block.columns(),
+                           draws_);
   }
 
   void drop(float* row, int64_t columns) const {
@@ -207,10 +208,10 @@ void for_each_head(const Context& context, const Attention& a, const Run& run) {
   const int64_t work = divide_up(a.queries.rows(), a.queries.count) * longest * a.head_size;
   const int64_t size = Head::scratch_size(a, longest);
   const Scratch<float> scratch(context, worker_count(context, tasks, work) * size);
-  parallel_for(context, tasks, work, [&](Share share) {
-    for (int64_t task = share.begin; task < share.end; ++task) {
+  parallel_for(context, tasks, work, [&](Range range) {
+    for (int64_t task = range.begin; task < range.end; ++task) {
       run(Head(context, a, task % a.queries.count, task / a.queries.count,
-               &scratch[share.worker * size]));
+               &scratch[range.worker * size]));
     }
   });
 }

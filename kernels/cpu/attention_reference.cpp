@@ -45,7 +45,8 @@ Query weigh(const Context& context, const Attention& a, int64_t row, int64_t hea
     query.weights.push_back(score);
     largest = std::max(largest, score);
     float draw = 0;
-    a.dropout.draw(context, sample, Attention::first_draw(head, index) + j, 1, &draw);
+    a.dropout.fill_random(context, sample, Attention::first_random_index(head, index) + j, 1,
+                          &draw);
     query.gains.push_back(a.dropout.drops(draw) ? 0 : a.dropout.gain());
   }
   double total = 0;

@@ -1,11 +1,9 @@
-#include "kernels/cpu/targets.h"
+#include "build_config.h"
 #include "kernels/cuda/cuda.h"
 #include "kernels/pool.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/average_pool.cpp"
-#include <hwy/foreach_target.h>
-
-#include "kernels/cpu/simd-inl.h"
+#include "stretto/kernels/simd.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
@@ -36,7 +34,7 @@ void backward_pixel(const AveragePool& p, int64_t pixel, const T* dy, T* dx) {
 void forward(const Context& context, const AveragePool& p, Source x, Target y) {
   with_simd_type(x.dtype, [&]<class T>(T) {
     parallel_for(context, p.batch * p.outputs(), AverageBox(p, 0).area * p.channels,
-                 [&](Share pixels) {
+                 [&](Range pixels) {
                    for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel)
                      forward_pixel(p, pixel, x.as<T>(), y.as<T>());
                  });
@@ -45,7 +43,7 @@ void forward(const Context& context, const AveragePool& p, Source x, Target y) {
 
 void backward(const Context& context, const AveragePool& p, Source dy, Target dx) {
   with_simd_type(dy.dtype, [&]<class T>(T) {
-    parallel_for(context, p.batch, p.image_size(), [&](Share images) {
+    parallel_for(context, p.batch, p.image_size(), [&](Range images) {
       for (int64_t image = images.begin; image < images.end; ++image) {
         std::fill_n(dx.as<T>() + image * p.image_size(), p.image_size(), T{});
         for (int64_t i = 0; i < p.outputs(); ++i)

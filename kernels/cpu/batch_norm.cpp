@@ -1,18 +1,35 @@
 #include "kernels/batch_norm.h"
 
+#include "build_config.h"
 #include "kernels/cpu/scalar_maths.h"
-#include "kernels/cpu/targets.h"
 #include "kernels/cuda/cuda.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/batch_norm.cpp"
-#include <hwy/foreach_target.h>
+#include "stretto/kernels/simd.h"
 
 #include "kernels/cpu/column_sums-inl.h"
+#include "kernels/cpu/memory-inl.h"
 #include "kernels/cpu/simd_maths-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
 namespace {
+
+// A mask as the bits of a row from `first` on, which is a multiple of the lanes. A row is written
+// in order.
+HWY_INLINE void store_bits(Mask mask, std::uint8_t* row, int64_t first) {
+  std::array<std::uint8_t, 8> bits{};
+  hn::StoreMaskBits(F32Tag(), mask, bits.data());
+  if (kLanes < 8 && first % 8 != 0) row[first / 8] |= bits[0] << (first % 8);
+  else std::memcpy(row + first / 8, bits.data(), divide_up(kLanes, 8));
+}
+
+HWY_INLINE Mask load_bits(const std::uint8_t* row, int64_t first) {
+  std::array<std::uint8_t, 8> bits{};
+  std::memcpy(bits.data(), row + first / 8, divide_up(kLanes, 8));
+  if (kLanes < 8) bits[0] >>= first % 8;
+  return hn::LoadMaskBits(F32Tag(), bits.data());
+}
 
 // One pass. Distances are taken from a rough mean, so that a large mean can't cancel the variance.
 void moments(const Context& context, Source values, int64_t rows, int64_t channels, Target mean,
@@ -34,7 +51,7 @@ void moments(const Context& context, Source values, int64_t rows, int64_t channe
                   const Vec origin = load(&centre[c]);
                   SumPair pair{Vec(0), Vec(0)};
                   for (int64_t i = first * channels + c; i < last * channels; i += channels) {
-                    const Vec distance = load_streaming(x + i, ahead, lanes) - origin;
+                    const Vec distance = load_and_prefetch(x + i, ahead, lanes) - origin;
                     pair = {pair.first + distance, fma(distance, distance, pair.second)};
                   }
                   return pair;
@@ -86,7 +103,7 @@ struct Inputs {
   const T* x;
   const T* residual;
   const T* dy;
-  std::uint8_t* passes;
+  std::uint8_t* relu_mask;
   Activation activation;
   int64_t row_length;
   int64_t ahead = strips_ahead(row_length);
@@ -95,20 +112,20 @@ struct Inputs {
       : x(n.x.as<T>()),
         residual(n.residual.as<T>()),
         dy(gradient.as<T>()),
-        passes(n.passes),
+        relu_mask(n.relu_mask),
         activation(n.activation),
         row_length(n.channels) {}
 
   HWY_INLINE std::uint8_t* passes_of(int64_t row) const {
-    return passes + row * pass_bytes(row_length);
+    return relu_mask + row * relu_mask_bytes(row_length);
   }
 
   // Returns the activation's input, and x - mean.
   template <class Lanes>
   HWY_INLINE SumPair value(const Channels& channels, int64_t i, Lanes lanes) const {
-    const Vec centred = load_streaming(x + i, ahead, lanes) - channels.mean;
+    const Vec centred = load_and_prefetch(x + i, ahead, lanes) - channels.mean;
     const Vec normalised = fma(centred, channels.scale, channels.bias);
-    return {residual ? normalised + load_streaming(residual + i, ahead, lanes) : normalised,
+    return {residual ? normalised + load_and_prefetch(residual + i, ahead, lanes) : normalised,
             centred};
   }
 
@@ -116,9 +133,9 @@ struct Inputs {
   template <class Lanes>
   HWY_INLINE SumPair gradient(const Channels& channels, int64_t row, int64_t c, Lanes lanes) const {
     const auto [input, centred] = value(channels, row * row_length + c, lanes);
-    const Vec outer = load_streaming(dy + row * row_length + c, ahead, lanes);
-    return {passes ? select(load_bits(passes_of(row), c), outer, Vec(0))
-                   : fused_activate_backward(activation, outer, input),
+    const Vec outer = load_and_prefetch(dy + row * row_length + c, ahead, lanes);
+    return {relu_mask ? select(load_bits(passes_of(row), c), outer, Vec(0))
+                      : fused_activate_backward(activation, outer, input),
             centred};
   }
 };
@@ -137,7 +154,7 @@ void forward(const Context& context, const BatchNorm& n, Target out) {
                        const Vec input = in.value(channels, i, lanes).first;
                        __builtin_prefetch(y + i + in.ahead, 1, 2);
                        store(fused_activate(in.activation, input), y + i, lanes);
-                       if (in.passes) store_bits(hn::Not(input <= Vec(0)), in.passes_of(row), c);
+                       if (in.relu_mask) store_bits(hn::Not(input <= Vec(0)), in.passes_of(row), c);
                      }
                    });
   });
@@ -148,7 +165,7 @@ void backward_as(const Context& context, const BatchNorm& n, const BatchNormGrad
   const ChannelTable table(context, n);
   Inputs<T> inputs(n, g.dy);
   // The first pass leaves the inner gradient behind only if it is too dear to find again.
-  const bool is_cheap = n.passes || (!n.residual && n.activation == Activation::relu) ||
+  const bool is_cheap = n.relu_mask || (!n.residual && n.activation == Activation::relu) ||
                         n.activation == Activation::none;
   T* const kept = is_cheap && g.dx ? nullptr : (g.dresidual ? g.dresidual : g.dx).as<T>();
   const Scratch<double> sums(context, 2 * n.channels);
@@ -239,16 +256,16 @@ double activation_input(const BatchNorm& n, int64_t i, int64_t c) {
 }
 
 std::uint8_t& pass_byte(const BatchNorm& n, int64_t i) {
-  return n.passes[i / n.channels * pass_bytes(n.channels) + i % n.channels / 8];
+  return n.relu_mask[i / n.channels * relu_mask_bytes(n.channels) + i % n.channels / 8];
 }
 unsigned pass_bit(const BatchNorm& n, int64_t i) { return 1U << (i % n.channels % 8); }
 
 void forward(const BatchNorm& n, Target y) {
-  if (n.passes != nullptr) std::fill_n(n.passes, n.rows * pass_bytes(n.channels), 0);
+  if (n.relu_mask != nullptr) std::fill_n(n.relu_mask, n.rows * relu_mask_bytes(n.channels), 0);
   for (int64_t i = 0; i < n.rows * n.channels; ++i) {
     const double input = activation_input(n, i, i % n.channels);
     y.set(i, activate(n.activation, input));
-    if (n.passes != nullptr && !(input <= 0)) pass_byte(n, i) |= pass_bit(n, i);
+    if (n.relu_mask != nullptr && !(input <= 0)) pass_byte(n, i) |= pass_bit(n, i);
   }
 }
 
@@ -256,7 +273,7 @@ void backward(const BatchNorm& n, const BatchNormGradients& g) {
   const int64_t size = n.rows * n.channels;
   for (int64_t c = 0; c < n.channels; ++c) {
     const auto gradient = [&](int64_t i) {
-      if (n.passes != nullptr) return (pass_byte(n, i) & pass_bit(n, i)) != 0 ? g.dy[i] : 0;
+      if (n.relu_mask != nullptr) return (pass_byte(n, i) & pass_bit(n, i)) != 0 ? g.dy[i] : 0;
       return activate_backward(n.activation, g.dy[i], activation_input(n, i, c));
     };
     double dbias = 0;

@@ -6,7 +6,7 @@
 #define STRETTO_COLUMN_SUMS_INL
 #endif
 
-#include "kernels/cpu/simd-inl.h"
+#include "stretto/kernels/simd.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
@@ -31,16 +31,16 @@ void column_sums(const Context& context, int64_t rows, int64_t columns, double* 
                  const AddStrip& add_strip) {
   const int64_t width = round_up(columns, 16);  // a cache line, so that workers share none
   const int64_t strip = strip_rows(columns);
-  const int64_t pieces = piece_count(context, rows, columns);
-  const Scratch<float> partials(context, pieces * 2 * width);
-  const Scratch<double> totals(context, pieces * 2 * width);
-  std::fill_n(totals.data(), pieces * 2 * width, 0.0);
+  const int64_t chunks = chunk_count(context, rows, columns);
+  const Scratch<float> partials(context, chunks * 2 * width);
+  const Scratch<double> totals(context, chunks * 2 * width);
+  std::fill_n(totals.data(), chunks * 2 * width, 0.0);
 
-  balanced_for(context, rows, columns, [&](Share share) {
-    float* partial = &partials[share.piece * 2 * width];
-    double* total = &totals[share.piece * 2 * width];
-    for (int64_t start = share.begin; start < share.end; start += 32 * strip) {
-      const int64_t end = std::min(share.end, start + 32 * strip);
+  balanced_for(context, rows, columns, [&](Range range) {
+    float* partial = &partials[range.chunk * 2 * width];
+    double* total = &totals[range.chunk * 2 * width];
+    for (int64_t start = range.begin; start < range.end; start += 32 * strip) {
+      const int64_t end = std::min(range.end, start + 32 * strip);
       std::fill_n(partial, 2 * width, 0.0F);
       for (int64_t row = start; row < end; row += strip) {
         for_each_vector(columns, [&](int64_t c, auto lanes) {
@@ -55,8 +55,8 @@ void column_sums(const Context& context, int64_t rows, int64_t columns, double* 
   });
   for (int64_t i = 0; i < 2 * columns; ++i) {
     sums[i] = 0;
-    for (int64_t piece = 0; piece < pieces; ++piece)
-      sums[i] += totals[(2 * piece + i / columns) * width + i % columns];
+    for (int64_t chunk = 0; chunk < chunks; ++chunk)
+      sums[i] += totals[(2 * chunk + i / columns) * width + i % columns];
   }
 }
 
@@ -64,10 +64,10 @@ void column_sums(const Context& context, int64_t rows, int64_t columns, double* 
 template <class Visit>
 void for_each_strip(const Context& context, int64_t rows, int64_t columns, const Visit& visit) {
   const int64_t strip = strip_rows(columns);
-  balanced_for(context, rows, columns, [&](Share share) {
-    for (int64_t row = share.begin; row < share.end; row += strip) {
+  balanced_for(context, rows, columns, [&](Range range) {
+    for (int64_t row = range.begin; row < range.end; row += strip) {
       for_each_vector(columns, [&](int64_t c, auto lanes) {
-        visit(row, std::min(share.end, row + strip), c, lanes);
+        visit(row, std::min(range.end, row + strip), c, lanes);
       });
     }
   });

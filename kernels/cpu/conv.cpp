@@ -8,7 +8,7 @@
 #include "kernels/cuda/cuda.h"
 #include "kernels/gemm.h"
 #include "kernels/onednn/onednn.h"
-#include "kernels/parallel.h"
+#include "stretto/kernels/parallel.h"
 
 namespace stretto::kernels {
 namespace {
@@ -27,7 +27,7 @@ void for_each_product(const ConvShape& s, const PixelCursor& output, int64_t cha
 
 template <class T>
 void reference_forward(const Context& context, const ConvShape& s, const ConvForward& a) {
-  parallel_for(context, s.out_pixels(), s.out_channels * s.filter_size(), [&](Share pixels) {
+  parallel_for(context, s.out_pixels(), s.out_channels * s.filter_size(), [&](Range pixels) {
     for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel) {
       const PixelCursor output(s.rows.out(), s.columns.out(), pixel);
       for (int64_t channel = 0; channel < s.out_channels; ++channel) {

@@ -1,10 +1,10 @@
 // Depthwise convolution. No sum runs over channels, so a matrix product would be one column wide;
 // instead each lane takes a channel.
+#include "build_config.h"
 #include "kernels/cpu/conv_methods.h"
-#include "kernels/cpu/targets.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/conv_depthwise.cpp"
-#include <hwy/foreach_target.h>
+#include "stretto/kernels/simd.h"
 
 #include "kernels/cpu/product-inl.h"
 
@@ -37,7 +37,7 @@ void sum_terms(const Context& context, const ConvShape& s, Source values, Source
   const Scratch<float> weights(context, s.taps() * channels);
   const Scratch<Term> lists(context, context.threads * room);
   transpose(filters.as<float>(), channels, s.taps(), weights.data());
-  balanced_for(context, s.batch * height * width, s.taps() * channels, [&](Share pixels) {
+  balanced_for(context, s.batch * height * width, s.taps() * channels, [&](Range pixels) {
     Term* const terms = &lists[pixels.worker * room];
     const float* const from = values.as<float>();
     const float* const by = weights.data();
@@ -123,10 +123,10 @@ void weight_gradient(const Context& context, const ConvShape& s, const ConvBackw
   const int64_t size = s.taps() * channels;
   const int64_t height = s.rows.out();
   const int64_t work = s.columns.out() * size;
-  const int64_t pieces = piece_count(context, s.batch * height, work);
-  const Scratch<float> sums(context, (pieces + 2) * size);
-  std::fill_n(sums.data(), pieces * size, 0.0F);
-  balanced_for(context, s.batch * height, work, [&](Share rows) {
+  const int64_t chunks = chunk_count(context, s.batch * height, work);
+  const Scratch<float> sums(context, (chunks + 2) * size);
+  std::fill_n(sums.data(), chunks * size, 0.0F);
+  balanced_for(context, s.batch * height, work, [&](Range rows) {
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       for (int64_t tap = 0; tap < s.rows.taps; ++tap) {
         const int64_t input = s.rows.position(row % height, tap);
@@ -134,12 +134,12 @@ void weight_gradient(const Context& context, const ConvShape& s, const ConvBackw
         add_row_products(
             s.columns, channels, a.dy.as<float>() + row * s.columns.out() * channels,
             a.x.as<float>() + (row / height * s.rows.in + input) * s.columns.in * channels,
-            &sums[rows.piece * size + tap * s.columns.taps * channels]);
+            &sums[rows.chunk * size + tap * s.columns.taps * channels]);
       }
     }
   });
-  float* total = &sums[pieces * size];
-  sum_parts(sums.data(), pieces, size, size, total, false);
+  float* total = &sums[chunks * size];
+  sum_parts(sums.data(), chunks, size, size, total, false);
   transpose(total, s.taps(), channels, total + size);
   sum_parts(total + size, 1, 0, size, a.dweight.as<float>(), a.accumulate_dweight);
 }

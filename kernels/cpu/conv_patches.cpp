@@ -2,12 +2,13 @@
 // into a buffer that stays in cache, so the whole patch matrix never exists.
 #include <numeric>
 
+#include "build_config.h"
 #include "kernels/cpu/conv_methods.h"
-#include "kernels/cpu/targets.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/conv_patches.cpp"
-#include <hwy/foreach_target.h>
+#include "stretto/kernels/simd.h"
 
+#include "kernels/cpu/memory-inl.h"
 #include "kernels/cpu/product-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -110,10 +111,10 @@ void convolve(const Context& context, const Patches& patches, int64_t batch, con
   const int64_t buffer_size = kBlockPixels * (kPatchStride + weights.columns());
   const Scratch<float> buffers(context, worker_count(context, tiles, work) * buffer_size);
 
-  balanced_for(context, tiles, work, [&](Share share) {
-    float* buffer = &buffers[share.worker * buffer_size];
-    const int64_t end = std::min(pixels, share.end * kTileRows);
-    for (int64_t pixel = share.begin * kTileRows; pixel < end; pixel += kBlockPixels) {
+  balanced_for(context, tiles, work, [&](Range range) {
+    float* buffer = &buffers[range.worker * buffer_size];
+    const int64_t end = std::min(pixels, range.end * kTileRows);
+    for (int64_t pixel = range.begin * kTileRows; pixel < end; pixel += kBlockPixels) {
       const int64_t count = std::min(kBlockPixels, end - pixel);
       Result result = destination(pixel, buffer + kBlockPixels * kPatchStride);
       for (int64_t k = 0; k < total_depth; k += kBlockDepth, result.accumulate = true) {
@@ -225,7 +226,7 @@ void weight_gradient(const Context& context, const ConvShape& s, const ConvBackw
   const Scratch<float> sums(context, slices * outputs * sum_stride);
   const Scratch<float> buffers(context, context.threads * kBlockPixels * kPatchStride);
 
-  parallel_for(context, slices * strips, slice_size * pixel_work, [&](Share tasks) {
+  parallel_for(context, slices * strips, slice_size * pixel_work, [&](Range tasks) {
     float* buffer = &buffers[tasks.worker * kBlockPixels * kPatchStride];
     std::fill_n(buffer, kBlockPixels * kPatchStride, 0.0F);
     for (int64_t task = tasks.begin; task < tasks.end; ++task) {
@@ -244,8 +245,8 @@ void weight_gradient(const Context& context, const ConvShape& s, const ConvBackw
       }
     }
   });
-  parallel_for(context, outputs, slices * filter, [&](Share share) {
-    for (int64_t output = share.begin; output < share.end; ++output) {
+  parallel_for(context, outputs, slices * filter, [&](Range range) {
+    for (int64_t output = range.begin; output < range.end; ++output) {
       sum_parts(&sums[output * sum_stride], slices, outputs * sum_stride, filter,
                 a.dweight.as<float>() + (group * outputs + output) * filter, a.accumulate_dweight);
     }

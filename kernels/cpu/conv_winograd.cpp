@@ -5,12 +5,12 @@
 // The input's gradient is the same convolution applied to dy, with the filters turned round. The
 // weight gradient is taken as that of this second convolution, with x as its output's gradient.
 // So one transform of dy serves both.
+#include "build_config.h"
 #include "kernels/cpu/caches.h"
 #include "kernels/cpu/conv_methods.h"
-#include "kernels/cpu/targets.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/conv_winograd.cpp"
-#include <hwy/foreach_target.h>
+#include "stretto/kernels/simd.h"
 
 #include "kernels/cpu/product-inl.h"
 #include "kernels/cpu/winograd_tiles-inl.h"
@@ -41,7 +41,7 @@ void transform_filters(const Context& context, const Filters& f, const Planes& t
   constexpr int64_t kRows = 16;
   const int64_t stretches = divide_up(f.depth, kRows);
   parallel_for(context, divide_up(f.columns, kPanelWidth) * stretches,
-               kPoints * kRows * kPanelWidth, [&](Share tasks) {
+               kPoints * kRows * kPanelWidth, [&](Range tasks) {
                  std::array<std::array<float, kRows * kPanelWidth>, 9> taps;
                  for (int64_t task = tasks.begin; task < tasks.end; ++task) {
                    const int64_t panel = task / stretches;
@@ -67,17 +67,17 @@ void transform_filters(const Context& context, const Filters& f, const Planes& t
 }
 
 // Adds up the pieces' sums and takes them back to 3x3. The filters' columns are contiguous.
-void write_filter_gradient(const Context& context, Planes sums, int64_t pieces, const Filters& f,
+void write_filter_gradient(const Context& context, Planes sums, int64_t chunks, const Filters& f,
                            bool accumulate) {
-  parallel_for(context, f.depth, pieces * kPoints * f.columns, [&](Share share) {
-    for (int64_t k = share.begin; k < share.end; ++k) {
+  parallel_for(context, f.depth, chunks * kPoints * f.columns, [&](Range range) {
+    for (int64_t k = range.begin; k < range.end; ++k) {
       for_each_vector(f.columns, [&](int64_t c, auto lanes) {
         transform_square<FilterAdjoint>(
             [&](int row, int column) {
               const float* from = sums.at(row, column) + k * sums.row_stride + c;
               Vec sum = load(from);
-              for (int64_t piece = 1; piece < pieces; ++piece)
-                sum += load(from + piece * sums.size());
+              for (int64_t chunk = 1; chunk < chunks; ++chunk)
+                sum += load(from + chunk * sums.size());
               return sum;
             },
             [&](int row, int column, Vec value) {
@@ -158,30 +158,30 @@ void run_by_tiles(const Context& context, const Pass& p) {
   const int64_t in_size = Planes(nullptr, block, depth).size();
   const int64_t block_size = in_size + Planes(nullptr, block, columns).size();
   // Each piece has sums of its own, so it needs enough tiles to repay adding those up.
-  const int64_t most_each =
+  const int64_t max_chunks_per_worker =
       p.dfilters.data ? tiles_of(p) / workers / (4 * std::max(block, std::min(depth, columns)))
-                      : kMostPiecesEach;
-  const int64_t pieces = piece_count(context, tiles_of(p), work, most_each);
-  const Scratch<float> sum_memory(context, p.dfilters.data ? pieces * sum_size : 0);
+                      : kMaxChunksPerWorker;
+  const int64_t chunks = chunk_count(context, tiles_of(p), work, max_chunks_per_worker);
+  const Scratch<float> sum_memory(context, p.dfilters.data ? chunks * sum_size : 0);
   const Scratch<float> block_memory(context, workers * block_size);
 
-  const auto run_blocks = [&](Share share) {
-    float* memory = &block_memory[share.worker * block_size];
-    for (int64_t first = share.begin; first < share.end; first += block) {
+  const auto run_blocks = [&](Range range) {
+    float* memory = &block_memory[range.worker * block_size];
+    for (int64_t first = range.begin; first < range.end; first += block) {
       const Block b{first,
-                    std::min(block, share.end - first),
+                    std::min(block, range.end - first),
                     {memory, block, depth},
                     {memory + in_size, block, columns}};
       transform_tiles<InputTransform>(p.in, p.out.tile(first), b.count, b.in);
       if (p.out.data) convolve_block(p, b, filters);
       if (p.dfilters.data)
-        sum_filter_gradient(p, b, {&sum_memory[share.piece * sum_size], depth, columns},
-                            first > share.begin);
+        sum_filter_gradient(p, b, {&sum_memory[range.chunk * sum_size], depth, columns},
+                            first > range.begin);
     }
   };
-  balanced_for(context, tiles_of(p), work, run_blocks, most_each);
+  balanced_for(context, tiles_of(p), work, run_blocks, max_chunks_per_worker);
   if (p.dfilters.data)
-    write_filter_gradient(context, {sum_memory.data(), depth, columns}, pieces, p.dfilters,
+    write_filter_gradient(context, {sum_memory.data(), depth, columns}, chunks, p.dfilters,
                           p.accumulate_dfilters);
 }
 
@@ -193,10 +193,10 @@ void run_by_filters(const Context& context, const Pass& p) {
   const int64_t tiles = tiles_of(p);
   const Scratch<float> in_memory(context, Planes(nullptr, tiles, depth).size());
   const Planes in(in_memory.data(), tiles, depth);
-  parallel_for(context, tiles, kPoints * depth, [&](Share share) {
+  parallel_for(context, tiles, kPoints * depth, [&](Range range) {
     Planes own = in;
-    own.data += share.begin * in.row_stride;
-    transform_tiles<InputTransform>(p.in, p.out.tile(share.begin), share.end - share.begin, own);
+    own.data += range.begin * in.row_stride;
+    transform_tiles<InputTransform>(p.in, p.out.tile(range.begin), range.end - range.begin, own);
   });
 
   const int64_t slices = divide_up(p.out.channels, kColumns);
@@ -206,10 +206,10 @@ void run_by_filters(const Context& context, const Pass& p) {
   const Scratch<float> buffers(context, worker_count(context, slices, work) * buffer_size);
   Context alone = context;
   alone.threads = 1;
-  balanced_for(context, slices, work, [&](Share share) {
-    const Planes filters(&buffers[share.worker * buffer_size], depth, kColumns);
+  balanced_for(context, slices, work, [&](Range range) {
+    const Planes filters(&buffers[range.worker * buffer_size], depth, kColumns);
     const Block all{0, tiles, in, {filters.data + filter_size, tiles, kColumns}};
-    for (int64_t first = share.begin * kColumns; first < share.end * kColumns; first += kColumns) {
+    for (int64_t first = range.begin * kColumns; first < range.end * kColumns; first += kColumns) {
       const int64_t count = std::min(kColumns, p.out.channels - first);
       Pass part = p;
       part.out.channels = count;

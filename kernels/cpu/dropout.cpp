@@ -1,12 +1,10 @@
 #include "kernels/dropout.h"
 
-#include "kernels/cpu/targets.h"
+#include "build_config.h"
 #include "kernels/cuda/cuda.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/dropout.cpp"
-#include <hwy/foreach_target.h>
-
-#include "kernels/cpu/simd-inl.h"
+#include "stretto/kernels/simd.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
@@ -52,7 +50,8 @@ void drop_range(const Context& context, const DropoutSum& s, int64_t begin, int6
     const int64_t sample = s.samples.sample_of(begin / s.columns);
     const int64_t sample_end = s.samples.starts[sample + 1] * s.columns;
     const int64_t count = std::min({kStretch, end - begin, sample_end - begin});
-    s.mask.draw(context, sample, begin - s.samples.starts[sample] * s.columns, count, draws.data());
+    s.mask.fill_random(context, sample, begin - s.samples.starts[sample] * s.columns, count,
+                       draws.data());
     apply(s, begin, count, draws.data());
     begin += count;
   }
@@ -63,7 +62,7 @@ void drop_range(const Context& context, const DropoutSum& s, int64_t begin, int6
 void dropout(const Context& context, const DropoutSum& sum) {
   if (context.is_gpu()) return cuda::dropout(context, sum);
   parallel_for(context, sum.samples.rows() * sum.columns, 4,
-               [&](Share values) { drop_range(context, sum, values.begin, values.end); });
+               [&](Range values) { drop_range(context, sum, values.begin, values.end); });
 }
 
 void residual_layer_norm(const Context& context, const DropoutSum& sum, const LayerNorm& norm,
@@ -72,7 +71,7 @@ void residual_layer_norm(const Context& context, const DropoutSum& sum, const La
   Context alone = context;
   alone.threads = 1;
   const int64_t strip = divide_up(4 * kStretch, std::max<int64_t>(norm.columns, 1));
-  parallel_for(context, norm.rows, 5 * norm.columns, [&](Share rows) {
+  parallel_for(context, norm.rows, 5 * norm.columns, [&](Range rows) {
     for (int64_t row = rows.begin; row < rows.end; row += strip) {
       const int64_t count = std::min(strip, rows.end - row);
       const int64_t first = row * norm.columns;

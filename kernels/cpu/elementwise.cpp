@@ -1,12 +1,12 @@
 #include "kernels/elementwise.h"
 
+#include "build_config.h"
 #include "kernels/cpu/scalar_maths.h"
-#include "kernels/cpu/targets.h"
 #include "kernels/cpu/walk.h"
 #include "kernels/cuda/cuda.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/elementwise.cpp"
-#include <hwy/foreach_target.h>
+#include "stretto/kernels/simd.h"
 
 #include "kernels/cpu/simd_maths-inl.h"
 
@@ -95,7 +95,7 @@ struct BlockMap {
       for (std::size_t i = 0; i < inputs.size(); ++i) {
         if (!inputs[i].values) continue;
         blocks[i] = walks[i].read(position, count, buffers[i].data());
-        if (padded > count) blocks[i] = pad(blocks[i], count, padded, buffers[i].data());
+        if (padded > count) blocks[i] = fill_tail(blocks[i], count, padded, buffers[i].data());
       }
       Value* in_place = padded == count ? out.in_place(position) : nullptr;
       map_block(op, blocks.data(), in_place ? in_place : buffers.back().data(), padded);
@@ -104,7 +104,7 @@ struct BlockMap {
   }
 
   // A ragged last block is filled out with zeros, so that the formulas need no tail loop.
-  static const Value* pad(const Value* block, int64_t count, int64_t padded, Value* buffer) {
+  static const Value* fill_tail(const Value* block, int64_t count, int64_t padded, Value* buffer) {
     if (block != buffer) std::copy_n(block, count, buffer);
     std::fill(buffer + count, buffer + padded, Value{0});
     return buffer;
@@ -136,7 +136,7 @@ void map(const Context& context, MapOp op, DType dtype, const Shape& shape,
       if (!inputs[i].values) continue;
       task.walks[i] = {context, inputs[i].values, sizes, inputs[i].strides.permuted(order)};
     }
-    parallel_for(context, divide_up(count, kBlockSize), kBlockSize, [&](Share blocks) {
+    parallel_for(context, divide_up(count, kBlockSize), kBlockSize, [&](Range blocks) {
       task.run(blocks.begin * kBlockSize, std::min(count, blocks.end * kBlockSize));
     });
   });

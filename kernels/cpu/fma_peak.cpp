@@ -1,11 +1,9 @@
 #include "kernels/fma_peak.h"
 
-#include "kernels/cpu/targets.h"
+#include "build_config.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/fma_peak.cpp"
-#include <hwy/foreach_target.h>
-
-#include "kernels/cpu/simd-inl.h"
+#include "stretto/kernels/simd.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
@@ -14,7 +12,7 @@ namespace {
 constexpr int kChains = 12;  // enough to hide the instruction's latency
 
 double spin(const Context& context, int64_t rounds) {
-  parallel_for(context, context.threads, kMinWorkPerThread, [&](Share /*share*/) {
+  parallel_for(context, context.threads, kMinWorkPerThread, [&](Range /*range*/) {
     volatile float opaque = 0.5F;
     const Vec half(+opaque);
     Vec chains[kChains];

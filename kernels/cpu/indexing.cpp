@@ -7,7 +7,7 @@
 
 #include "base/format.h"
 #include "kernels/cuda/cuda.h"
-#include "kernels/parallel.h"
+#include "stretto/kernels/parallel.h"
 
 namespace stretto::kernels {
 namespace {
@@ -27,7 +27,7 @@ void check_range(Axis axis, const Indices& indices) {
 // Calls `move(listed, indexed, length)` with the offsets of matching runs on the two sides, for
 // entries [first, last) of the list and slices [begin, end) of `outer`.
 template <class Move>
-void for_each_run(Axis axis, const Indices& indices, Share outers, Share entries, Move move) {
+void for_each_run(Axis axis, const Indices& indices, Range outers, Range entries, Move move) {
   const int64_t length = indices.per_line ? 1 : axis.inner;
   for (int64_t outer = outers.begin; outer < outers.end; ++outer) {
     for (int64_t k = entries.begin; k < entries.end; ++k) {
@@ -45,7 +45,7 @@ void for_each_run(Axis axis, const Indices& indices, Share outers, Share entries
 template <class Move>
 void for_each_scattered_run(const Context& context, Axis axis, const Indices& indices, Move move) {
   check_range(axis, indices);
-  parallel_for(context, axis.outer, indices.count * axis.inner, [&](Share outers) {
+  parallel_for(context, axis.outer, indices.count * axis.inner, [&](Range outers) {
     for_each_run(axis, indices, outers, {0, indices.count, 0}, move);
   });
 }
@@ -78,11 +78,11 @@ void gather(const Context& context, Source x, Axis axis, const Indices& indices,
     copy_run(x + indexed, out + listed, length);
   };
   if (axis.outer >= indices.count) {
-    parallel_for(context, axis.outer, indices.count * axis.inner, [&](Share outers) {
+    parallel_for(context, axis.outer, indices.count * axis.inner, [&](Range outers) {
       for_each_run(axis, indices, outers, {0, indices.count, 0}, move);
     });
   } else {
-    parallel_for(context, indices.count, axis.outer * axis.inner, [&](Share entries) {
+    parallel_for(context, indices.count, axis.outer * axis.inner, [&](Range entries) {
       for_each_run(axis, indices, {0, axis.outer, 0}, entries, move);
     });
   }
@@ -120,9 +120,9 @@ void arg_sort(const Context& context, Source x, Axis axis, int64_t count, bool d
   const Axis sorted{axis.outer, count, axis.inner};
   const Scratch<int64_t> orders(context, worker_count(context, lines, work) * axis.size);
   with_compute_type(x.dtype, [&]<class Value>(Value) {
-    parallel_for(context, lines, work, [&](Share share) {
-      int64_t* order = &orders[share.worker * axis.size];
-      for (int64_t line = share.begin; line < share.end; ++line) {
+    parallel_for(context, lines, work, [&](Range range) {
+      int64_t* order = &orders[range.worker * axis.size];
+      for (int64_t line = range.begin; line < range.end; ++line) {
         sort_line(x.as<Value>() + axis.line_start(line), axis, count, descending, order);
         for (int64_t k = 0; k < count; ++k)
           out[sorted.line_start(line) + k * axis.inner] = order[k];

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/array.h"
 #include "kernels/cpu/caches.h"
+#include "stretto/kernels/array.h"
 
 namespace stretto::kernels {
 

@@ -1,11 +1,11 @@
-#include "kernels/cpu/targets.h"
+#include "build_config.h"
 #include "kernels/cuda/cuda.h"
 #include "kernels/pool.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/max_pool.cpp"
-#include <hwy/foreach_target.h>
+#include "stretto/kernels/simd.h"
 
-#include "kernels/cpu/simd-inl.h"
+#include "kernels/cpu/memory-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
@@ -27,29 +27,29 @@ struct Taps {
 };
 
 template <class T>
-void forward_pixels(const MaxPool& p, Share pixels, const T* x, T* y, std::uint8_t* winners) {
+void forward_pixels(const MaxPool& p, Range pixels, const T* x, T* y, std::uint8_t* argmax) {
   PixelCursor output(p.rows.out(), p.columns.out(), pixels.begin);
   Taps taps;
   const int64_t below = p.rows.stride * p.columns.in * p.channels;  // the next row's windows
   for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel, output.advance()) {
     taps.list(p, output);
     for_each_vector(p.channels, [&](int64_t c, auto lanes) {
-      Vec best = load_streaming(x + taps.offsets[0] + c, below, lanes);
+      Vec best = load_and_prefetch(x + taps.offsets[0] + c, below, lanes);
       Vec winner(taps.numbers[0]);
       for (int i = 1; i < taps.count; ++i) {
-        const Vec value = load_streaming(x + taps.offsets[i] + c, below, lanes);
+        const Vec value = load_and_prefetch(x + taps.offsets[i] + c, below, lanes);
         const Mask wins = hn::Or(best < value, is_nan(value));
         best = select(wins, value, best);
         winner = select(wins, Vec(taps.numbers[i]), winner);
       }
       store(best, y + pixel * p.channels + c, lanes);
-      if (winners) store(winner, winners + pixel * p.channels + c, lanes);
+      if (argmax) store(winner, argmax + pixel * p.channels + c, lanes);
     });
   }
 }
 
 template <class T>
-void backward_image(const MaxPool& p, int64_t image, const T* dy, const std::uint8_t* winners,
+void backward_image(const MaxPool& p, int64_t image, const T* dy, const std::uint8_t* argmax,
                     T* dx) {
   const int64_t outputs = p.rows.out() * p.columns.out();
   const int64_t image_size = p.rows.in * p.columns.in * p.channels;
@@ -60,7 +60,7 @@ void backward_image(const MaxPool& p, int64_t image, const T* dy, const std::uin
     taps.list(p, output);
     for_each_vector(p.channels, [&](int64_t c, auto lanes) {
       const Vec gradient = load(dy + pixel * p.channels + c, lanes);
-      const Vec winner = load(winners + pixel * p.channels + c, lanes);
+      const Vec winner = load(argmax + pixel * p.channels + c, lanes);
       for (int i = 0; i < taps.count; ++i) {
         T* to = dx + taps.offsets[i] + c;
         store(load(to, lanes) + select(winner == Vec(taps.numbers[i]), gradient, Vec(0)), to,
@@ -72,21 +72,21 @@ void backward_image(const MaxPool& p, int64_t image, const T* dy, const std::uin
 
 int64_t pixel_work(const MaxPool& p) { return p.rows.taps * p.columns.taps * p.channels; }
 
-void forward(const Context& context, const MaxPool& p, Source x, Target y, Target winners) {
+void forward(const Context& context, const MaxPool& p, Source x, Target y, Target argmax) {
   with_simd_type(x.dtype, [&]<class T>(T) {
     parallel_for(context, p.batch * p.rows.out() * p.columns.out(), pixel_work(p),
-                 [&](Share pixels) {
-                   forward_pixels(p, pixels, x.as<T>(), y.as<T>(), winners.as<std::uint8_t>());
+                 [&](Range pixels) {
+                   forward_pixels(p, pixels, x.as<T>(), y.as<T>(), argmax.as<std::uint8_t>());
                  });
   });
 }
 
-void backward(const Context& context, const MaxPool& p, Source dy, Source winners, Target dx) {
+void backward(const Context& context, const MaxPool& p, Source dy, Source argmax, Target dx) {
   with_simd_type(dy.dtype, [&]<class T>(T) {
     parallel_for(context, p.batch, p.rows.out() * p.columns.out() * pixel_work(p),
-                 [&](Share images) {
+                 [&](Range images) {
                    for (int64_t image = images.begin; image < images.end; ++image)
-                     backward_image(p, image, dy.as<T>(), winners.as<std::uint8_t>(), dx.as<T>());
+                     backward_image(p, image, dy.as<T>(), argmax.as<std::uint8_t>(), dx.as<T>());
                  });
   });
 }
@@ -111,20 +111,20 @@ void for_each_candidate(const MaxPool& p, Visit visit) {
   }
 }
 
-void forward(const MaxPool& p, Source x, Target y, Target winners) {
+void forward(const MaxPool& p, Source x, Target y, Target argmax) {
   int64_t started = -1;
   for_each_candidate(p, [&](int64_t output, double tap, int64_t input) {
     if (started == output && !(y[output] < x[input] || std::isnan(x[input]))) return;
     started = output;
     y.set(output, x[input]);
-    if (winners) winners.set(output, tap);
+    if (argmax) argmax.set(output, tap);
   });
 }
 
-void backward(const MaxPool& p, Source dy, Source winners, Target dx) {
+void backward(const MaxPool& p, Source dy, Source argmax, Target dx) {
   for (int64_t i = 0; i < p.batch * p.rows.in * p.columns.in * p.channels; ++i) dx.set(i, 0);
   for_each_candidate(p, [&](int64_t output, double tap, int64_t input) {
-    if (winners[output] == tap) dx.set(input, dx[input] + dy[output]);
+    if (argmax[output] == tap) dx.set(input, dx[input] + dy[output]);
   });
 }
 
@@ -132,19 +132,19 @@ void backward(const MaxPool& p, Source dy, Source winners, Target dx) {
 }  // namespace reference
 
 void max_pool_forward(const Context& context, const MaxPool& pool, Source x, Target y,
-                      Target winners) {
-  if (context.is_gpu()) return cuda::max_pool_forward(context, pool, x, y, winners);
-  if (!context.uses_simd(x.dtype) || pool.winner_type() != DType::u8)
-    return reference::forward(pool, x, y, winners);
-  STRETTO_SIMD(context, forward)(context, pool, x, y, winners);
+                      Target argmax) {
+  if (context.is_gpu()) return cuda::max_pool_forward(context, pool, x, y, argmax);
+  if (!context.uses_simd(x.dtype) || pool.argmax_type() != DType::u8)
+    return reference::forward(pool, x, y, argmax);
+  STRETTO_SIMD(context, forward)(context, pool, x, y, argmax);
 }
 
-void max_pool_backward(const Context& context, const MaxPool& pool, Source dy, Source winners,
+void max_pool_backward(const Context& context, const MaxPool& pool, Source dy, Source argmax,
                        Target dx) {
-  if (context.is_gpu()) return cuda::max_pool_backward(context, pool, dy, winners, dx);
-  if (!context.uses_simd(dy.dtype) || pool.winner_type() != DType::u8)
-    return reference::backward(pool, dy, winners, dx);
-  STRETTO_SIMD(context, backward)(context, pool, dy, winners, dx);
+  if (context.is_gpu()) return cuda::max_pool_backward(context, pool, dy, argmax, dx);
+  if (!context.uses_simd(dy.dtype) || pool.argmax_type() != DType::u8)
+    return reference::backward(pool, dy, argmax, dx);
+  STRETTO_SIMD(context, backward)(context, pool, dy, argmax, dx);
 }
 
 }  // namespace stretto::kernels

@@ -1,13 +1,11 @@
 #include "kernels/optimizers.h"
 
+#include "build_config.h"
 #include "kernels/cpu/scalar_maths.h"
-#include "kernels/cpu/targets.h"
 #include "kernels/cuda/cuda.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/optimizers.cpp"
-#include <hwy/foreach_target.h>
-
-#include "kernels/cpu/simd-inl.h"
+#include "stretto/kernels/simd.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
@@ -16,13 +14,14 @@ namespace {
 #include "kernels/optimizer_formulas-inl.h"
 
 template <class Step>
-HWY_FLATTEN void update(const Step& step, const ParameterRange& range, int64_t begin, int64_t end) {
-  const auto rule = update_rule<Vec>(step, range.size);
-  const float* gradients = range.gradients.as<float>();
-  float* weights = range.weights.as<float>();
-  float* first = range.first_moment.as<float>();
-  float* second = range.second_moment.as<float>();
-  float* extra = range.extra.as<float>();
+HWY_FLATTEN void update(const Step& step, const ParameterRange& parameter, int64_t begin,
+                        int64_t end) {
+  const auto rule = update_rule<Vec>(step, parameter.size);
+  const float* gradients = parameter.gradients.as<float>();
+  float* weights = parameter.weights.as<float>();
+  float* first = parameter.first_moment.as<float>();
+  float* second = parameter.second_moment.as<float>();
+  float* extra = parameter.extra.as<float>();
   for_each_vector(end - begin, [&](int64_t offset, auto lanes) {
     const int64_t i = begin + offset;
     const auto read = [&](const float* values) {
@@ -130,19 +129,20 @@ double sum_of_squares(const Context& context, Source values, int64_t count) {
 
 // The ranges are laid end to end and shared out by element, whatever their sizes.
 template <class Step>
-void update_all(const Context& context, const Step& step, std::span<const ParameterRange> ranges) {
+void update_all(const Context& context, const Step& step,
+                std::span<const ParameterRange> parameters) {
   int64_t total = 0;
-  for (const ParameterRange& range : ranges) total += range.count;
-  parallel_for(context, total, 1, [&](Share share) {
+  for (const ParameterRange& parameter : parameters) total += parameter.count;
+  parallel_for(context, total, 1, [&](Range range) {
     int64_t start = 0;
-    for (const ParameterRange& range : ranges) {
-      const int64_t begin = std::max<int64_t>(share.begin - start, 0);
-      const int64_t end = std::min(share.end - start, range.count);
-      start += range.count;
+    for (const ParameterRange& parameter : parameters) {
+      const int64_t begin = std::max<int64_t>(range.begin - start, 0);
+      const int64_t end = std::min(range.end - start, parameter.count);
+      start += parameter.count;
       if (begin >= end) continue;
-      if (context.uses_simd(range.weights.dtype))
-        STRETTO_SIMD(context, update<Step>)(step, range, begin, end);
-      else reference::update(step, range, begin, end);
+      if (context.uses_simd(parameter.weights.dtype))
+        STRETTO_SIMD(context, update<Step>)(step, parameter, begin, end);
+      else reference::update(step, parameter, begin, end);
     }
   });
 }
@@ -150,38 +150,39 @@ void update_all(const Context& context, const Step& step, std::span<const Parame
 }  // namespace
 
 void optimizer_step(const Context& context, const SgdStep& step,
-                    std::span<const ParameterRange> ranges) {
-  if (context.is_gpu()) return cuda::optimizer_step(context, step, ranges);
-  update_all(context, step, ranges);
+                    std::span<const ParameterRange> parameters) {
+  if (context.is_gpu()) return cuda::optimizer_step(context, step, parameters);
+  update_all(context, step, parameters);
 }
 
 void optimizer_step(const Context& context, const AdamStep& step,
-                    std::span<const ParameterRange> ranges) {
-  if (context.is_gpu()) return cuda::optimizer_step(context, step, ranges);
-  update_all(context, step, ranges);
+                    std::span<const ParameterRange> parameters) {
+  if (context.is_gpu()) return cuda::optimizer_step(context, step, parameters);
+  update_all(context, step, parameters);
 }
 
 // A trust ratio needs a whole tensor's direction first, so each tensor takes two passes. They share
 // one buffer for it, taken before anything changes.
 void optimizer_step(const Context& context, const LambStep& step,
-                    std::span<const ParameterRange> ranges) {
-  if (context.is_gpu()) return cuda::optimizer_step(context, step, ranges);
+                    std::span<const ParameterRange> parameters) {
+  if (context.is_gpu()) return cuda::optimizer_step(context, step, parameters);
   double squares = 0;
   int64_t largest = 0;
-  for (const ParameterRange& range : ranges) {
-    if (step.max_grad_norm > 0) squares += sum_of_squares(context, range.gradients, range.count);
-    largest = std::max(largest, range.count * size_of(range.weights.dtype));
+  for (const ParameterRange& parameter : parameters) {
+    if (step.max_grad_norm > 0)
+      squares += sum_of_squares(context, parameter.gradients, parameter.count);
+    largest = std::max(largest, parameter.count * size_of(parameter.weights.dtype));
   }
   LambStep clipped = step;
   clipped.gradient_scale = step.scale_for(std::sqrt(squares));
   const Scratch<std::byte> direction(context, largest);
-  for (ParameterRange range : ranges) {
-    range.extra = {direction.data(), range.weights.dtype};
-    update_all(context, clipped, {&range, 1});
-    const double rate =
-        step.rate_for(range.size, std::sqrt(sum_of_squares(context, range.weights, range.count)),
-                      std::sqrt(sum_of_squares(context, range.extra, range.count)));
-    const ParameterRange descent{range.count, {1, rate}, range.weights, range.extra};
+  for (ParameterRange parameter : parameters) {
+    parameter.extra = {direction.data(), parameter.weights.dtype};
+    update_all(context, clipped, {&parameter, 1});
+    const double rate = step.rate_for(
+        parameter.size, std::sqrt(sum_of_squares(context, parameter.weights, parameter.count)),
+        std::sqrt(sum_of_squares(context, parameter.extra, parameter.count)));
+    const ParameterRange descent{parameter.count, {1, rate}, parameter.weights, parameter.extra};
     update_all(context, SgdStep{}, {&descent, 1});
   }
 }
@@ -190,7 +191,7 @@ void row_adam_step(const Context& context, const RowAdamStep& step) {
   if (context.is_gpu()) return cuda::row_adam_step(context, step);
   const auto update_row = context.uses_simd(step.weights.dtype) ? STRETTO_SIMD(context, update_row)
                                                                 : reference::update_row;
-  parallel_for(context, step.rows, 4 * step.width, [&](Share rows) {
+  parallel_for(context, step.rows, 4 * step.width, [&](Range rows) {
     for (int64_t row = rows.begin; row < rows.end; ++row) update_row(step, row);
   });
 }

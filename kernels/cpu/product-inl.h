@@ -7,7 +7,7 @@
 #endif
 
 #include "kernels/cpu/lookahead.h"
-#include "kernels/cpu/simd-inl.h"
+#include "stretto/kernels/simd.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
@@ -74,7 +74,7 @@ class Panels {
   // Fills `depth` rows from row `k` on.
   void pack(const Context& context, int64_t k, int64_t depth, const float* from,
             int64_t depth_stride, int64_t column_stride) const {
-    parallel_for(context, divide_up(columns_, kPanelWidth), depth * kPanelWidth, [&](Share panels) {
+    parallel_for(context, divide_up(columns_, kPanelWidth), depth * kPanelWidth, [&](Range panels) {
       const int64_t first = panels.begin * kPanelWidth;
       pack_panels(from + first * column_stride, depth_stride, column_stride, depth,
                   std::min(columns_, panels.end * kPanelWidth) - first,

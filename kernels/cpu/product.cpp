@@ -1,8 +1,9 @@
-#include "kernels/cpu/targets.h"
+#include "build_config.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/product.cpp"
-#include <hwy/foreach_target.h>
+#include "stretto/kernels/simd.h"
 
+#include "kernels/cpu/memory-inl.h"
 #include "kernels/cpu/product-inl.h"
 #include "kernels/cpu/simd_maths-inl.h"
 
@@ -153,7 +154,7 @@ void pack_columns(const float* from, int64_t depth_stride, int64_t column_stride
   int64_t whole_columns = 0;
   for (; whole_columns + kLanes <= columns; whole_columns += kLanes) {
     for (int64_t k = 0; k < whole_depth; k += 4)
-      transpose_fours(Floats(), from + whole_columns * column_stride + k, column_stride,
+      transpose_fours(F32Tag(), from + whole_columns * column_stride + k, column_stride,
                       to + k * kPanelWidth + whole_columns);
   }
   for (; whole_columns + 4 <= columns; whole_columns += 4) {

@@ -2,22 +2,22 @@
 
 #include <Random123/philox.h>
 
-#include "kernels/cpu/targets.h"
+#include "build_config.h"
 #include "kernels/cuda/cuda.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/random.cpp"
-#include <hwy/foreach_target.h>
+#include "stretto/kernels/simd.h"
 
-#include "kernels/cpu/simd-inl.h"
+#include "kernels/cpu/memory-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
 namespace {
 
-using Word = hn::Vec<Words>;
+using Word = hn::Vec<U32Tag>;
 
 HWY_INLINE Word low_half(std::uint64_t value) {
-  return hn::Set(Words(), static_cast<std::uint32_t>(value));
+  return hn::Set(U32Tag(), static_cast<std::uint32_t>(value));
 }
 HWY_INLINE Word high_half(std::uint64_t value) { return low_half(value >> 32U); }
 
@@ -27,22 +27,22 @@ struct WideProduct {
 };
 
 HWY_INLINE WideProduct multiply_wide(Word x, Word factor) {
-  const Word even = hn::BitCast(Words(), hn::MulEven(x, factor));
-  const Word odd = hn::BitCast(Words(), hn::MulEven(hn::DupOdd(x), factor));
+  const Word even = hn::BitCast(U32Tag(), hn::MulEven(x, factor));
+  const Word odd = hn::BitCast(U32Tag(), hn::MulEven(hn::DupOdd(x), factor));
   return {hn::OddEven(odd, hn::DupOdd(even)), hn::OddEven(hn::DupEven(odd), even)};
 }
 
-HWY_INLINE hn::Vec<Floats> to_unit_interval(Word bits) {
-  const auto top = hn::BitCast(hn::RebindToSigned<Floats>(), hn::ShiftRight<8>(bits));
-  return hn::Mul(hn::ConvertTo(Floats(), top), Vec(0x1p-24).raw);
+HWY_INLINE hn::Vec<F32Tag> to_unit_interval(Word bits) {
+  const auto top = hn::BitCast(hn::RebindToSigned<F32Tag>(), hn::ShiftRight<8>(bits));
+  return hn::Mul(hn::ConvertTo(F32Tag(), top), Vec(0x1p-24).raw);
 }
 
 // One Philox block in each lane.
 void philox_uniform(std::uint64_t key, int64_t sample, int64_t start, int64_t count, float* out) {
   for (int64_t done = -(start % 4); done < count; done += 4 * kLanes) {
     const int64_t block = (start + done) / 4;
-    Word c0 = hn::Add(low_half(block), hn::Iota(Words(), 0));
-    Word c1 = hn::Sub(high_half(block), hn::VecFromMask(Words(), hn::Lt(c0, low_half(block))));
+    Word c0 = hn::Add(low_half(block), hn::Iota(U32Tag(), 0));
+    Word c1 = hn::Sub(high_half(block), hn::VecFromMask(U32Tag(), hn::Lt(c0, low_half(block))));
     Word c2 = low_half(sample);
     Word c3 = high_half(sample);
     Word k0 = low_half(key);
@@ -59,7 +59,7 @@ void philox_uniform(std::uint64_t key, int64_t sample, int64_t start, int64_t co
     }
     std::array<float, 4 * kLanes> values;
     hn::StoreInterleaved4(to_unit_interval(c0), to_unit_interval(c1), to_unit_interval(c2),
-                          to_unit_interval(c3), Floats(), values.data());
+                          to_unit_interval(c3), F32Tag(), values.data());
     const int64_t skipped = std::max<int64_t>(-done, 0);
     copy_row(&values[skipped], out + done + skipped, std::min(4 * kLanes, count - done) - skipped);
   }
@@ -102,7 +102,7 @@ void random_uniform(const Context& context, std::uint64_t key, int64_t first_sam
   if (context.is_gpu()) return cuda::random_uniform(context, key, first_sample, samples, size, out);
   constexpr int64_t kStretch = 4096;
   const int64_t stretches = divide_up(size, kStretch);
-  parallel_for(context, samples * stretches, 4 * std::min(size, kStretch), [&](Share tasks) {
+  parallel_for(context, samples * stretches, 4 * std::min(size, kStretch), [&](Range tasks) {
     for (int64_t task = tasks.begin; task < tasks.end; ++task) {
       const int64_t sample = task / stretches;
       const int64_t start = task % stretches * kStretch;

@@ -1,12 +1,12 @@
 #include "kernels/reduce.h"
 
+#include "build_config.h"
 #include "kernels/cpu/scalar_maths.h"
-#include "kernels/cpu/targets.h"
 #include "kernels/cpu/walk.h"
 #include "kernels/cuda/cuda.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/reduce.cpp"
-#include <hwy/foreach_target.h>
+#include "stretto/kernels/simd.h"
 
 #include "kernels/cpu/simd_maths-inl.h"
 
@@ -38,7 +38,7 @@ void reduce_block(ReduceOp op, const float* block, int64_t rows, int64_t columns
     if (columns == 1) {
       Vec partial(identity);
       for_each_vector(rows, [&](int64_t i, auto lanes) {
-        partial = take(partial, pad(load(block + i, lanes), lanes, identity));
+        partial = take(partial, fill_tail(load(block + i, lanes), lanes, identity));
       });
       store(partial, results.data());
       Vec total(identity);
@@ -132,7 +132,7 @@ void reduce_as(const Context& context, const Reduction<Value>& reduction, double
   const int64_t part_size = divide_up(axis.size, parts);
   const Scratch<Total> totals(context, parts * results);
 
-  parallel_for(context, axis.outer * strips * parts, part_size * width, [&](Share tasks) {
+  parallel_for(context, axis.outer * strips * parts, part_size * width, [&](Range tasks) {
     for (int64_t task = tasks.begin; task < tasks.end; ++task) {
       const int64_t part = task % parts;
       const int64_t column = task / parts % strips * kColumns;
@@ -170,7 +170,7 @@ void reduce(const Context& context, ReduceOp op, const ReduceInput& x, Axis axis
 void cumulative_sum(const Context& context, Source x, Axis axis, Target out) {
   if (context.is_gpu()) return cuda::cumulative_sum(context, x, axis, out);
   with_compute_type(x.dtype, [&]<class Value>(Value) {
-    parallel_for(context, axis.outer * axis.inner, axis.size, [&](Share lines) {
+    parallel_for(context, axis.outer * axis.inner, axis.size, [&](Range lines) {
       for (int64_t line = lines.begin; line < lines.end; ++line) {
         TotalOf<Value> total = 0;
         for (int64_t k = 0; k < axis.size; ++k) {

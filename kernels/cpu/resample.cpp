@@ -1,13 +1,11 @@
 #include "kernels/resample.h"
 
-#include "kernels/cpu/targets.h"
+#include "build_config.h"
 #include "kernels/cpu/widened.h"
 #include "kernels/cuda/cuda.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/resample.cpp"
-#include <hwy/foreach_target.h>
-
-#include "kernels/cpu/simd-inl.h"
+#include "stretto/kernels/simd.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
@@ -16,7 +14,7 @@ namespace {
 // A row's tail, or all of a pixel's three colours, is taken as a whole vector too: the lanes beyond
 // it land where the next row is written anyway. Only the ends of x and of a share must be exact.
 template <class T>
-void resample_rows(const T* x, Axis axis, const TapTable& taps, float* y, Share rows) {
+void resample_rows(const T* x, Axis axis, const TapTable& taps, float* y, Range rows) {
   const int64_t block_size = axis.size * axis.inner;
   int64_t block = rows.begin / taps.outputs;
   int64_t output = rows.begin % taps.outputs;
@@ -40,7 +38,7 @@ void resample_rows(const T* x, Axis axis, const TapTable& taps, float* y, Share 
 }
 
 void resample(const Context& context, Source x, Axis axis, const TapTable& taps, Target y) {
-  parallel_for(context, axis.outer * taps.outputs, std::max(axis.inner, kLanes), [&](Share rows) {
+  parallel_for(context, axis.outer * taps.outputs, std::max(axis.inner, kLanes), [&](Range rows) {
     if (x.dtype == DType::u8) resample_rows(x.as<std::uint8_t>(), axis, taps, y.as<float>(), rows);
     else resample_rows(x.as<float>(), axis, taps, y.as<float>(), rows);
   });

@@ -7,9 +7,9 @@
 #define STRETTO_SIMD_MATHS_INL
 #endif
 
-#include "kernels/cpu/simd-inl.h"
 #include "kernels/elementwise.h"
 #include "stretto/base/error.h"
+#include "stretto/kernels/simd.h"
 
 #include <hwy/contrib/math/math-inl.h>
 
@@ -54,15 +54,16 @@ HWY_INLINE Vec exp_below_overflow(Vec x) {
   const Vec r = fnma(n, Vec(std::numbers::ln2 - kRoughLn2), fnma(n, Vec(kRoughLn2), x));
   const Vec series =
       polynomial(r, 1, 1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040);
-  const auto exponent = hn::ShiftLeft<23>(hn::BitCast(Words(), shifted.raw));
+  const auto exponent = hn::ShiftLeft<23>(hn::BitCast(U32Tag(), shifted.raw));
   return select(Vec(-87.3365) < x,
-                hn::BitCast(Floats(), hn::Add(hn::BitCast(Words(), series.raw), exponent)), Vec(0));
+                hn::BitCast(F32Tag(), hn::Add(hn::BitCast(U32Tag(), series.raw), exponent)),
+                Vec(0));
 }
 
 HWY_INLINE Vec exp(Vec x) { return unless_exp_overflows(x, exp_below_overflow(x)); }
 
 inline Vec expm1(Vec x) {
-  return unless_exp_overflows(x, hn::Expm1(Floats(), hn::Max(x.raw, Vec(-100).raw)));
+  return unless_exp_overflows(x, hn::Expm1(F32Tag(), hn::Max(x.raw, Vec(-100).raw)));
 }
 
 // The logarithm of `argument`: `result` where that is positive and finite.
@@ -72,7 +73,7 @@ HWY_INLINE Vec unless_log_is_special(Vec argument, Vec result) {
                 not_positive);
 }
 
-inline Vec log(Vec x) { return unless_log_is_special(x, hn::Log(Floats(), x.raw)); }
+inline Vec log(Vec x) { return unless_log_is_special(x, hn::Log(F32Tag(), x.raw)); }
 
 inline Vec log1p(Vec x) {
   // The quotient repairs what rounding 1 + x lost.
@@ -87,16 +88,16 @@ inline Vec tanh(Vec x) {
 }
 
 // Beyond this, reducing an angle in float loses too many digits.
-HWY_INLINE bool is_small_angle(Vec x) { return hn::AllTrue(Floats(), abs(x) < Vec(1000)); }
+HWY_INLINE bool is_small_angle(Vec x) { return hn::AllTrue(F32Tag(), abs(x) < Vec(1000)); }
 inline float sine_of_first(float x, float /*unused*/) { return std::sin(x); }
 inline float cosine_of_first(float x, float /*unused*/) { return std::cos(x); }
 
 inline Vec sin(Vec x) {
-  return is_small_angle(x) ? Vec(hn::Sin(Floats(), x.raw)) : lane_by_lane(x, x, sine_of_first);
+  return is_small_angle(x) ? Vec(hn::Sin(F32Tag(), x.raw)) : lane_by_lane(x, x, sine_of_first);
 }
 
 inline Vec cos(Vec x) {
-  return is_small_angle(x) ? Vec(hn::Cos(Floats(), x.raw)) : lane_by_lane(x, x, cosine_of_first);
+  return is_small_angle(x) ? Vec(hn::Cos(F32Tag(), x.raw)) : lane_by_lane(x, x, cosine_of_first);
 }
 
 // erfc(|x|) / exp(-x^2), by Abramowitz and Stegun's formula 7.1.26. erfc is then good to 1.5e-7.

@@ -3,7 +3,7 @@
 #include "kernels/softmax.h"
 
 #include "base/format.h"
-#include "kernels/cpu/targets.h"
+#include "build_config.h"
 #include "kernels/cuda/cuda.h"
 
 #ifndef STRETTO_SOFTMAX_TYPES
@@ -31,7 +31,7 @@ struct RowMap {
 #endif
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/softmax.cpp"
-#include <hwy/foreach_target.h>
+#include "stretto/kernels/simd.h"
 
 #include "kernels/cpu/simd_maths-inl.h"
 
@@ -45,9 +45,9 @@ Normaliser normaliser(Source row, int64_t count) {
     const T* x = row.as<T>();
     Vec largest(-INFINITY);
     for_each_vector(count, [&](int64_t i, auto lanes) {
-      largest = hn::Max(largest.raw, pad(load(x + i, lanes), lanes, -INFINITY).raw);
+      largest = hn::Max(largest.raw, fill_tail(load(x + i, lanes), lanes, -INFINITY).raw);
     });
-    largest = hn::MaxOfLanes(Floats(), largest.raw);
+    largest = hn::MaxOfLanes(F32Tag(), largest.raw);
     result = {
         hn::GetLane(largest.raw),
         sum_row(count, [&](int64_t i, auto lanes) { return exp(load(x + i, lanes) - largest); }),
@@ -104,7 +104,7 @@ void for_each_row(const Context& context, const Logits& x, Visit visit) {
   RowKernels kernels;
   if (context.uses_simd(x.values.dtype))
     kernels = {STRETTO_SIMD(context, normaliser), STRETTO_SIMD(context, map_row)};
-  parallel_for(context, x.rows, 8 * x.classes, [&](Share rows) {
+  parallel_for(context, x.rows, 8 * x.classes, [&](Range rows) {
     for (int64_t row = rows.begin; row < rows.end; ++row)
       visit(row, x.values + row * x.classes, kernels);
   });

@@ -1,11 +1,11 @@
 #include "kernels/cpu/walk.h"
 
-#include "kernels/cpu/targets.h"
+#include "build_config.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/walk.cpp"
-#include <hwy/foreach_target.h>
+#include "stretto/kernels/simd.h"
 
-#include "kernels/cpu/simd-inl.h"
+#include "kernels/cpu/memory-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {

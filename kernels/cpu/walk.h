@@ -4,8 +4,8 @@
 // each mix of types and layouts. Contiguous data of the compute type is used where it lies.
 #pragma once
 
-#include "kernels/context.h"
 #include "stretto/base/shape.h"
+#include "stretto/kernels/context.h"
 
 namespace stretto::kernels {
 

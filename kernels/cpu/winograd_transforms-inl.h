@@ -10,7 +10,7 @@
 #define STRETTO_WINOGRAD_TRANSFORMS_INL
 #endif
 
-#include "kernels/cpu/simd-inl.h"
+#include "stretto/kernels/simd.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE::winograd {

@@ -122,8 +122,8 @@ std::optional<cublasLtEpilogue_t> epilogue_for(const Gemm& p) {
   if (p.batch > 1 || p.out.dtype == DType::f64) return std::nullopt;
   unsigned epilogue = p.bias ? CUBLASLT_EPILOGUE_BIAS : 0;
   if (p.activation == Activation::relu && !p.activated) epilogue |= CUBLASLT_EPILOGUE_RELU;
-  else if (p.activation == Activation::gelu_tanh && size_of(p.out.dtype) == 2 &&
-           p.columns % 8 == 0 && !p.accumulate)
+  else if (p.activation == Activation::gelu_tanh && size_of(p.out.dtype) == 2 && p.n % 8 == 0 &&
+           !p.accumulate)
     epilogue |= p.activated ? CUBLASLT_EPILOGUE_GELU_AUX : CUBLASLT_EPILOGUE_GELU;
   else if (p.activation != Activation::none) return std::nullopt;
   return epilogue != 0 ? std::optional(static_cast<cublasLtEpilogue_t>(epilogue)) : std::nullopt;
@@ -141,9 +141,7 @@ class Product {
                  : context.tf32 && p.out.dtype == DType::f32 ? CUBLAS_COMPUTE_32F_FAST_TF32
                                                              : CUBLAS_COMPUTE_32F),
         result_(is_fused() && p.activated ? p.activated : p.out),
-        operands_{
-            first, second,
-            Operand{result_, p.columns, p.rows, p.columns, p.batch > 1 ? p.rows * p.columns : 0}},
+        operands_{first, second, Operand{result_, p.n, p.m, p.n, p.batch > 1 ? p.m * p.n : 0}},
         layouts_{Layout(first, p.batch), Layout(second, p.batch), Layout(operands_[2], p.batch)},
         matmul_(cublasLtMatmulDescCreate, compute_, is_wide_ ? CUDA_R_64F : CUDA_R_32F) {
     matmul_.set(CUBLASLT_MATMUL_DESC_TRANSA, static_cast<std::int32_t>(first.operation));
@@ -152,7 +150,7 @@ class Product {
     if (is_fused() && p.bias) matmul_.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, p.bias.data);
     if (is_fused() && p.activated) {
       matmul_.set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, p.out.data);
-      matmul_.set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, p.columns);
+      matmul_.set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, p.n);
     }
   }
 
@@ -236,11 +234,10 @@ class Product {
 }  // namespace
 
 void gemm(const Context& context, const Gemm& p) {
-  if (p.depth == 0 ||
-      std::max({p.batch, p.rows, p.columns, p.depth}) > std::numeric_limits<std::int32_t>::max())
+  if (p.k == 0 || std::max({p.batch, p.m, p.n, p.k}) > std::numeric_limits<std::int32_t>::max())
     return own::gemm(context, p);
-  const Transposed first(context, p.b, p.batch, p.depth, p.columns);
-  const Transposed second(context, p.a, p.batch, p.rows, p.depth);
+  const Transposed first(context, p.b, p.batch, p.k, p.n);
+  const Transposed second(context, p.a, p.batch, p.m, p.k);
   if (const auto epilogue = epilogue_for(p);
       epilogue && Product(context, p, *first, *second, *epilogue).run())
     return;

@@ -127,8 +127,9 @@ struct Head {
 
   __device__ void drop(Patch<T>& x, int query, int key) const {
     for_patch_rows([&](int i) {
-      x.rows[i] = p.drop(x.rows[i], sample,
-                         Attention::first_draw(head, query + patch_row(i)) + key + patch_column());
+      x.rows[i] =
+          p.drop(x.rows[i], sample,
+                 Attention::first_random_index(head, query + patch_row(i)) + key + patch_column());
     });
   }
 

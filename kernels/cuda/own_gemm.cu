@@ -6,19 +6,18 @@ namespace {
 
 template <class T>
 void multiply(const Context& context, const Gemm& p) {
-  const int64_t row_tiles = divide_up(p.rows, kTile);
-  const int64_t column_tiles = divide_up(p.columns, kTile);
+  const int64_t row_tiles = divide_up(p.m, kTile);
+  const int64_t column_tiles = divide_up(p.n, kTile);
   for_each_tile_task<T>(
       context, p.batch * row_tiles * column_tiles, [=] __device__(int64_t matrix) {
         const int64_t column = take(matrix, column_tiles) * kTile;
         const int64_t row = take(matrix, row_tiles) * kTile;
-        const Region<Source> a{p.a.values + matrix * p.a.batch_stride, p.rows, p.depth,
-                               p.a.row_stride, p.a.column_stride};
-        const Region<Source> b{p.b.values + matrix * p.b.batch_stride, p.columns, p.depth,
-                               p.b.column_stride, p.b.row_stride};
+        const Region<Source> a{p.a.values + matrix * p.a.batch_stride, p.m, p.k, p.a.row_stride,
+                               p.a.column_stride};
+        const Region<Source> b{p.b.values + matrix * p.b.batch_stride, p.n, p.k, p.b.column_stride,
+                               p.b.row_stride};
         const auto out =
-            Region<Target>{p.out + matrix * p.rows * p.columns, p.rows, p.columns, p.columns}.from(
-                row, column);
+            Region<Target>{p.out + matrix * p.m * p.n, p.m, p.n, p.n}.from(row, column);
         Patch<T> sums;
         Tiles<T>().add_product(sums, a.from(row, 0), b.from(column, 0));
         for_each_inside(sums, out, [&](int64_t offset, T sum) {
@@ -29,10 +28,10 @@ void multiply(const Context& context, const Gemm& p) {
 
 template <class P>
 void finish(const Context& context, const Gemm& p) {
-  for_each_index(context, p.batch * p.rows * p.columns / P::kSize, [=] __device__(int64_t pack) {
+  for_each_index(context, p.batch * p.m * p.n / P::kSize, [=] __device__(int64_t pack) {
     const int64_t index = pack * P::kSize;
     int64_t row = index;
-    const P sum = load<P>(p.out, index) + load_or<P>(p.bias, take(row, p.columns), 0);
+    const P sum = load<P>(p.out, index) + load_or<P>(p.bias, take(row, p.n), 0);
     if (p.activated && p.bias) store(p.out, index, sum);
     store(p.activated ? p.activated : p.out, index,
           P::of([&](int i) { return activate(p.activation, sum.at[i]); }));
@@ -48,7 +47,7 @@ void gemm(const Context& context, const Gemm& problem) {
 
 void gemm_epilogue(const Context& context, const Gemm& p) {
   if (!p.bias && p.activation == Activation::none) return;
-  with_pack(p.out.dtype, in_fours(p.columns, {p.out, p.bias, p.activated}),
+  with_pack(p.out.dtype, in_fours(p.n, {p.out, p.bias, p.activated}),
             [&]<class P>(P) { finish<P>(context, p); });
 }
 

@@ -69,16 +69,16 @@ bool available() { return true; }
 void require() {}
 
 bool gemm(const Context& context, const Gemm& p) {
-  const auto a = matrix_layout(p.a, p.batch, p.rows, p.depth);
-  const auto b = matrix_layout(p.b, p.batch, p.depth, p.columns);
+  const auto a = matrix_layout(p.a, p.batch, p.m, p.k);
+  const auto b = matrix_layout(p.b, p.batch, p.k, p.n);
   if (!a || !b || p.activation != Activation::none) return false;
-  const Layout out({p.batch, p.rows, p.columns}, kFloat, Tag::abc);
-  const Layout bias = p.bias ? Layout({1, 1, p.columns}, kFloat, Tag::abc) : Layout();
+  const Layout out({p.batch, p.m, p.n}, kFloat, Tag::abc);
+  const Layout bias = p.bias ? Layout({1, 1, p.n}, kFloat, Tag::abc) : Layout();
 
   const Session session(context);
   const auto plan = session.plan(
-      {p.batch, p.rows, p.columns, p.depth, p.a.row_stride, p.b.row_stride, p.bias ? 1 : 0,
-       p.accumulate ? 1 : 0, kGemm},
+      {p.batch, p.m, p.n, p.k, p.a.row_stride, p.b.row_stride, p.bias ? 1 : 0, p.accumulate ? 1 : 0,
+       kGemm},
       [&] {
         dnnl::post_ops sum;
         if (p.accumulate) sum.append_sum();

@@ -9,7 +9,8 @@
 #include <optional>
 #include <vector>
 
-#include "kernels/parallel.h"
+#include "kernels/denormals.h"
+#include "stretto/kernels/parallel.h"
 
 namespace stretto::kernels::onednn {
 

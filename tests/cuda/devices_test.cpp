@@ -1,4 +1,4 @@
-#include "kernels/parallel.h"
+#include "stretto/kernels/parallel.h"
 #include "tensor/raw.h"
 #include "tests/cuda/runs.h"
 
@@ -22,7 +22,7 @@ TEST_CASE("tensors, gradients and random draws cross between devices" * needs_gp
   CHECK_ERROR(y + ones({2}), ValueError, "add: one tensor is on cuda:0 and another on cpu");
   CHECK_ERROR(parse_device("cuda:99"), ValueError, "there is no cuda:99");
   CHECK_ERROR(
-      kernels::parallel_for(detail::context("new op", kGpu), 1, 1, [](kernels::Share /*share*/) {}),
+      kernels::parallel_for(KernelCall("new op", kGpu), 1, 1, [](kernels::Range /*range*/) {}),
       DeviceError, "no CUDA kernel");
 }
 

@@ -30,7 +30,7 @@ TEST_CASE("the host can't read the emulated device's memory") {
   const pid_t child = fork();
   if (child == 0) {
     std::signal(SIGSEGV, [](int /*signal*/) { _exit(7); });
-    _exit(detail::memory(x)[0] == 1 ? 0 : 1);
+    _exit(array_of(x)[0] == 1 ? 0 : 1);
   }
   int status = 0;
   waitpid(child, &status, 0);

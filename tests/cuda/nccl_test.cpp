@@ -14,14 +14,13 @@ TEST_CASE("one rank's sum and broadcast through NCCL leave its values as they ar
   const auto nccl = kernels::join_nccl(0, 0, 1, [](std::string& /*id*/) {}, wait);
   for (const DType dtype : {DType::f32, DType::bf16, DType::i64}) {
     const Tensor values = arange(100).to(dtype).to(kGpu);
-    wait(nccl->start_sum(detail::memory(values), 100));
-    wait(nccl->start_broadcast(detail::memory(values), 100, 0));
+    wait(nccl->start_sum(array_of(values), 100));
+    wait(nccl->start_broadcast(array_of(values), 100, 0));
     CHECK(equal(values.to(Device::cpu()), arange(100).to(dtype)));
   }
   if (!is_emulated()) return;
   const Override lost(has_lost_a_peer(), true);
-  CHECK_ERROR(wait(nccl->start_sum(detail::memory(ones({1}, kGpu)), 1)), DeviceError,
-              "NCCL failed");
+  CHECK_ERROR(wait(nccl->start_sum(array_of(ones({1}, kGpu)), 1)), DeviceError, "NCCL failed");
 }
 
 TEST_CASE("under mpirun, ranks with a GPU each train as one CPU does" *

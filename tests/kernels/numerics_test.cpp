@@ -1,6 +1,6 @@
 #include <cfloat>
 
-#include "kernels/parallel.h"
+#include "stretto/kernels/parallel.h"
 #include "tensor/raw.h"
 #include "tests/support/testing.h"
 
@@ -122,19 +122,19 @@ TEST_CASE("kernels flush denormals on every thread, and leave the caller's mode 
   });
   std::array<bool, 4> seen{true, true, true, true};
   kernels::parallel_for({.threads = 4}, 4, kernels::kMinWorkPerThread,
-                        [&](kernels::Share share) { seen.at(share.worker) = sees_denormals(); });
+                        [&](kernels::Range range) { seen.at(range.worker) = sees_denormals(); });
   CHECK((seen == std::array<bool, 4>{}));
 }
 
 TEST_CASE("parallel_for covers each item once, and carries the first exception out") {
   std::vector<int> visits(1001);
   kernels::parallel_for({.threads = 7}, 1001, kernels::kMinWorkPerThread,
-                        [&](kernels::Share share) {
-                          for (int64_t i = share.begin; i < share.end; ++i) ++visits[i];
+                        [&](kernels::Range range) {
+                          for (int64_t i = range.begin; i < range.end; ++i) ++visits[i];
                         });
   CHECK((visits == std::vector(1001, 1)));
-  const auto throws_after_first = [](kernels::Share share) {
-    if (share.worker > 0) fail<ValueError>("from worker {}", share.worker);
+  const auto throws_after_first = [](kernels::Range range) {
+    if (range.worker > 0) fail<ValueError>("from worker {}", range.worker);
   };
   CHECK_ERROR(
       kernels::parallel_for({.threads = 3}, 3, kernels::kMinWorkPerThread, throws_after_first),
@@ -142,23 +142,24 @@ TEST_CASE("parallel_for covers each item once, and carries the first exception o
   CHECK(sees_denormals());
 }
 
-TEST_CASE("property: balanced_for's pieces tile the range in order, whoever takes them") {
+TEST_CASE("property: balanced_for's chunks tile the range in order, whoever takes them") {
   RandomStream draws(3);
   for (int trial = 0; trial < 60; ++trial) {
     const Override threads(scope().threads, static_cast<int>(draws.integer(1, 9)));
-    const auto call = detail::context("test", Device::cpu());
+    const KernelCall call("test", Device::cpu());
     const int64_t count = draws.integer(1, 400);
     const int64_t work = int64_t{1} << draws.integer(8, 20);
-    const int64_t most_each = draws.integer(0, 7);
-    std::vector<kernels::Share> pieces(kernels::piece_count(call, count, work, most_each));
+    const int64_t max_chunks_per_worker = draws.integer(0, 7);
+    std::vector<kernels::Range> chunks(
+        kernels::chunk_count(call, count, work, max_chunks_per_worker));
     kernels::balanced_for(
-        call, count, work, [&](kernels::Share share) { pieces.at(share.piece) = share; },
-        most_each);
+        call, count, work, [&](kernels::Range range) { chunks.at(range.chunk) = range; },
+        max_chunks_per_worker);
     int64_t next = 0;
-    for (const kernels::Share& piece : pieces) {
-      CHECK(piece.begin == std::exchange(next, piece.end));
-      CHECK(piece.end > piece.begin);
-      CHECK(piece.worker < kernels::worker_count(call, count, work));
+    for (const kernels::Range& chunk : chunks) {
+      CHECK(chunk.begin == std::exchange(next, chunk.end));
+      CHECK(chunk.end > chunk.begin);
+      CHECK(chunk.worker < kernels::worker_count(call, count, work));
     }
     CHECK(next == count);
   }

@@ -8,7 +8,7 @@
 #include "base/format.h"
 #include "kernels/cuda/cuda.h"
 #include "stretto/base/fields.h"
-#include "tensor/profile.h"
+#include "stretto/tensor/kernel_call.h"
 
 namespace stretto::callbacks {
 

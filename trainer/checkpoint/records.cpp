@@ -6,7 +6,7 @@
 
 #include "base/files.h"
 #include "base/format.h"
-#include "kernels/array.h"
+#include "stretto/kernels/array.h"
 #include "trainer/checkpoint/snapshots.h"
 
 namespace stretto::detail {

@@ -58,7 +58,7 @@ Pending Ranks::on_its_device(const Tensor& values, kernels::Communicator& host, 
   const bool is_direct = gpus_ && values.device() == connected_;
   const Tensor carried = is_direct ? values : moved_to(values, Device::cpu());
   note_write(values);
-  return [=, pending = start(is_direct ? *gpus_ : host, memory(carried), values.numel()),
+  return [=, pending = start(is_direct ? *gpus_ : host, array_of(carried), values.numel()),
           has_ended = false]() mutable {
     if (has_ended || !pending()) return has_ended;
     if (!carried.is_same(values)) copy_into(values, carried);

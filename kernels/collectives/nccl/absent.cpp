@@ -3,7 +3,7 @@
 namespace stretto::kernels {
 
 std::unique_ptr<Collectives> join_nccl(int /*device*/, int /*rank*/, int /*size*/,
-                                       const std::function<void(std::string&)>& /*share*/,
+                                       const std::function<void(std::string&)>& /*broadcast*/,
                                        const std::function<void(const Pending&)>& /*wait*/) {
   return nullptr;
 }

@@ -106,12 +106,12 @@ class Nccl final : public Collectives {
 }  // namespace
 
 std::unique_ptr<Collectives> join_nccl(int device, int rank, int size,
-                                       const std::function<void(std::string&)>& share,
+                                       const std::function<void(std::string&)>& broadcast,
                                        const std::function<void(const Pending&)>& wait) {
   ncclUniqueId id{};
   if (rank == 0) has_succeeded(ncclGetUniqueId(&id));
   std::string bytes(id.internal, sizeof id.internal);
-  share(bytes);
+  broadcast(bytes);
   std::memcpy(id.internal, bytes.data(), sizeof id.internal);
   auto nccl = std::make_unique<Nccl>(device, wait);
   nccl->connect(rank, size, id);

@@ -1,8 +1,8 @@
 #include <numeric>
 
 #include "base/format.h"
-#include "kernels/array.h"
 #include "nn/models/vision/conv_blocks.h"
+#include "stretto/kernels/array.h"
 #include "stretto/nn/vision.h"
 
 namespace stretto::models {

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstring>
 
-#include "kernels/array.h"
+#include "stretto/kernels/array.h"
 #include "tests/cuda/emulator/machine.h"
 
 namespace stretto::emulator {

@@ -32,7 +32,7 @@ Tensor cross_entropy_rows(const Tensor& logits, const Tensor& labels, int64_t ig
 Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& bias,
                             const Tensor& labels, double label_smoothing = 0);
 
-/// Zeroes each value with probability `p` and scales up the rest. Draws are made per sample.
+/// Zeroes each value with probability `p` and scales up the rest. The mask is keyed by sample.
 Tensor dropout(const Tensor& x, double p = 0.5, bool training = true);
 
 /// The settings of `embedding`.

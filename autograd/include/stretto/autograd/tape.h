@@ -67,7 +67,7 @@ Grads grad(const Tensor& output, const std::vector<Tensor>& inputs, const Tensor
 using TensorFunction = std::function<Tensor(const std::vector<Tensor>&)>;
 
 /// Calls `function`, but keeps nothing that it saves: the backward pass calls it again, with the
-/// same random draws. It must do the same both times, and must own what it captures.
+/// same random numbers. It must do the same both times, and must own what it captures.
 Tensor checkpoint(TensorFunction function, const std::vector<Tensor>& inputs);
 Tensor checkpoint(std::function<Tensor(const Tensor&)> function, const Tensor& input);
 

@@ -7,8 +7,8 @@ namespace stretto {
 
 /// Sequences of different lengths, laid end to end as the rows of one tensor [tokens, ...].
 ///
-/// While `scope().packing` holds one, attention stays inside each sequence, and dropout draws what
-/// it would for the padded batch. Every other op treats tokens alike, so padding costs nothing.
+/// While `scope().packing` holds one, attention stays inside each sequence, and dropout masks what
+/// it would in the padded batch. Every other op treats tokens alike, so padding costs nothing.
 class Packing {
  public:
   /// No packing: a tensor's first dimension is the sample.

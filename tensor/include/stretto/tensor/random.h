@@ -11,7 +11,7 @@ namespace stretto {
 /// Uniform in [0, 1).
 Tensor rand(const Shape& shape, const TensorOptions& options = {});
 /// As `rand`, but row i depends only on that sample's place in the whole batch, so that
-/// microbatches see the draws that the whole batch would.
+/// microbatches see the numbers that the whole batch would.
 Tensor rand_per_sample(const Shape& shape, const TensorOptions& options = {});
 /// Standard normal.
 Tensor randn(const Shape& shape, const TensorOptions& options = {});
@@ -19,11 +19,11 @@ Tensor randn(const Shape& shape, const TensorOptions& options = {});
 Tensor randint(int64_t low, int64_t high, const Shape& shape, const TensorOptions& options = {});
 /// The integers below `count`, shuffled.
 Tensor randperm(int64_t count, const TensorOptions& options = {});
-/// These three draw for each sample, as `rand_per_sample` does, so they suit noise in a model.
+/// These three are keyed by sample, as `rand_per_sample` does, so they suit noise in a model.
 inline Tensor rand_like(const Tensor& like) {
   return rand_per_sample(like.shape(), options_of(like));
 }
-Tensor randn_like(const Tensor& like);  ///< The same with normal draws.
+Tensor randn_like(const Tensor& like);  ///< The same, but standard normal.
 /// 1 with each element's probability, else 0.
 Tensor bernoulli(const Tensor& probabilities);
 

@@ -14,8 +14,8 @@ void save_safetensors(const std::string& path, const NamedTensors& tensors,
 /// Reads every tensor, and the metadata if asked. Throws FileError if the file is cut or malformed.
 NamedTensors load_safetensors(const std::string& path, Metadata* metadata = nullptr);
 
-/// The same, but the tensors lie in a mapping of the file, outside the allocator and its limit. The
-/// system reads their pages as they are used, and may drop them again. Changes to the tensors
+/// The same, but the tensors stay in a mapping of the file, outside the allocator and its limit.
+/// The system reads their pages as they are used, and may drop them again. Changes to the tensors
 /// never reach the file, which must not be cut short while they live.
 NamedTensors map_safetensors(const std::string& path, Metadata* metadata = nullptr);
 

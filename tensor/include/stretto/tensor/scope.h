@@ -19,16 +19,16 @@ class OpObserver;
 struct SharedStatistics;
 }  // namespace detail
 
-/// The coordinates of random draws. A draw depends on these alone and not on what other sites
-/// drew before it, so computing a step again, or in parts, gives the same numbers.
+/// The coordinates of random numbers. Each depends on these alone, and not on what other modules
+/// generated before it, so computing a step again, or in parts, gives the same numbers.
 struct RandomState {
   std::uint64_t seed = 0;
   int64_t step = 0;
   int64_t first_sample = 0;  ///< Where this microbatch starts in the whole batch.
   std::uint64_t site = 0;    ///< A hash of the running module's path.
-  std::vector<std::pair<std::uint64_t, std::uint64_t>> calls;  ///< The draws so far at each site.
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> calls;  ///< Keys taken at each site.
 
-  /// The key of the current site's next draw.
+  /// The key for the next random op at the current site.
   std::uint64_t next_key();
 };
 
@@ -88,7 +88,7 @@ class [[nodiscard]] Override {
 /// Stops ops from being recorded while the result lives: `const auto guard = no_grad();`
 inline Override<bool> no_grad() { return {scope().grad_enabled, false}; }
 
-/// Restarts this thread's random draws from a seed.
+/// Restarts this thread's random numbers from a seed.
 inline void manual_seed(std::uint64_t seed) { scope().random = {seed, 0, 0, 0, {}}; }
 
 }  // namespace stretto

@@ -23,7 +23,7 @@ class Operand;
 struct RowGradient;
 struct Subscript;
 
-/// How a dense tensor lies in memory. It changes strides, never the shape.
+/// The order of a dense tensor's elements in memory. It changes strides, never the shape.
 enum class MemoryFormat : std::uint8_t {
   contiguous,     ///< The last dimension varies fastest.
   channels_last,  ///< Dimension 1 varies fastest.
@@ -61,8 +61,8 @@ class Tensor {
   int64_t dim() const { return shape().size(); }     ///< The rank.
   int64_t numel() const { return shape().numel(); }  ///< The number of elements.
   DType dtype() const;                               ///< Their type.
-  Device device() const;                             ///< Where they lie.
-  /// Whether it lies in that order, with no gaps.
+  Device device() const;                             ///< Where they are stored.
+  /// Whether it is stored in that order, with no gaps.
   bool is_contiguous(MemoryFormat format = MemoryFormat::contiguous) const;
 
   /// The values in host memory, in row-major order. The tensor must be on the CPU, be contiguous,
@@ -115,7 +115,7 @@ class Tensor {
   /// These three return the tensor itself if it already fits.
   Tensor to(DType dtype) const;
   Tensor to(Device device) const;
-  /// Itself, or a copy that lies in that order.
+  /// Itself, or a copy that is stored in that order.
   Tensor contiguous(MemoryFormat format = MemoryFormat::contiguous) const;
 
   /// The same values in row-major order, as a view if the strides allow. One size may be -1.

@@ -4,8 +4,8 @@
 
 namespace stretto::detail {
 
-// All that is needed to make one set of random numbers again, so that they need not be stored.
-struct Draws {
+// Identifies one tensor of random numbers, so that they can be generated again and not stored.
+struct RandomKey {
   std::uint64_t key;
   int64_t first_sample;
   bool per_sample;
@@ -14,6 +14,6 @@ struct Draws {
 };
 
 // Takes the next key from this thread's random state.
-Draws next_draws(bool per_sample);
+RandomKey next_random_key(bool per_sample);
 
 }  // namespace stretto::detail

@@ -1,4 +1,4 @@
-// The pointers that kernels take: plain memory with its element type.
+// The arrays that kernels take: a pointer with its element type, and no shape.
 #pragma once
 
 #include <cmath>
@@ -8,18 +8,16 @@
 
 #include "stretto/base/dtype.h"
 
-// Marks what CUDA kernels call too.
+// Marks a function that CUDA kernels may call too.
 #ifdef __CUDACC__
-#define STRETTO_PORTABLE __host__ __device__
-#define STRETTO_FORMULA __device__
+#define STRETTO_HOST_DEVICE __host__ __device__
 #else
-#define STRETTO_PORTABLE
-#define STRETTO_FORMULA
+#define STRETTO_HOST_DEVICE
 #endif
 
 namespace stretto::kernels {
 
-// Calls `body(T{})` with the C++ type that stores `dtype`.
+/// Calls `body(T{})` with the C++ type that stores `dtype`.
 template <class Body>
 decltype(auto) with_type(DType dtype, Body body) {
   switch (dtype) {
@@ -34,7 +32,7 @@ decltype(auto) with_type(DType dtype, Body body) {
   }
 }
 
-// The same for the types that SIMD kernels store. f64 has only the reference loops.
+/// The same for a `dtype` for which `Context::uses_simd` holds: f32, bf16 or f16.
 template <class Body>
 void with_simd_type(DType dtype, Body body) {
   if (dtype == DType::f32) body(float{});
@@ -42,13 +40,13 @@ void with_simd_type(DType dtype, Body body) {
   else body(Float16{});
 }
 
-// The type in which values of `dtype` are computed and summed.
+/// The type in which values of `dtype` are computed and summed.
 constexpr DType compute_type(DType dtype) {
   if (!is_floating(dtype)) return DType::i64;
   return dtype == DType::f64 ? DType::f64 : DType::f32;
 }
 
-// Calls `body` with a float, a double or an int64_t.
+/// Calls `body(T{})` with the C++ type of `compute_type(dtype)`: float, double or int64_t.
 template <class Body>
 void with_compute_type(DType dtype, Body body) {
   if (!is_floating(dtype)) body(int64_t{});
@@ -56,9 +54,9 @@ void with_compute_type(DType dtype, Body body) {
   else body(float{});
 }
 
-// A cast with a defined result for every value: reals saturate at the range of int64_t.
+/// A cast with a defined result for every value: reals saturate at the range of int64_t.
 template <class To, class From>
-STRETTO_PORTABLE To convert(From value) {
+STRETTO_HOST_DEVICE To convert(From value) {
   if constexpr (std::is_same_v<To, From>) {
     return value;
   } else if constexpr (std::is_class_v<From>) {
@@ -76,54 +74,47 @@ STRETTO_PORTABLE To convert(From value) {
   }
 }
 
-// Memory that a kernel reads. A null array is an optional argument left out.
+/// An array that a kernel reads. A null one stands for an optional argument that was left out.
 struct Source {
   const void* data = nullptr;
   DType dtype = DType::f32;
 
-  STRETTO_PORTABLE explicit operator bool() const { return data != nullptr; }
+  STRETTO_HOST_DEVICE explicit operator bool() const { return data != nullptr; }
+  /// The typed pointer. T must be the type that stores `dtype`; that isn't checked.
   template <class T>
-  STRETTO_PORTABLE const T* as() const {
+  STRETTO_HOST_DEVICE const T* as() const {
     return static_cast<const T*>(data);
   }
-  STRETTO_PORTABLE Source operator+(int64_t offset) const {
+  /// The array that starts `offset` elements later.
+  STRETTO_HOST_DEVICE Source operator+(int64_t offset) const {
     return {as<std::byte>() + offset * size_of(dtype), dtype};
   }
-  // One element of any type, for the reference loops.
+  /// Reads one element of any type on the host. It is slow, and meant for reference loops.
   double operator[](int64_t index) const;
 };
 
-// Memory that a kernel writes.
+/// An array that a kernel writes. It converts to a `Source`, and has the same members.
 struct Target {
   void* data = nullptr;
   DType dtype = DType::f32;
 
-  STRETTO_PORTABLE explicit operator bool() const { return data != nullptr; }
-  STRETTO_PORTABLE operator Source() const { return {data, dtype}; }
+  STRETTO_HOST_DEVICE explicit operator bool() const { return data != nullptr; }
+  STRETTO_HOST_DEVICE operator Source() const { return {data, dtype}; }
   template <class T>
-  STRETTO_PORTABLE T* as() const {
+  STRETTO_HOST_DEVICE T* as() const {
     return static_cast<T*>(data);
   }
-  STRETTO_PORTABLE Target operator+(int64_t offset) const {
+  STRETTO_HOST_DEVICE Target operator+(int64_t offset) const {
     return {as<std::byte>() + offset * size_of(dtype), dtype};
   }
   double operator[](int64_t index) const { return Source{data, dtype}[index]; }
+  /// Writes one element, converted to `dtype`. It too is meant for reference loops.
   void set(int64_t index, double value) const;
 };
 
+/// The quotient, rounded up, of a value that isn't negative.
 constexpr int64_t divide_up(int64_t value, int64_t step) { return (value + step - 1) / step; }
+/// The first multiple of `step` that is at least `value`.
 constexpr int64_t round_up(int64_t value, int64_t step) { return divide_up(value, step) * step; }
-
-// Contiguous memory seen as [outer][size][inner], for work along the middle dimension.
-struct Axis {
-  int64_t outer;
-  int64_t size;
-  int64_t inner;
-
-  // There are outer * inner lines along the axis; their elements lie `inner` apart.
-  constexpr int64_t line_start(int64_t line) const {
-    return line / inner * size * inner + line % inner;
-  }
-};
 
 }  // namespace stretto::kernels
