@@ -1,4 +1,8 @@
-// Walking the tape backwards.
+// The backward pass: reverse-mode automatic differentiation over the tape that tape.cpp builds.
+//
+// BackwardPass sorts the nodes that the output depends on, and runs them in reverse. Each node maps
+// its output's gradient to its inputs', and then frees what it saved. Gradients that reach the same
+// tensor are summed, in place where that is safe. Read BackwardPass::run first.
 #include <unordered_map>
 
 #include "autograd/node.h"
@@ -83,7 +87,8 @@ class BackwardPass {
     std::vector<RowGradient> rows;
   };
 
-  // Lists the ops to run, each after its inputs. A stack of our own lets tapes be of any depth.
+  // Sorts the ops topologically, each after its inputs. It uses an explicit stack and not
+  // recursion, so a tape may be of any length.
   void sort_nodes() {
     std::vector<std::pair<TapeNode*, std::size_t>> path{{root_.get(), 0}};
     while (!path.empty()) {
@@ -167,7 +172,7 @@ class BackwardPass {
       finish_leaf(to, std::exchange(state.rows, {}));
   }
 
-  // A leaf's gradient lies in memory as the leaf does, and shares that memory with nothing.
+  // A leaf's gradient has the strides of the leaf, and shares its memory with no other tensor.
   static void add_to_leaf(TapeNode& leaf, Tensor gradient) {
     if (leaf.grad.defined()) {
       leaf.grad.add_(gradient);

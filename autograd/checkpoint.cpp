@@ -48,7 +48,8 @@ class Region final : public detail::SaveHook, public std::enable_shared_from_thi
   Region(TensorFunction function, const std::vector<Tensor>& inputs)
       : function_(std::move(function)), random_(scope().random) {
     for (const Tensor& input : inputs) {
-      // Never as a way to rebuild it: the op that made it may be freed before the function's are.
+      // Save the input itself, never a way to rebuild it: the op that made it may be freed before
+      // this function's ops are.
       const bool is_plain = input.defined() && scope().save_hook == nullptr;
       inputs_.emplace_back(is_plain ? SavedValue(input) : detail::save_value("checkpoint", input),
                            is_tracked(input));
@@ -112,7 +113,7 @@ class Region final : public detail::SaveHook, public std::enable_shared_from_thi
   Packing packing_ = scope().packing;
   std::vector<std::pair<SavedValue, bool>> inputs_;
   std::vector<std::pair<std::weak_ptr<detail::Storage>, std::uint64_t>> read_;
-  std::vector<std::shared_ptr<detail::Storage>> parameters_;  // kept, so that set_data shows too
+  std::vector<std::shared_ptr<detail::Storage>> parameters_;  // kept alive to detect set_data
   std::vector<std::weak_ptr<Slot>> slots_;
 };
 

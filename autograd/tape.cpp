@@ -1,4 +1,5 @@
-// Building the tape. backward.cpp walks it.
+// Building the tape. `record` gives an op's output a node, which holds the op's inputs, what it
+// saved and its gradient function. backward.cpp runs those nodes in reverse.
 #include "autograd/node.h"
 #include "base/format.h"
 #include "stretto/autograd/parameter.h"

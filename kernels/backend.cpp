@@ -1,3 +1,5 @@
+// What this build and this machine offer: back ends, instruction sets, threads and GPUs, and their
+// names. These are the functions that stretto/base/device.h declares.
 #include "stretto/base/device.h"
 
 #include <sched.h>

@@ -1,3 +1,5 @@
+// Reads the CPU quota of Linux's control groups (cgroups), versions 1 and 2. In a container it is
+// often far below the number of cores, and threads beyond it would only be throttled.
 #include "kernels/cpu_quota.h"
 
 #include <fstream>

@@ -1,3 +1,6 @@
+// A caching allocator. Each device has a Pool, which takes large segments from the system and cuts
+// blocks from them. A request gets the smallest free block that fits (best fit), split to size, and
+// a freed block merges with its free neighbours. Read Pool::allocate first.
 #include "stretto/tensor/allocator.h"
 
 #include <algorithm>
@@ -125,7 +128,7 @@ class Allocator::Pool {
     shrink_arena();
   }
 
-  // What lies between blocks in use stays reserved, but need not stay resident.
+  // Free gaps between blocks in use stay reserved, but their pages need not stay resident.
   void discard_gaps() const noexcept {
     if (is_gpu() || source_.allocate) return;
     for (const auto& [size, start] : free_large_) detail::discard_pages(start, size);

@@ -1,4 +1,4 @@
-// Tensors between devices.
+// Moving tensors between devices.
 #include "base/format.h"
 #include "kernels/cuda/cuda.h"
 #include "tensor/raw.h"

@@ -22,19 +22,19 @@ DType real_type(const char* op, const TensorOptions& options) {
 }
 
 // Rounding to 16 bits could reach 1, which the interval leaves out.
-Tensor narrowed_below_one(const Tensor& draws, DType dtype) {
-  if (size_of(dtype) > 2) return detail::conformed(draws, dtype);
+Tensor narrowed_below_one(const Tensor& random, DType dtype) {
+  if (size_of(dtype) > 2) return detail::conformed(random, dtype);
   return detail::map("rand", MapOp::minimum, dtype,
-                     {draws, dtype == DType::f16 ? 1 - 0x1p-11 : 1 - 0x1p-8});
+                     {random, dtype == DType::f16 ? 1 - 0x1p-11 : 1 - 0x1p-8});
 }
 
 Tensor normal(const Shape& shape, const TensorOptions& options, bool per_sample) {
   const DType dtype = real_type("randn", options);
-  detail::RandomKey draws = detail::next_random_key(per_sample);
-  const Tensor radius = draws.uniform(shape, options.device);
-  draws.key = mix_key(draws.key, "angle");
+  detail::RandomKey random = detail::next_random_key(per_sample);
+  const Tensor radius = random.uniform(shape, options.device);
+  random.key = mix_key(random.key, "angle");
   return detail::map("randn", MapOp::box_muller, dtype,
-                     {radius, draws.uniform(shape, options.device)});
+                     {radius, random.uniform(shape, options.device)});
 }
 
 }  // namespace
@@ -55,7 +55,7 @@ detail::RandomKey detail::next_random_key(bool per_sample) {
 }
 
 std::uint64_t mix_key(std::uint64_t key, std::uint64_t value) {
-  // No tensor has a sample with this number, so keys and draws never coincide.
+  // No tensor has a sample with this number, so keys and random numbers never coincide.
   const auto words = kernels::random_words(key, ~std::uint64_t{0}, value);
   return std::uint64_t{words[1]} << 32U | words[0];
 }
@@ -78,9 +78,10 @@ int64_t RandomStream::integer(int64_t low, int64_t high) {
   if (low >= high)
     fail<ValueError>("random integers: low must be below high; got {} and {}.", low, high);
   const std::uint64_t range = static_cast<std::uint64_t>(high) - static_cast<std::uint64_t>(low);
-  std::uint64_t draw = bits();
-  while (draw < -range % range) draw = bits();  // what remains divides evenly among the results
-  return static_cast<int64_t>(static_cast<std::uint64_t>(low) + draw % range);
+  std::uint64_t value = bits();
+  // Rejection sampling avoids modulo bias: the values that remain divide evenly among the results.
+  while (value < -range % range) value = bits();
+  return static_cast<int64_t>(static_cast<std::uint64_t>(low) + value % range);
 }
 
 std::vector<int64_t> RandomStream::permutation(int64_t count) {

@@ -1,3 +1,4 @@
+// The scope, KernelCall, and the unrecorded tensor operations of raw.h.
 #include "tensor/raw.h"
 
 #include <algorithm>

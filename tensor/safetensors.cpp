@@ -60,7 +60,7 @@ Entry parse_entry(const std::string& name, const Json& fields) {
   return entry;
 }
 
-// In file order, and checked to lie end to end, so that they can't claim more than the file holds.
+// In file order, and checked to be contiguous, so that they can't claim more than the file holds.
 std::vector<Entry> parse_header(const std::string& text, Metadata* metadata) {
   const Json header = parse_json(text);
   std::vector<Entry> entries;
@@ -114,7 +114,7 @@ void write_all(const NamedTensors& tensors, const Metadata& metadata,
   }
 }
 
-// Stands in for a file.
+// Reads bytes in memory as if they were a file.
 struct Bytes {
   std::string_view all;
 

@@ -37,7 +37,7 @@ Tensor pad_dim(const Tensor& x, int64_t dim, int64_t before, int64_t after, PadM
                       mode == PadMode::replicate ? clamp(position, 0, size - 1) : position % size);
 }
 
-// How far above the main diagonal each element of the last two dimensions lies.
+// How far above the main diagonal each element of the last two dimensions is.
 Tensor diagonals(const char* op, const Tensor& x) {
   if (x.dim() < 2)
     fail<ShapeError>("{}: needs at least two dimensions; got shape {}.", op, x.shape());

@@ -73,7 +73,8 @@ class Call {
   }
 
  private:
-  // All that is saved but the key mask. 16-bit operands stay so on the tape, and on a GPU.
+  // Everything saved except the key mask. 16-bit operands stay 16-bit on the tape and in a GPU's
+  // kernels.
   static std::vector<Tensor> widened(Saved saved) {
     std::vector<Tensor> operands;
     for (const Tensor& x : saved.first(saved.size() - 1))

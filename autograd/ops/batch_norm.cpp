@@ -11,14 +11,14 @@ namespace {
 using detail::channels_last;
 
 // The order in which the op saves its tensors.
-enum SavedIndex : std::uint8_t { kX, kMean, kVariance, kWeight, kBias, kResidual, kPasses };
+enum SavedIndex : std::uint8_t { kX, kMean, kVariance, kWeight, kBias, kResidual, kReluMask };
 
 kernels::Target shifted(const Tensor& optional, int64_t offset) {
   return optional.defined() ? array_of(optional) + offset : kernels::Target();
 }
 
-// What the forward pass, its repeat and the backward pass have in common, tensors aside. Each chunk
-// of rows has its own statistics; there is one chunk unless ghost batches are asked for.
+// The settings that the forward pass, its recomputation and the backward pass share. Each chunk of
+// rows has its own statistics; there is one chunk unless ghost batch norm is asked for.
 struct Settings {
   int64_t rows;
   int64_t channels;
@@ -39,7 +39,7 @@ struct Settings {
         kernels::divide_up(samples, kernels::divide_up(samples, a.ghost_batch_size)) *
             (rows / samples),
         2);
-    // A last row alone joins the chunk before.
+    // A single leftover row joins the chunk before it.
     chunks = std::max<int64_t>(kernels::divide_up(rows - 1, chunk_rows), 1);
   }
 
@@ -64,7 +64,7 @@ struct Settings {
             values(t[kResidual], chunk),
             eps,
             activation,
-            shifted(t[kPasses], chunk * chunk_rows * kernels::relu_mask_bytes(channels))
+            shifted(t[kReluMask], chunk * chunk_rows * kernels::relu_mask_bytes(channels))
                 .as<std::uint8_t>()};
   }
 
@@ -146,7 +146,8 @@ Tensor summed_over_processes(const std::vector<Tensor>& rows) {
   return sums;
 }
 
-// Turns this process's moments into those of all. Returns the rows of all.
+// Replaces this process's mean and variance by those of all the processes. Returns their total
+// rows.
 double share_moments(const Tensor& mean, const Tensor& variance, int64_t rows) {
   const Tensor own = mean.to(DType::f64);
   const Tensor sums =
@@ -156,7 +157,8 @@ double share_moments(const Tensor& mean, const Tensor& variance, int64_t rows) {
   return sums[2].flatten()[0].item();
 }
 
-// What reaches x through shared moments is linear in x, so the forward kernel can add it to dx.
+// The gradient that reaches x through the shared mean and variance is linear in x, so the forward
+// kernel can add it to dx.
 Tensor with_shared_terms(Settings settings, Saved saved, const Grads& own) {
   const Tensor& variance = saved[kVariance];
   const Tensor sums =
@@ -199,23 +201,23 @@ Grads backward(const Settings& settings, bool training, const Tensor& gradient, 
   return {grads[0], of_layer(grads[1]), of_layer(grads[2]), is_linear ? dy : grads[3]};
 }
 
-// Whether to keep a bit for each value, which is much less to read again than the residual.
-bool needs_passes(const Tensor& x, const BatchNormArguments& a) {
+// Whether to save ReLU's mask. One bit for each value is much less to read than the residual.
+bool needs_relu_mask(const Tensor& x, const BatchNormArguments& a) {
   return a.residual.defined() && a.activation == Activation::relu && !detail::is_gpu(x.device()) &&
          std::ranges::any_of(std::array{x, a.weight, a.bias, a.residual}, is_tracked);
 }
 
-// The output is one cheap pass away from what is saved anyway, so later ops need not keep it. With
-// a residual that would chain back through every block, so it holds only for one that is itself a
-// single pass away, as after a projection.
+// The output can be recomputed from what is saved in one cheap pass, so later ops need not keep it.
+// With a residual, recomputing would chain back through every block. So that is allowed only if the
+// residual itself takes a single pass, as after a projection shortcut.
 Rebuild rebuild_of(const Settings& settings, const std::vector<Tensor>& tensors) {
   const Tensor& residual = tensors[kResidual];
   if (!residual.defined()) return settings;
-  if (!tensors[kPasses].defined() || !detail::is_one_pass_away(residual)) return {};
+  if (!tensors[kReluMask].defined() || !detail::is_one_pass_away(residual)) return {};
   return [settings, kept = detail::save_value("batch_norm", residual)](Saved saved) {
     std::vector<Tensor> all(saved.begin(), saved.end());
     all[kResidual] = kept.get("batch_norm");
-    all[kPasses] = {};
+    all[kReluMask] = {};
     return settings(all);
   };
 }
@@ -242,7 +244,7 @@ Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments) {
       detail::conformed(a.weight, dtype),
       detail::conformed(a.bias, dtype),
       channels_last(a.residual),
-      needs_passes(input, a)
+      needs_relu_mask(input, a)
           ? empty({settings.rows, kernels::relu_mask_bytes(x.size(1))}, DType::u8)
           : Tensor()};
   if (a.training && settings.rows == 0) tensors[kMean] = tensors[kVariance].fill_(1);
@@ -261,7 +263,7 @@ Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments) {
     update_running_statistics(a, tensors[kMean], tensors[kVariance], settings);
 
   const Rebuild rebuild = rebuild_of(settings, tensors);
-  if (a.activation == Activation::none || tensors[kPasses].defined()) tensors[kResidual] = {};
+  if (a.activation == Activation::none || tensors[kReluMask].defined()) tensors[kResidual] = {};
   Tensor result = record(
       "batch_norm", y, {input, a.weight, a.bias, a.residual}, tensors,
       [settings, training = a.training](const Tensor& dy, Saved saved, Needs needs) {

@@ -23,7 +23,7 @@ Tensor dropout(const Tensor& x, double p, bool training) {
   detail::require_floating("dropout", x);
   const Packing samples =
       detail::is_packed(x) ? scope().packing : Packing::uniform(x.dim() > 0 ? x.size(0) : 1, 1);
-  // The mask is drawn again for the gradient, so nothing is saved.
+  // The mask is generated again for the gradient, so nothing is saved.
   return record("dropout", detail::dropped(mask, samples, x), {x}, {},
                 [=](const Tensor& dy, Saved /*saved*/, Needs /*needs*/) {
                   return Grads{detail::dropped(mask, samples, dy)};

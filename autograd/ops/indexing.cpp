@@ -57,7 +57,8 @@ Tensor index_list(const char* op, const Tensor& index, Device device) {
   return as_indices(op, index, device);
 }
 
-// The row-major positions of the non-zero elements. How many there are must be known on the host.
+// The row-major positions of the non-zero elements. The host must know their number, so this waits
+// for a GPU.
 Tensor marked_positions(const Tensor& x) {
   const std::vector<std::uint8_t> marks = x.to(DType::boolean).to_vector<std::uint8_t>();
   std::vector<int64_t> positions;

@@ -34,7 +34,7 @@ class Norm {
     return {rows_, shape_.numel(), array_of(t[0]), array_of(t[1]), array_of(t[3]), array_of(t[4])};
   }
 
-  // It costs one pass, so the tape calls it again instead of keeping the output.
+  // The forward pass is cheap, so the tape runs it again instead of keeping the output.
   Tensor operator()(Saved kept) const {
     Tensor y = empty(kept[0].shape(), options_of(kept[0]));
     kernels::layer_norm_forward(KernelCall("layer_norm", y.device()), describe(kept),

@@ -1,14 +1,14 @@
 // The logits exist only a chunk of rows at a time. Each chunk's gradients are taken at once, in the
-// forward pass, so no product is computed twice.
+// forward pass, so no GEMM is computed twice.
 #include <algorithm>
 
-#include "autograd/ops/products.h"
+#include "autograd/ops/gemm.h"
 #include "kernels/softmax.h"
 
 namespace stretto {
 
 using detail::conformed;
-using detail::multiply_into;
+using detail::gemm_into;
 
 Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& bias,
                             const Tensor& labels, double label_smoothing) {
@@ -37,7 +37,7 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
                          : Tensor();
   const Tensor dbias = is_tracked(bias) ? zeros(bias.shape(), wide) : Tensor();
 
-  // A chunk takes about half the weight's memory: enough rows to pay for reading the weight.
+  // A chunk takes about half the weight's memory: enough rows to amortise reading the weight.
   // A GPU needs more to be kept busy.
   const int64_t least_rows = detail::is_gpu(x.device()) ? 2048 : 128;
   const int64_t chunks = kernels::divide_up(count, std::max(x.size(1) / 2, least_rows));
@@ -46,14 +46,14 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
   for (int64_t first = 0; first < count; first += chunk) {
     const Tensor part = rows.slice(0, first, first + chunk);
     const Tensor logits = empty({part.size(0), table.size(0)}, wide);
-    multiply_into(logits, part, table.t(), {offsets});
+    gemm_into(logits, part, table.t(), {offsets});
     const bool needs_gradient = dx.defined() || dweight.defined() || dbias.defined();
     kernels::cross_entropy_forward(
         KernelCall(kOp, x.device()), {array_of(logits), logits.size(0), logits.size(1)},
         {array_of(targets).as<int64_t>() + first, kIgnored, label_smoothing},
         array_of(losses) + first, needs_gradient ? array_of(logits) : kernels::Target());
-    if (dx.defined()) multiply_into(dx.slice(0, first, first + chunk), logits, table);
-    if (dweight.defined()) multiply_into(dweight, logits.t(), part, {.accumulate = first > 0});
+    if (dx.defined()) gemm_into(dx.slice(0, first, first + chunk), logits, table);
+    if (dweight.defined()) gemm_into(dweight, logits.t(), part, {.accumulate = first > 0});
     if (dbias.defined()) dbias.add_(sum(logits, 0));
   }
   return record(kOp, sum(losses), {x, weight, bias}, save(dx, dweight, dbias),

@@ -1,10 +1,10 @@
-#include "autograd/ops/products.h"
+#include "autograd/ops/gemm.h"
 #include "kernels/gemm.h"
 
 namespace stretto {
 namespace {
 
-using detail::multiply_into;
+using detail::gemm_into;
 using detail::needed_by;
 
 kernels::Matrices matrices(const Tensor& x) {
@@ -12,13 +12,13 @@ kernels::Matrices matrices(const Tensor& x) {
   return {array_of(x), x.dim() == 3 ? strides[0] : 0, strides[x.dim() - 2], strides.back()};
 }
 
-Tensor product(const Tensor& a, const Tensor& b) {
+Tensor recorded_gemm(const Tensor& a, const Tensor& b) {
   const Tensor y = empty(detail::with_size(a.shape(), a.dim() - 1, b.size(-1)), options_of(a));
-  multiply_into(y, a, b);
+  gemm_into(y, a, b);
   return record("matmul", y, {a, b}, save(needed_by(b, a), needed_by(a, b)),
                 [](const Tensor& dy, Saved saved, Needs needs) {
-                  return Grads{needs[0] ? product(dy, saved[1].t()) : Tensor(),
-                               needs[1] ? product(saved[0].t(), dy) : Tensor()};
+                  return Grads{needs[0] ? recorded_gemm(dy, saved[1].t()) : Tensor(),
+                               needs[1] ? recorded_gemm(saved[0].t(), dy) : Tensor()};
                 });
 }
 
@@ -52,8 +52,8 @@ void require_rank(const char* op, const Tensor& a, const Tensor& b, int64_t rank
 
 }  // namespace
 
-void detail::multiply_into(const Tensor& out, const Tensor& a, const Tensor& b,
-                           const Epilogue& epilogue) {
+void detail::gemm_into(const Tensor& out, const Tensor& a, const Tensor& b,
+                       const Epilogue& epilogue) {
   kernels::gemm(KernelCall("matmul", a.device()),
                 {a.dim() == 3 ? a.size(0) : 1, a.size(-2), b.size(-1), a.size(-1), matrices(a),
                  matrices(b), array_of(out), array_of(epilogue.bias), epilogue.activation,
@@ -76,7 +76,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   if (b.dim() == 1) return matmul(a, b.unsqueeze(1)).squeeze(-1);
   if (a.dim() == 1) return matmul(a.unsqueeze(0), b).squeeze(-2);
   if (b.dim() == 2)
-    return product(as_rows(a), b).view(detail::with_size(a.shape(), a.dim() - 1, b.size(1)));
+    return recorded_gemm(as_rows(a), b).view(detail::with_size(a.shape(), a.dim() - 1, b.size(1)));
 
   const Shape batch = detail::broadcast_shapes("matmul", a.shape().slice(0, a.dim() - 2),
                                                b.shape().slice(0, b.dim() - 2));
@@ -84,7 +84,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
     return x.expand(appended(batch, x.size(-2), x.size(-1)))
         .reshape({batch.numel(), x.size(-2), x.size(-1)});
   };
-  return product(as_batch(a), as_batch(b)).view(appended(batch, a.size(-2), b.size(-1)));
+  return recorded_gemm(as_batch(a), as_batch(b)).view(appended(batch, a.size(-2), b.size(-1)));
 }
 
 Tensor mm(const Tensor& a, const Tensor& b) {
@@ -129,15 +129,14 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activat
   if (x.dim() != 2)
     return linear(as_rows(x), weight, bias, activation)
         .view(detail::with_size(x.shape(), x.dim() - 1, weight.size(0)));
-  // Only ReLU's slope can be read from its output. The others keep their input, and not their
-  // output.
+  // Only ReLU's derivative can be found from its output. The other activations save their input
+  // instead.
   const bool keeps_input = activation != Activation::relu && activation != Activation::none &&
                            (is_tracked(x) || is_tracked(weight) || is_tracked(bias));
   const Tensor y = empty({x.size(0), weight.size(0)}, options_of(x));
   const Tensor z = keeps_input ? empty_like(y) : y;
-  multiply_into(
-      z, x, weight.detach().t(),
-      {detail::conformed(bias, x.dtype()), activation, false, keeps_input ? y : Tensor()});
+  gemm_into(z, x, weight.detach().t(),
+            {detail::conformed(bias, x.dtype()), activation, false, keeps_input ? y : Tensor()});
   const Rebuild rebuild = [activation](Saved saved) { return activate(saved[2], activation); };
   return record(
       "linear", y, {x, weight, bias},
@@ -148,9 +147,9 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activat
         const Tensor dz = through_activation(activation, dy, saved[2]);
         const detail::GradientTarget dweight(needs, 1, shape, dy, MemoryFormat::contiguous);
         if (needs[1])
-          multiply_into(dweight.tensor, dz.t(), saved[0], {.accumulate = dweight.accumulate});
+          gemm_into(dweight.tensor, dz.t(), saved[0], {.accumulate = dweight.accumulate});
         const detail::GradientTarget dx(needs, 0, x_shape, dy, MemoryFormat::contiguous);
-        if (needs[0]) multiply_into(dx.tensor, dz, saved[1], {.accumulate = dx.accumulate});
+        if (needs[0]) gemm_into(dx.tensor, dz, saved[1], {.accumulate = dx.accumulate});
         return Grads{dx.tensor, dweight.tensor, needs[2] ? sum(dz, 0) : Tensor()};
       },
       keeps_input ? rebuild : Rebuild());

@@ -3,7 +3,7 @@
 namespace stretto {
 namespace {
 
-// Where each token lies among the rows of the padded batch.
+// The row of each token in the padded batch.
 Tensor padded_rows(const char* op, const Packing& packing, int64_t count, int64_t length) {
   if (count != packing.size())
     fail<ShapeError>("{}: there are {} lengths for {} sequences.", op, packing.size(), count);

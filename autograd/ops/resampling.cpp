@@ -18,12 +18,12 @@ double cubic(double distance, double a) {
 
 }  // namespace
 
-Resampling::Resampling(int64_t inputs, int64_t outputs, Stretch stretch, Interpolation mode,
+Resampling::Resampling(int64_t inputs, int64_t outputs, PixelSpan span, Interpolation mode,
                        bool antialias)
     : inputs_(inputs) {
-  const double step = std::abs(stretch.length) / static_cast<double>(outputs);
+  const double step = std::abs(span.length) / static_cast<double>(outputs);
   for (int64_t output = 0; output < outputs; ++output) {
-    const double centre = stretch.centre(output, outputs);
+    const double centre = span.centre(output, outputs);
     if (centre >= 0 && centre < static_cast<double>(inputs)) {
       if (mode == Interpolation::nearest) {
         sources_.push_back(
@@ -37,8 +37,8 @@ Resampling::Resampling(int64_t inputs, int64_t outputs, Stretch stretch, Interpo
   }
 }
 
-// As in PyTorch: with antialiasing the arithmetic is Pillow's, which leaves out what lies beyond an
-// edge. Without it the edge is repeated, and the cubic is a sharper one.
+// As in PyTorch: with antialiasing the arithmetic is Pillow's, which leaves out whatever is beyond
+// an edge. Without it the edge is repeated, and the cubic is a sharper one.
 void Resampling::add_taps(double centre, double spread, Interpolation mode, bool antialias) {
   const double radius = (mode == Interpolation::bicubic ? 2 : 1) * spread;
   double total = 0;
@@ -104,17 +104,18 @@ Tensor interpolate(const Tensor& x, Size2d size, const InterpolateOptions& optio
     fail<ValueError>("{}: give align_corners or antialias, and neither with the mode nearest.",
                      kOp);
   const auto along = [&](int64_t inputs, int64_t outputs) {
-    detail::Stretch stretch{0, static_cast<double>(inputs)};
+    detail::PixelSpan span{0, static_cast<double>(inputs)};
     if (options.align_corners) {
       const double step =
           outputs > 1 ? static_cast<double>(inputs - 1) / static_cast<double>(outputs - 1) : 0;
-      stretch = {0.5 - step / 2, step * static_cast<double>(outputs)};
+      span = {0.5 - step / 2, step * static_cast<double>(outputs)};
     }
-    return detail::Resampling(inputs, outputs, stretch, options.mode, options.antialias);
+    return detail::Resampling(inputs, outputs, span, options.mode, options.antialias);
   };
   const detail::Resampling rows = along(x.size(2), size.height);
   const detail::Resampling columns = along(x.size(3), size.width);
-  // The pass along the columns has the short rows, so it gets the smaller image.
+  // The horizontal pass is the slower, since its SIMD rows are only a pixel's channels. So it runs
+  // on whichever image is smaller.
   const auto both = [=](const detail::Resampling& down, const detail::Resampling& across,
                         const Tensor& images, bool grows) {
     return grows ? down(kOp, across(kOp, images, 3), 2) : across(kOp, down(kOp, images, 2), 3);

@@ -5,8 +5,8 @@
 
 namespace stretto::detail {
 
-// The stretch of a side that the outputs cover, in pixels from its edge. A negative length mirrors.
-struct Stretch {
+// The part of a side that the outputs cover, in pixels from its edge. A negative length mirrors.
+struct PixelSpan {
   double start;
   double length;
 
@@ -17,8 +17,8 @@ struct Stretch {
 
 class Resampling {
  public:
-  // Outputs whose centres lie outside the side are zero.
-  Resampling(int64_t inputs, int64_t outputs, Stretch stretch, Interpolation mode, bool antialias);
+  // Outputs whose centres fall outside the side are zero.
+  Resampling(int64_t inputs, int64_t outputs, PixelSpan span, Interpolation mode, bool antialias);
 
   Resampling transposed() const;
   // Along the rows (2) or columns (3) of channels-last images, off the tape. Bytes give f32.

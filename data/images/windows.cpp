@@ -15,14 +15,14 @@ constexpr double kWidest = 4.0 / 3;
 double real(int64_t count) { return static_cast<double>(count); }
 
 // On whole pixels, so that a window at the image's own scale isn't blurred.
-Stretch placed(int64_t side, double length, double share) {
+PixelSpan placed(int64_t side, double length, double share) {
   return {std::round((real(side) - length) * share), length};
 }
 
 ImageWindow placed_at_random(Size2d image, double height, double width, bool flips,
                              RandomStream& rng) {
-  const Stretch rows = placed(image.height, height, rng.uniform());
-  const Stretch columns = placed(image.width, width, rng.uniform());
+  const PixelSpan rows = placed(image.height, height, rng.uniform());
+  const PixelSpan columns = placed(image.width, width, rng.uniform());
   if (flips && rng.uniform() < 0.5) return {rows, {columns.start + width, -width}};
   return {rows, columns};
 }
@@ -76,10 +76,10 @@ Tensor cut_out(const Tensor& image, const ImageWindow& window, Size2d size, Inte
 }
 
 Tensor cut_out_labels(const Tensor& labels, const ImageWindow& window, Size2d size) {
-  const auto sources = [](const Stretch& stretch, int64_t outputs, int64_t inputs) {
+  const auto sources = [](const PixelSpan& span, int64_t outputs, int64_t inputs) {
     std::vector<int64_t> places(outputs);
     for (int64_t i = 0; i < outputs; ++i) {
-      const double centre = stretch.centre(i, outputs);
+      const double centre = span.centre(i, outputs);
       places[i] = centre >= 0 && centre < real(inputs) ? static_cast<int64_t>(centre) : -1;
     }
     return places;
@@ -112,7 +112,7 @@ Image load_window(const std::string& path, const data::ImagePreprocessing& prepr
   if (!whole) shrinkage({image.height, image.width});
   const double divisor = std::exp2(
       std::round(std::log2(real(whole->height + whole->width) / real(image.height + image.width))));
-  for (Stretch* side : {&window.rows, &window.columns})
+  for (PixelSpan* side : {&window.rows, &window.columns})
     *side = {side->start / divisor, side->length / divisor};
   const Tensor pixels = from_blob(image.values.data(), {image.height, image.width, 3}, DType::u8);
   Tensor cut = cut_out(pixels.permute({2, 0, 1}), window, size, preprocessing.interpolation);

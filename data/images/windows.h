@@ -11,8 +11,8 @@ constexpr int kUnlabelled = -100;  // as the losses and metrics have it
 
 // What lies outside the image is zero, and has no label.
 struct ImageWindow {
-  Stretch rows;
-  Stretch columns;
+  PixelSpan rows;
+  PixelSpan columns;
 };
 
 // The middle, pixel for pixel.

@@ -1,5 +1,14 @@
-// A task is one head of one sample. It packs that head's keys and values once, then takes the
-// queries a block at a time, so only one block's scores exist, in cache.
+// Multi-head attention on the CPU: out = dropout(softmax(scale Q K^T + bias)) V (Vaswani et al.,
+// 2017), with optional causal, padding and ALiBi terms in the bias.
+//
+// A task is one head of one sample, and threads divide the tasks. A task packs its keys and values
+// once, and then takes the queries 48 at a time. Only that block's rows of scores ever exist, so
+// memory grows with the sequence length and not with its square. Each row is whole, so the softmax
+// is the ordinary one; there is no running maximum as in FlashAttention (Dao et al., 2022). As in
+// that paper, the backward pass computes the weights and the dropout mask again. Under a causal
+// mask, a block skips the keys that none of its queries can see.
+//
+// Read attention_reference.cpp first: it defines the result. Then read Head::for_each_block.
 #include "kernels/attention.h"
 
 #include "build_config.h"
@@ -8,7 +17,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/attention.cpp"
 #include "stretto/kernels/simd.h"
 
-#include "kernels/cpu/product-inl.h"
+#include "kernels/cpu/micro_kernel-inl.h"
 #include "kernels/cpu/simd_maths-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -17,7 +26,7 @@ namespace {
 
 constexpr int64_t kBlockQueries = 8 * kTileRows;
 
-// Some queries of one head, and how many keys any of them sees.
+// A block of one head's queries, and the most keys that any of them sees.
 struct Block {
   int64_t first;
   int64_t rows;
@@ -28,7 +37,7 @@ struct Block {
 
 class Head {
  public:
-  // Enough for the backward pass, which needs the most.
+  // The floats of scratch memory for one task. The backward pass needs the most.
   static int64_t scratch_size(const Attention& a, int64_t keys) {
     const int64_t padded = round_up(keys, kPanelWidth);
     return (3 * padded + kBlockQueries) * round_up(a.head_size, kPanelWidth) +
@@ -45,7 +54,7 @@ class Head {
         free_(scratch),
         weights_(take(kBlockQueries * stride_)),
         key_bias_(take(stride_)),
-        draws_(take(stride_)),
+        random_(take(stride_)),
         k_columns_(pack_columns(a.k.as<float>() + key_offset())) {
     const bool* mask = a.key_mask != nullptr ? a.key_mask + a.keys.starts[sample] : nullptr;
     for (int64_t j = 0; j < stride_; ++j)
@@ -53,43 +62,44 @@ class Head {
   }
 
   void forward(float* out) {
-    const Right v_rows = pack_rows(a_.v.as<float>() + key_offset(), a_.row_stride, keys_,
-                                   take(keys_ * padded_head()));
+    const BlockB v_rows = pack_rows(a_.v.as<float>() + key_offset(), a_.row_stride, keys_,
+                                    take(keys_ * padded_head()));
     for_each_block([&](const Block& block) {
       for (int64_t row = 0; a_.dropout.p > 0 && row < block.rows; ++row) {
-        draw(block, row);
+        fill_random(block, row);
         drop(weights_ + row * stride_, block.columns());
       }
-      multiply({weights_, stride_, 1}, v_rows, {out + query_offset(block, a_.width()), a_.width()},
-               block.rows, a_.head_size, block.keys);
+      gemm_block({weights_, stride_, 1}, v_rows,
+                 {out + query_offset(block, a_.width()), a_.width()}, block.rows, a_.head_size,
+                 block.keys);
     });
   }
 
   void backward(const AttentionGradients& g) {
-    const Right v_columns = pack_columns(a_.v.as<float>() + key_offset());
-    const Right k_rows = pack_rows(a_.k.as<float>() + key_offset(), a_.row_stride, keys_,
-                                   take(keys_ * padded_head()));
+    const BlockB v_columns = pack_columns(a_.v.as<float>() + key_offset());
+    const BlockB k_rows = pack_rows(a_.k.as<float>() + key_offset(), a_.row_stride, keys_,
+                                    take(keys_ * padded_head()));
     float* dscores = take(kBlockQueries * stride_);
     float* block_rows = take(kBlockQueries * padded_head());
-    const Result dk{g.dk.as<float>() + key_offset(), a_.row_stride, true};
-    const Result dv{g.dv.as<float>() + key_offset(), a_.row_stride, true};
+    const BlockC dk{g.dk.as<float>() + key_offset(), a_.row_stride, true};
+    const BlockC dv{g.dv.as<float>() + key_offset(), a_.row_stride, true};
     for (int64_t j = 0; j < keys_; ++j) {
       for (float* to : {dk.data, dv.data}) std::fill_n(to + j * a_.row_stride, a_.head_size, 0.0F);
     }
     for_each_block([&](const Block& block) {
       const float* q = a_.q.as<float>() + query_offset(block, a_.row_stride);
       const float* dout = g.dout.as<float>() + query_offset(block, a_.width());
-      multiply({dout, a_.width(), 1}, v_columns, {dscores, stride_}, block.rows, block.columns(),
-               a_.head_size);
+      gemm_block({dout, a_.width(), 1}, v_columns, {dscores, stride_}, block.rows, block.columns(),
+                 a_.head_size);
       for (int64_t row = 0; row < block.rows; ++row)
         softmax_backward(block, row, dscores + row * stride_);
-      multiply({dscores, stride_, 1}, k_rows,
-               {g.dq.as<float>() + query_offset(block, a_.row_stride), a_.row_stride}, block.rows,
-               a_.head_size, block.keys);
-      multiply({dscores, 1, stride_}, pack_rows(q, a_.row_stride, block.rows, block_rows), dk,
-               block.keys, a_.head_size, block.rows);
-      multiply({weights_, 1, stride_}, pack_rows(dout, a_.width(), block.rows, block_rows), dv,
-               block.keys, a_.head_size, block.rows);
+      gemm_block({dscores, stride_, 1}, k_rows,
+                 {g.dq.as<float>() + query_offset(block, a_.row_stride), a_.row_stride}, block.rows,
+                 a_.head_size, block.keys);
+      gemm_block({dscores, 1, stride_}, pack_rows(q, a_.row_stride, block.rows, block_rows), dk,
+                 block.keys, a_.head_size, block.rows);
+      gemm_block({weights_, 1, stride_}, pack_rows(dout, a_.width(), block.rows, block_rows), dv,
+                 block.keys, a_.head_size, block.rows);
     });
   }
 
@@ -103,14 +113,14 @@ class Head {
     return (a_.queries.starts[sample_] + block.first) * row_stride + head_ * a_.head_size;
   }
 
-  // The keys or the values, transposed.
-  Right pack_columns(const float* from) {
+  // Packs the keys or the values, transposed.
+  BlockB pack_columns(const float* from) {
     float* to = take(stride_ * a_.head_size);
     pack_panels(from, 1, a_.row_stride, a_.head_size, keys_, to, a_.head_size * kPanelWidth);
     return {to, kPanelWidth, a_.head_size * kPanelWidth};
   }
 
-  Right pack_rows(const float* from, int64_t row_stride, int64_t rows, float* to) const {
+  BlockB pack_rows(const float* from, int64_t row_stride, int64_t rows, float* to) const {
     pack_panels(from, row_stride, 1, rows, a_.head_size, to, rows * kPanelWidth);
     return {to, kPanelWidth, rows * kPanelWidth};
   }
@@ -122,8 +132,8 @@ class Head {
     for (int64_t first = 0; first < queries; first += kBlockQueries) {
       const int64_t rows = std::min(kBlockQueries, queries - first);
       const Block block{first, rows, a_.reach(sample_, first + rows - 1)};
-      multiply({a_.q.as<float>() + query_offset(block, a_.row_stride), a_.row_stride, 1},
-               k_columns_, {weights_, stride_}, rows, block.columns(), a_.head_size);
+      gemm_block({a_.q.as<float>() + query_offset(block, a_.row_stride), a_.row_stride, 1},
+                 k_columns_, {weights_, stride_}, rows, block.columns(), a_.head_size);
       for (int64_t row = 0; row < rows; ++row)
         softmax(weights_ + row * stride_, first + row, block.columns());
       use(block);
@@ -155,11 +165,12 @@ class Head {
     for (int64_t j = 0; j < columns; j += kLanes) store(load(row + j) * inverse, row + j);
   }
 
-  // Turns the gradient of a row's dropped weights into that of its scores, and drops its weights.
+  // Turns the gradient of one row's weights after dropout into the gradient of its scores. It also
+  // applies dropout to the row of `weights_`, which the gradient of V needs.
   void softmax_backward(const Block& block, int64_t row, float* gradient) {
     float* weights = weights_ + row * stride_;
     if (a_.dropout.p > 0) {
-      draw(block, row);
+      fill_random(block, row);
       drop(gradient, block.columns());
     }
     Vec sum(0);
@@ -175,14 +186,14 @@ class Head {
   void fill_random(const Block& block, int64_t row) {
     a_.dropout.fill_random(context_, sample_,
                            Attention::first_random_index(head_, block.first + row), block.columns(),
-                           draws_);
+                           random_);
   }
 
   void drop(float* row, int64_t columns) const {
     const Vec p(a_.dropout.p);
     const Vec gain(a_.dropout.gain());
     for (int64_t j = 0; j < columns; j += kLanes)
-      store(select(load(draws_ + j) < p, Vec(0), load(row + j) * gain), row + j);
+      store(select(load(random_ + j) < p, Vec(0), load(row + j) * gain), row + j);
   }
 
   const Context& context_;
@@ -194,11 +205,12 @@ class Head {
   float* free_;
   float* weights_;
   float* key_bias_;  // -infinity where a key is masked, or past the end
-  float* draws_;
-  Right k_columns_;
+  float* random_;
+  BlockB k_columns_;
 };
 
-// Tasks go head by head, so each thread gets the same mix of long and short samples.
+// Tasks are ordered by head and then by sample, so each thread gets the same mix of long and short
+// samples.
 template <class Run>
 void for_each_head(const Context& context, const Attention& a, const Run& run) {
   int64_t longest = 0;

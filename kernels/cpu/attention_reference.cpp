@@ -1,4 +1,7 @@
-// Attention as plain loops, one query and one head at a time.
+// The reference for attention: plain loops in double precision, one head of one query at a time, on
+// one thread. It defines what attention.cpp and the CUDA kernels must compute.
+//
+// Read attention_weights first: scores, masks, softmax and dropout are all there.
 #include <cmath>
 #include <vector>
 
@@ -30,7 +33,7 @@ void clear(Target to, int64_t rows, int64_t row_stride, int64_t width) {
   for (int64_t i = 0; i < rows * width; ++i) to.set(i / width * row_stride + i % width, 0);
 }
 
-Query weigh(const Context& context, const Attention& a, int64_t row, int64_t head) {
+Query attention_weights(const Context& context, const Attention& a, int64_t row, int64_t head) {
   const int64_t sample = a.queries.sample_of(row);
   const int64_t index = row - a.queries.starts[sample];
   const int64_t column = head * a.head_size;
@@ -44,10 +47,10 @@ Query weigh(const Context& context, const Attention& a, int64_t row, int64_t hea
     if (a.key_mask != nullptr && !a.key_mask[a.keys.starts[sample] + j]) score = -INFINITY;
     query.weights.push_back(score);
     largest = std::max(largest, score);
-    float draw = 0;
+    float random = 0;
     a.dropout.fill_random(context, sample, Attention::first_random_index(head, index) + j, 1,
-                          &draw);
-    query.gains.push_back(a.dropout.drops(draw) ? 0 : a.dropout.gain());
+                          &random);
+    query.gains.push_back(a.dropout.drops(random) ? 0 : a.dropout.gain());
   }
   double total = 0;
   for (double& weight : query.weights)
@@ -61,7 +64,7 @@ Query weigh(const Context& context, const Attention& a, int64_t row, int64_t hea
 void attention_forward(const Context& context, const Attention& a, Target out) {
   clear(out, a.queries.rows(), a.width(), a.width());
   for (int64_t task = 0; task < a.queries.rows() * a.heads; ++task) {
-    const Query query = weigh(context, a, task / a.heads, task % a.heads);
+    const Query query = attention_weights(context, a, task / a.heads, task % a.heads);
     for (int64_t j = 0; j < std::ssize(query.weights); ++j) {
       add_scaled(out + query.out, query.weights[j] * query.gains[j],
                  a.v + query.key + j * a.row_stride, a.head_size);
@@ -73,7 +76,7 @@ void attention_backward(const Context& context, const Attention& a, const Attent
   clear(g.dq, a.queries.rows(), a.row_stride, a.width());
   for (const Target to : {g.dk, g.dv}) clear(to, a.keys.rows(), a.row_stride, a.width());
   for (int64_t task = 0; task < a.queries.rows() * a.heads; ++task) {
-    const Query query = weigh(context, a, task / a.heads, task % a.heads);
+    const Query query = attention_weights(context, a, task / a.heads, task % a.heads);
     const auto key = [&](int64_t j) { return query.key + j * a.row_stride; };
     const auto dweight = [&](int64_t j) {
       return query.gains[j] * dot(g.dout + query.out, a.v + key(j), a.head_size);

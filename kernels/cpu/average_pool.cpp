@@ -1,3 +1,10 @@
+// Average pooling of channels-last images, with a sliding window or an adaptive one.
+//
+// Each SIMD lane takes a channel, so there is no blocking: a pixel's channels are contiguous. In
+// the forward pass, threads divide the output pixels. Windows may overlap, so in the backward pass
+// they divide the images, and no two threads add to the same value.
+//
+// Read reference::forward first, and AverageBox in kernels/pool.h, which finds each window.
 #include "build_config.h"
 #include "kernels/cuda/cuda.h"
 #include "kernels/pool.h"

@@ -1,3 +1,15 @@
+// Batch normalisation (Ioffe and Szegedy, 2015) of a [rows][channels] matrix, fused with a residual
+// sum and an activation. Channels-last images are such a matrix, with a row for each pixel.
+//
+// These kernels are bound by memory, so they make as few passes over it as they can:
+//   moments    One pass finds each channel's mean and variance.
+//   forward    One pass normalises, adds the residual and activates.
+//   backward   One pass sums the gradients of the weight and the bias, and a second writes dx.
+// The backward pass computes the activation's input again, or for ReLU may read a mask of one bit
+// for each value, so the forward pass saves no output.
+//
+// Each SIMD lane takes a channel, and threads divide the rows; column_sums-inl.h has the blocking.
+// Read the functions in `reference` first: they define the result.
 #include "kernels/batch_norm.h"
 
 #include "build_config.h"
@@ -15,8 +27,8 @@ HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
 namespace {
 
-// A mask as the bits of a row from `first` on, which is a multiple of the lanes. A row is written
-// in order.
+// Stores a mask as the bits of a row from `first` on, which is a multiple of kLanes. With 4 lanes
+// two masks share a byte, so a row must be written in order.
 HWY_INLINE void store_bits(Mask mask, std::uint8_t* row, int64_t first) {
   std::array<std::uint8_t, 8> bits{};
   hn::StoreMaskBits(F32Tag(), mask, bits.data());
@@ -31,14 +43,15 @@ HWY_INLINE Mask load_bits(const std::uint8_t* row, int64_t first) {
   return hn::LoadMaskBits(F32Tag(), bits.data());
 }
 
-// One pass. Distances are taken from a rough mean, so that a large mean can't cancel the variance.
+// The variance comes from E[d^2] - E[d]^2 in one pass, where d = x - centre. The centre is the mean
+// of up to 16 sampled rows; without it, a large mean would cause catastrophic cancellation.
 void moments(const Context& context, Source values, int64_t rows, int64_t channels, Target mean,
              Target variance) {
   const Scratch<float> centre(context, round_up(channels, kLanes));
   const Scratch<double> sums(context, 2 * channels);
   with_simd_type(values.dtype, [&]<class T>(T) {
     const T* x = values.as<T>();
-    const int64_t ahead = strips_ahead(channels);
+    const int64_t ahead = prefetch_distance(channels);
     const int64_t probes = std::min<int64_t>(rows, 16);
     for_each_vector(channels, [&](int64_t c, auto lanes) {
       Vec sum(0);
@@ -97,7 +110,7 @@ class ChannelTable {
   Scratch<float> table_;
 };
 
-// Reads the activation's input, or the gradient there, which is recomputed rather than kept.
+// Computes the activation's input, or the gradient with respect to it. Neither is saved.
 template <class T>
 struct Inputs {
   const T* x;
@@ -106,7 +119,7 @@ struct Inputs {
   std::uint8_t* relu_mask;
   Activation activation;
   int64_t row_length;
-  int64_t ahead = strips_ahead(row_length);
+  int64_t ahead = prefetch_distance(row_length);
 
   Inputs(const BatchNorm& n, Source gradient)
       : x(n.x.as<T>()),
@@ -116,7 +129,7 @@ struct Inputs {
         activation(n.activation),
         row_length(n.channels) {}
 
-  HWY_INLINE std::uint8_t* passes_of(int64_t row) const {
+  HWY_INLINE std::uint8_t* mask_row(int64_t row) const {
     return relu_mask + row * relu_mask_bytes(row_length);
   }
 
@@ -134,7 +147,7 @@ struct Inputs {
   HWY_INLINE SumPair gradient(const Channels& channels, int64_t row, int64_t c, Lanes lanes) const {
     const auto [input, centred] = value(channels, row * row_length + c, lanes);
     const Vec outer = load_and_prefetch(dy + row * row_length + c, ahead, lanes);
-    return {relu_mask ? select(load_bits(passes_of(row), c), outer, Vec(0))
+    return {relu_mask ? select(load_bits(mask_row(row), c), outer, Vec(0))
                       : fused_activate_backward(activation, outer, input),
             centred};
   }
@@ -144,19 +157,20 @@ void forward(const Context& context, const BatchNorm& n, Target out) {
   const ChannelTable table(context, n);
   with_simd_type(n.x.dtype, [&]<class T>(T) {
     const Inputs<T> inputs(n, {});
-    for_each_strip(context, n.rows, n.channels,
-                   [&](int64_t first, int64_t last, int64_t c, auto lanes) {
-                     const Inputs<T> in = inputs;  // a copy, which no store can change
-                     T* y = out.as<T>();
-                     const Channels channels = table.at(c);
-                     for (int64_t row = first; row < last; ++row) {
-                       const int64_t i = row * in.row_length + c;
-                       const Vec input = in.value(channels, i, lanes).first;
-                       __builtin_prefetch(y + i + in.ahead, 1, 2);
-                       store(fused_activate(in.activation, input), y + i, lanes);
-                       if (in.relu_mask) store_bits(hn::Not(input <= Vec(0)), in.passes_of(row), c);
-                     }
-                   });
+    for_each_row_block(context, n.rows, n.channels,
+                       [&](int64_t first, int64_t last, int64_t c, auto lanes) {
+                         const Inputs<T> in = inputs;  // a copy, which no store can change
+                         T* y = out.as<T>();
+                         const Channels channels = table.at(c);
+                         for (int64_t row = first; row < last; ++row) {
+                           const int64_t i = row * in.row_length + c;
+                           const Vec input = in.value(channels, i, lanes).first;
+                           __builtin_prefetch(y + i + in.ahead, 1, 2);
+                           store(fused_activate(in.activation, input), y + i, lanes);
+                           if (in.relu_mask)
+                             store_bits(hn::Not(input <= Vec(0)), in.mask_row(row), c);
+                         }
+                       });
   });
 }
 
@@ -164,7 +178,8 @@ template <class T>
 void backward_as(const Context& context, const BatchNorm& n, const BatchNormGradients& g) {
   const ChannelTable table(context, n);
   Inputs<T> inputs(n, g.dy);
-  // The first pass leaves the inner gradient behind only if it is too dear to find again.
+  // The first pass stores the gradient of the activation's input only if computing it again in the
+  // second would be expensive.
   const bool is_cheap = n.relu_mask || (!n.residual && n.activation == Activation::relu) ||
                         n.activation == Activation::none;
   T* const kept = is_cheap && g.dx ? nullptr : (g.dresidual ? g.dresidual : g.dx).as<T>();
@@ -202,23 +217,23 @@ void backward_as(const Context& context, const BatchNorm& n, const BatchNormGrad
     inputs.residual = nullptr;
     inputs.activation = Activation::none;
   }
-  for_each_strip(context, n.rows, n.channels,
-                 [&](int64_t first, int64_t last, int64_t c, auto lanes) {
-                   const Inputs<T> in = inputs;
-                   const Channels channels = table.at(c);
-                   const Vec offset = load(&terms[c]);
-                   const Vec slope = load(&terms[width + c]);
-                   T* dx = g.dx.as<T>();
-                   T* dresidual = kept ? nullptr : g.dresidual.as<T>();
-                   for (int64_t row = first; row < last; ++row) {
-                     const int64_t i = row * in.row_length + c;
-                     const auto [gradient, centred] = in.gradient(channels, row, c, lanes);
-                     store(channels.scale * fnma(slope, centred, gradient - offset), dx + i, lanes);
-                     if (dresidual == nullptr) continue;
-                     __builtin_prefetch(dresidual + i + in.ahead, 1, 2);
-                     store(gradient, dresidual + i, lanes);
-                   }
-                 });
+  for_each_row_block(
+      context, n.rows, n.channels, [&](int64_t first, int64_t last, int64_t c, auto lanes) {
+        const Inputs<T> in = inputs;
+        const Channels channels = table.at(c);
+        const Vec offset = load(&terms[c]);
+        const Vec slope = load(&terms[width + c]);
+        T* dx = g.dx.as<T>();
+        T* dresidual = kept ? nullptr : g.dresidual.as<T>();
+        for (int64_t row = first; row < last; ++row) {
+          const int64_t i = row * in.row_length + c;
+          const auto [gradient, centred] = in.gradient(channels, row, c, lanes);
+          store(channels.scale * fnma(slope, centred, gradient - offset), dx + i, lanes);
+          if (dresidual == nullptr) continue;
+          __builtin_prefetch(dresidual + i + in.ahead, 1, 2);
+          store(gradient, dresidual + i, lanes);
+        }
+      });
 }
 
 void backward(const Context& context, const BatchNorm& n, const BatchNormGradients& g) {
@@ -255,17 +270,17 @@ double activation_input(const BatchNorm& n, int64_t i, int64_t c) {
          (n.residual ? n.residual[i] : 0);
 }
 
-std::uint8_t& pass_byte(const BatchNorm& n, int64_t i) {
+std::uint8_t& mask_byte(const BatchNorm& n, int64_t i) {
   return n.relu_mask[i / n.channels * relu_mask_bytes(n.channels) + i % n.channels / 8];
 }
-unsigned pass_bit(const BatchNorm& n, int64_t i) { return 1U << (i % n.channels % 8); }
+unsigned mask_bit(const BatchNorm& n, int64_t i) { return 1U << (i % n.channels % 8); }
 
 void forward(const BatchNorm& n, Target y) {
   if (n.relu_mask != nullptr) std::fill_n(n.relu_mask, n.rows * relu_mask_bytes(n.channels), 0);
   for (int64_t i = 0; i < n.rows * n.channels; ++i) {
     const double input = activation_input(n, i, i % n.channels);
     y.set(i, activate(n.activation, input));
-    if (n.relu_mask != nullptr && !(input <= 0)) pass_byte(n, i) |= pass_bit(n, i);
+    if (n.relu_mask != nullptr && !(input <= 0)) mask_byte(n, i) |= mask_bit(n, i);
   }
 }
 
@@ -273,7 +288,7 @@ void backward(const BatchNorm& n, const BatchNormGradients& g) {
   const int64_t size = n.rows * n.channels;
   for (int64_t c = 0; c < n.channels; ++c) {
     const auto gradient = [&](int64_t i) {
-      if (n.relu_mask != nullptr) return (pass_byte(n, i) & pass_bit(n, i)) != 0 ? g.dy[i] : 0;
+      if (n.relu_mask != nullptr) return (mask_byte(n, i) & mask_bit(n, i)) != 0 ? g.dy[i] : 0;
       return activate_backward(n.activation, g.dy[i], activation_input(n, i, c));
     };
     double dbias = 0;

@@ -1,3 +1,4 @@
+// The cache sizes that GEMM and Winograd choose their blocks by.
 #pragma once
 
 #include <unistd.h>
@@ -6,19 +7,19 @@
 
 namespace stretto::kernels {
 
-inline constexpr std::int64_t kLine = 16;  // floats in a cache line
+inline constexpr std::int64_t kCacheLine = 16;  // floats in a cache line
 
-// One core's data caches, in bytes. Where the system can't tell, they are the usual small ones.
+// One core's data caches, in bytes. The defaults apply where the system doesn't report them.
 struct Caches {
-  std::int64_t first = 32 << 10;
-  std::int64_t second = 512 << 10;
+  std::int64_t l1 = 32 << 10;
+  std::int64_t l2 = 512 << 10;
 };
 
 inline const Caches& caches() {
   static const Caches known = [] {
 #ifdef _SC_LEVEL1_DCACHE_SIZE
-    const Caches told{sysconf(_SC_LEVEL1_DCACHE_SIZE), sysconf(_SC_LEVEL2_CACHE_SIZE)};
-    if (told.first > 0 && told.second > 0) return told;
+    const Caches reported{sysconf(_SC_LEVEL1_DCACHE_SIZE), sysconf(_SC_LEVEL2_CACHE_SIZE)};
+    if (reported.l1 > 0 && reported.l2 > 0) return reported;
 #endif
     return Caches();
   }();

@@ -1,4 +1,14 @@
-// The reference convolution, and the choice among the fast ones.
+// 2-D convolution on the CPU: the reference loops, and the choice among the fast algorithms.
+//
+// Images are channels-last, so a convolution is y[pixel][out] = sum over taps and input channels of
+// x[pixel under that tap][in] * weight[out][tap][in]. choose_method picks, in this order:
+//   depthwise    one filter for each channel                         conv_depthwise.cpp
+//   pointwise    1x1 with stride 1, which is a GEMM with no copy     here
+//   Winograd     3x3 with stride 1, and enough channels and tiles    conv_winograd.cpp
+//   im2col       any other shape                                     conv_im2col.cpp
+// Each does its own blocking and threading, in f32; 16-bit arrays are first copied to f32.
+//
+// Read reference_forward first: it defines the result.
 #include "kernels/conv.h"
 
 #include <algorithm>
@@ -13,9 +23,9 @@
 namespace stretto::kernels {
 namespace {
 
-// Calls `visit(x offset, weight offset)` for each product that adds to one output value.
+// Calls `visit(x offset, weight offset)` for each term of the sum that gives one output value.
 template <class Visit>
-void for_each_product(const ConvShape& s, const PixelCursor& output, int64_t channel, Visit visit) {
+void for_each_term(const ConvShape& s, const PixelCursor& output, int64_t channel, Visit visit) {
   const int64_t inputs = s.group_inputs();
   const int64_t first_input = channel / s.group_outputs() * inputs;
   for_each_tap(s.rows, s.columns, output, [&](int64_t tap, int64_t pixel) {
@@ -32,7 +42,7 @@ void reference_forward(const Context& context, const ConvShape& s, const ConvFor
       const PixelCursor output(s.rows.out(), s.columns.out(), pixel);
       for (int64_t channel = 0; channel < s.out_channels; ++channel) {
         double sum = a.bias ? a.bias[channel] : 0;
-        for_each_product(s, output, channel, [&](int64_t x, int64_t weight) {
+        for_each_term(s, output, channel, [&](int64_t x, int64_t weight) {
           sum += static_cast<double>(a.x.as<T>()[x]) * a.weight.as<T>()[weight];
         });
         a.y.set(pixel * s.out_channels + channel, sum);
@@ -54,7 +64,7 @@ void reference_backward(const Context& context, const ConvShape& s, const ConvBa
     const PixelCursor output(s.rows.out(), s.columns.out(), pixel);
     for (int64_t channel = 0; channel < s.out_channels; ++channel) {
       const double dy = a.dy[pixel * s.out_channels + channel];
-      for_each_product(s, output, channel, [&](int64_t x, int64_t weight) {
+      for_each_term(s, output, channel, [&](int64_t x, int64_t weight) {
         if (a.dx) dx[x] += dy * a.weight.as<T>()[weight];
         if (a.dweight) dweight[weight] += dy * a.x.as<T>()[x];
       });
@@ -64,7 +74,7 @@ void reference_backward(const Context& context, const ConvShape& s, const ConvBa
   cast(context, {dweight.data(), DType::f64}, a.dweight, weight_size);
 }
 
-// A 1x1 convolution of channels-last images is a product of matrices as they lie.
+// A 1x1 convolution of channels-last images is a GEMM on the arrays in place.
 void pointwise_forward(const Context& context, const ConvShape& s, const ConvForward& a) {
   const int64_t in = s.in_channels;
   gemm(context,
@@ -74,14 +84,13 @@ void pointwise_forward(const Context& context, const ConvShape& s, const ConvFor
 void pointwise_backward(const Context& context, const ConvShape& s, const ConvBackward& a) {
   const int64_t in = s.in_channels;
   const int64_t out = s.out_channels;
-  const auto product = [&](Gemm problem, bool accumulate) {
+  const auto run = [&](Gemm problem, bool accumulate) {
     problem.accumulate = accumulate;
     if (problem.out) gemm(context, problem);
   };
-  product({1, out, in, s.in_pixels(), {a.dy, 0, 1, out}, {a.x, 0, in, 1}, a.dweight},
-          a.accumulate_dweight);
-  product({1, s.in_pixels(), in, out, {a.dy, 0, out, 1}, {a.weight, 0, in, 1}, a.dx},
-          a.accumulate_dx);
+  run({1, out, in, s.in_pixels(), {a.dy, 0, 1, out}, {a.x, 0, in, 1}, a.dweight},
+      a.accumulate_dweight);
+  run({1, s.in_pixels(), in, out, {a.dy, 0, out, 1}, {a.weight, 0, in, 1}, a.dx}, a.accumulate_dx);
 }
 
 bool is_pointwise(const ConvShape& s) {
@@ -94,8 +103,8 @@ bool suits_winograd(const ConvShape& s) {
     return w.taps == 3 && w.stride == 1 && w.dilation == 1 && w.padding <= 2 && w.out() >= 3;
   };
   if (s.groups != 1 || !fits(s.rows) || !fits(s.columns)) return false;
-  // Transforms pay only with enough channels to share a tile's, and enough tiles to share a
-  // filter's.
+  // The transforms must be amortised: a tile's over enough channels, and a filter's over enough
+  // tiles.
   const int64_t channels = std::min(s.in_channels, s.out_channels);
   const int64_t tiles = s.batch * divide_up(s.rows.out(), 4) * divide_up(s.columns.out(), 4);
   return channels >= 8 && (tiles >= 16 || 4 * tiles >= channels);
@@ -107,7 +116,7 @@ ConvMethod choose_method(const Context& context, const ConvShape& s) {
   if (s.groups > 1 && s.group_inputs() == 1 && s.group_outputs() == 1)
     return depthwise_conv(context);
   if (is_pointwise(s)) return {pointwise_forward, pointwise_backward};
-  return suits_winograd(s) ? winograd_conv(context) : patch_conv(context);
+  return suits_winograd(s) ? winograd_conv(context) : im2col_conv(context);
 }
 
 bool uses_onednn(const Context& context, const ConvShape& s) {

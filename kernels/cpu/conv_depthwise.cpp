@@ -1,18 +1,29 @@
-// Depthwise convolution. No sum runs over channels, so a matrix product would be one column wide;
-// instead each lane takes a channel.
+// Depthwise convolution: one filter for each channel, as in MobileNet (Howard et al., 2017).
+//
+// No sum runs over channels, so a GEMM would be one column wide. Instead each SIMD lane takes a
+// channel, and the weights are transposed to [tap][channel] to match. There is little arithmetic
+// for each byte, so the loops prefetch.
+//
+//   forward, input_gradient   List the (value, weight) pairs that each pixel sums, then sum them
+//   for
+//                             all its channels. Threads divide the pixels.
+//   weight_gradient           Threads divide the rows of dy. Each chunk keeps its own sums, which
+//                             are added in a fixed order.
+//
+// Read sum_terms first. reference_forward in conv.cpp defines the result.
 #include "build_config.h"
 #include "kernels/cpu/conv_methods.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/conv_depthwise.cpp"
 #include "stretto/kernels/simd.h"
 
-#include "kernels/cpu/product-inl.h"
+#include "kernels/cpu/micro_kernel-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kAhead = 1024;  // values, between those in use and those asked for
+constexpr int64_t kPrefetchDistance = 1024;  // in floats
 
 void transpose(const float* from, int64_t rows, int64_t columns, float* to) {
   for (int64_t row = 0; row < rows; ++row) {
@@ -21,7 +32,7 @@ void transpose(const float* from, int64_t rows, int64_t columns, float* to) {
   }
 }
 
-// Where one of a pixel's products finds its value and its weight.
+// The offsets of the value and the weight in one term of a pixel's sum.
 struct Term {
   int64_t value;
   int64_t weight;
@@ -51,8 +62,8 @@ void sum_terms(const Context& context, const ConvShape& s, Source values, Source
         Vec sum = initial ? load(initial + c, lanes) : Vec(0);
         for (const Term* term = terms; term != end; ++term)
           sum = fma(load(from + term->value + c, lanes), load(by + term->weight + c, lanes), sum);
-        if (end != terms) __builtin_prefetch(from + end[-1].value + c + kAhead, 0, 2);
-        __builtin_prefetch(result + c + kAhead, 1, 2);
+        if (end != terms) __builtin_prefetch(from + end[-1].value + c + kPrefetchDistance, 0, 2);
+        __builtin_prefetch(result + c + kPrefetchDistance, 1, 2);
         store(sum, result + c, lanes);
       });
     }
@@ -93,15 +104,15 @@ void input_gradient(const Context& context, const ConvShape& s, const ConvBackwa
   });
 }
 
-// Adds one row of outputs' products with one row of inputs to sums[tap column][channel].
-void add_row_products(const Window w, int64_t channels, const float* dy, const float* x,
-                      float* sums) {
-  constexpr int64_t kStretch = 8;  // of outputs, whose values stay in cache for all the taps
+// Multiplies one row of dy by one row of x, and adds the result to sums[tap column][channel].
+void accumulate_row(const Window w, int64_t channels, const float* dy, const float* x,
+                    float* sums) {
+  constexpr int64_t kBlock = 8;  // outputs whose values stay in cache for all the taps
   const int64_t outputs = w.out();
-  for (int64_t start = 0; start < outputs; start += kStretch) {
+  for (int64_t start = 0; start < outputs; start += kBlock) {
     for (int64_t tap = 0; tap < w.taps; ++tap) {
       int64_t first = start;
-      int64_t last = std::min(start + kStretch, outputs);
+      int64_t last = std::min(start + kBlock, outputs);
       while (first < last && !w.contains(w.position(first, tap))) ++first;
       while (first < last && !w.contains(w.position(last - 1, tap))) --last;
       for_each_vector(channels, [=](int64_t c, auto lanes) {
@@ -109,7 +120,7 @@ void add_row_products(const Window w, int64_t channels, const float* dy, const f
         for (int64_t i = first; i < last; ++i) {
           const float* gradient = dy + i * channels + c;
           const float* value = x + w.position(i, tap) * channels + c;
-          __builtin_prefetch((tap == 0 ? gradient : value) + kStretch * channels, 0, 2);
+          __builtin_prefetch((tap == 0 ? gradient : value) + kBlock * channels, 0, 2);
           sum = fma(load(gradient, lanes), load(value, lanes), sum);
         }
         store(sum, sums + tap * channels + c, lanes);
@@ -131,7 +142,7 @@ void weight_gradient(const Context& context, const ConvShape& s, const ConvBackw
       for (int64_t tap = 0; tap < s.rows.taps; ++tap) {
         const int64_t input = s.rows.position(row % height, tap);
         if (!s.rows.contains(input)) continue;
-        add_row_products(
+        accumulate_row(
             s.columns, channels, a.dy.as<float>() + row * s.columns.out() * channels,
             a.x.as<float>() + (row / height * s.rows.in + input) * s.columns.in * channels,
             &sums[rows.chunk * size + tap * s.columns.taps * channels]);

@@ -1,4 +1,4 @@
-// The native ways to convolve f32 images. conv.cpp chooses among them.
+// The native convolution algorithms, for f32 images. conv.cpp chooses among them.
 #pragma once
 
 #include "kernels/conv.h"
@@ -10,8 +10,8 @@ struct ConvMethod {
   void (*backward)(const Context&, const ConvShape&, const ConvBackward&);
 };
 
-// Any shape, as a product of gathered patches and weights.
-ConvMethod patch_conv(const Context& context);
+// Any shape, by im2col and GEMM.
+ConvMethod im2col_conv(const Context& context);
 // 3x3 with stride 1, one group and padding up to 2, in a quarter of the multiplications.
 ConvMethod winograd_conv(const Context& context);
 // One filter for each channel.

@@ -1,8 +1,17 @@
+// Element-wise ops on operands of any type, strides and broadcasting.
+//
+// The maths is in kernels/formulas-inl.h, and this file is the loop around it. Elements are visited
+// in the output's memory order, in blocks of 512. StridedView (strided_view.h) hands over each
+// operand's block as a plain array of the compute type: in place if it is one already, and
+// otherwise gathered and converted into a buffer in L1. So each formula is compiled once for each
+// compute type, and not for every mix of types and layouts. Threads divide the blocks.
+//
+// Read `map` at the bottom first, then BlockMap::run.
 #include "kernels/elementwise.h"
 
 #include "build_config.h"
 #include "kernels/cpu/scalar_maths.h"
-#include "kernels/cpu/walk.h"
+#include "kernels/cpu/strided_view.h"
 #include "kernels/cuda/cuda.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/elementwise.cpp"
@@ -75,10 +84,10 @@ struct BlockMap {
 
   MapOp op;
   void (*map_block)(MapOp, const Value* const*, Value*, int64_t);
-  int64_t multiple;  // of the counts that `map_block` takes
+  int64_t multiple;  // `map_block` takes only counts that are multiples of this
   std::span<const MapInput> inputs;
-  std::array<Walk<Value>, kMaxMapInputs> walks;
-  Walk<Value> out;
+  std::array<StridedView<Value>, kMaxMapInputs> views;
+  StridedView<Value> out;
 
   void run(int64_t begin, int64_t end) const {
     alignas(64) std::array<Block, kMaxMapInputs + 1> buffers;
@@ -94,8 +103,8 @@ struct BlockMap {
       const int64_t padded = round_up(count, multiple);
       for (std::size_t i = 0; i < inputs.size(); ++i) {
         if (!inputs[i].values) continue;
-        blocks[i] = walks[i].read(position, count, buffers[i].data());
-        if (padded > count) blocks[i] = fill_tail(blocks[i], count, padded, buffers[i].data());
+        blocks[i] = views[i].read(position, count, buffers[i].data());
+        if (padded > count) blocks[i] = zero_padded(blocks[i], count, padded, buffers[i].data());
       }
       Value* in_place = padded == count ? out.in_place(position) : nullptr;
       map_block(op, blocks.data(), in_place ? in_place : buffers.back().data(), padded);
@@ -104,7 +113,8 @@ struct BlockMap {
   }
 
   // A ragged last block is filled out with zeros, so that the formulas need no tail loop.
-  static const Value* fill_tail(const Value* block, int64_t count, int64_t padded, Value* buffer) {
+  static const Value* zero_padded(const Value* block, int64_t count, int64_t padded,
+                                  Value* buffer) {
     if (block != buffer) std::copy_n(block, count, buffer);
     std::fill(buffer + count, buffer + padded, Value{0});
     return buffer;
@@ -134,7 +144,7 @@ void map(const Context& context, MapOp op, DType dtype, const Shape& shape,
     }
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (!inputs[i].values) continue;
-      task.walks[i] = {context, inputs[i].values, sizes, inputs[i].strides.permuted(order)};
+      task.views[i] = {context, inputs[i].values, sizes, inputs[i].strides.permuted(order)};
     }
     parallel_for(context, divide_up(count, kBlockSize), kBlockSize, [&](Range blocks) {
       task.run(blocks.begin * kBlockSize, std::min(count, blocks.end * kBlockSize));

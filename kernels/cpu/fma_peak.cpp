@@ -1,3 +1,7 @@
+// Measures the processor's peak arithmetic, against which benchmarks judge the other kernels.
+//
+// Every thread runs 12 independent chains of FMAs in registers, and touches no memory. One chain
+// would wait for its own last result at each step; twelve keep the FMA units full.
 #include "kernels/fma_peak.h"
 
 #include "build_config.h"

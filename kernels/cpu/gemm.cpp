@@ -1,3 +1,18 @@
+// CPU GEMM: out = activation(A B + bias), with A [M, K] and B [K, N], in any strides.
+//
+// Blocking follows Goto and van de Geijn (2008). K is cut into blocks of at most 256. A block of B,
+// 256 to 512 columns wide and sized to half of L2, is packed into panels; A streams past it 96 rows
+// at a time, and is read in place unless it is transposed. The micro-kernel (micro_kernel.cpp)
+// keeps a tile of 6 rows by 2 or 4 vectors in registers. Bias and activation follow the last K
+// block. 16-bit operands are first copied to f32.
+//
+// Threads split the work in one of three ways:
+//   gemm_split_k     K, for a small result of a long sum (weight gradients)
+//   gemm_by_rows     M, with a small B packed once
+//   gemm_by_panels   N and row blocks, otherwise
+//
+// Partial sums add in a fixed order, so results repeat for a given thread count.
+// Read reference_gemm first: it defines the result. Then read multiply_column_block.
 #include "kernels/gemm.h"
 
 #include "build_config.h"
@@ -11,33 +26,34 @@
 #include "stretto/kernels/simd.h"
 
 #include "kernels/cpu/memory-inl.h"
-#include "kernels/cpu/product-inl.h"
+#include "kernels/cpu/micro_kernel-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kPackedRowStride = 8;  // a tile's rows, padded to one whole copy
+constexpr int64_t kPackedRowStride = 8;  // a tile's 6 rows, padded so that one copy moves them
 
-// A line more than a packed tile takes, so that tiles don't share cache sets.
-int64_t packed_tile_stride(int64_t depth) { return depth * kPackedRowStride + kLine; }
+// Packed tiles of A are one cache line further apart than they need be, so that they fall in
+// different cache sets.
+int64_t packed_tile_stride(int64_t k_size) { return k_size * kPackedRowStride + kCacheLine; }
 
-// A packed block of b takes up to half the second-level cache, and blocks of a stream past it.
+// The block sizes. A packed block of B takes about half of L2, and blocks of A stream past it.
 struct Blocks {
-  int64_t depth = 256;
+  int64_t k_size = 256;
   int64_t rows = 16 * kTileRows;
-  int64_t columns = std::clamp<int64_t>(caches().second / 2 / 4 / depth / 64, 4, 8) * 64;
-  int64_t packed_left = rows / kTileRows * packed_tile_stride(depth);
+  int64_t columns = std::clamp<int64_t>(caches().l2 / 2 / 4 / k_size / 64, 4, 8) * 64;
+  int64_t packed_a = rows / kTileRows * packed_tile_stride(k_size);
 
   int64_t buffer_size(const Gemm& p) const {
-    return packed_left + std::min(p.k, depth) * std::min(round_up(p.n, kPanelWidth), columns);
+    return packed_a + std::min(p.k, k_size) * std::min(round_up(p.n, kPanelWidth), columns);
   }
 };
 
-// The longest step up to `most` that cuts `size` evenly.
+// The size of the nearly equal steps, each at most `most`, that cover `size`.
 int64_t even_step(int64_t size, int64_t most) { return divide_up(size, divide_up(size, most)); }
 
-// The part of one product that one task computes.
+// The rectangle of one result matrix that one task computes.
 struct Region {
   int64_t matrix;
   int64_t row;
@@ -46,14 +62,14 @@ struct Region {
   int64_t columns;
 };
 
-// Rows that are contiguous are read where they lie. Otherwise each step in depth would touch a new
-// cache line, so each tile's rows are gathered side by side.
-Left left_block(const float* a, const Matrices& layout, int64_t rows, int64_t depth,
-                float* buffer) {
+// A is read in place if its rows are contiguous. If it is transposed, each step along K would touch
+// a new cache line, so the rows of each tile are packed side by side.
+BlockA block_of_a(const float* a, const Matrices& layout, int64_t rows, int64_t k_size,
+                  float* buffer) {
   if (layout.column_stride == 1 || layout.row_stride != 1)
     return {a, layout.row_stride, layout.column_stride};
-  const int64_t tile_stride = packed_tile_stride(depth);
-  for (int64_t k = 0; k < depth; ++k, a += layout.column_stride) {
+  const int64_t tile_stride = packed_tile_stride(k_size);
+  for (int64_t k = 0; k < k_size; ++k, a += layout.column_stride) {
     float* to = buffer + k * kPackedRowStride;
     int64_t row = 0;
     for (; row + kPackedRowStride <= rows; row += kTileRows, to += tile_stride) {
@@ -65,17 +81,19 @@ Left left_block(const float* a, const Matrices& layout, int64_t rows, int64_t de
   return {buffer, 1, kPackedRowStride, tile_stride};
 }
 
-Lookahead look_at(const float* block, const Matrices& layout, int64_t rows, int64_t columns,
-                  int64_t tiles) {
+Prefetcher prefetcher_for(const float* block, const Matrices& layout, int64_t rows, int64_t columns,
+                          int64_t tiles) {
   if (rows == 0 || columns == 0) return {};
-  const int64_t steps = tiles * kStepsInTile;
+  const int64_t steps = tiles * kPrefetchesPerTile;
   if (layout.column_stride == 1) return {block, rows, columns, layout.row_stride, steps};
   if (layout.row_stride == 1) return {block, columns, rows, layout.column_stride, steps};
   return {};
 }
 
-// A region of at most a block's columns. Unless all of b is packed already, a block at a time is.
-void multiply_strip(const Gemm& p, const Region& region, float* buffer, const Panels* packed) {
+// Computes a region that is at most one column block wide. It packs B one K block at a time, unless
+// the caller has packed all of B already.
+void multiply_column_block(const Gemm& p, const Region& region, float* buffer,
+                           const PackedB* packed) {
   const float* a =
       p.a.values.as<float>() + region.matrix * p.a.batch_stride + region.row * p.a.row_stride;
   const float* b =
@@ -84,113 +102,117 @@ void multiply_strip(const Gemm& p, const Region& region, float* buffer, const Pa
   float* out = p.out.as<float>() + (region.matrix * p.m + region.row) * p.n + region.column;
 
   const Blocks blocks;
-  const int64_t depth_step = even_step(p.k, blocks.depth);
-  // Asking ahead costs instructions, which a product that fits in the cache doesn't repay.
-  const bool is_cached = 4 * (p.k * p.n + p.m * (p.k + p.n)) < caches().second && p.batch == 1;
-  for (int64_t k = 0; k < p.k; k += depth_step) {
-    const int64_t depth = std::min(depth_step, p.k - k);
-    const int64_t next_depth = std::min(depth_step, p.k - k - depth);
-    Right right{buffer + blocks.packed_left, kPanelWidth, depth * kPanelWidth};
-    NextBlocks next;
+  const int64_t k_step = even_step(p.k, blocks.k_size);
+  // Skip software prefetch when the operands and result fit in L2.
+  const bool is_cached = 4 * (p.k * p.n + p.m * (p.k + p.n)) < caches().l2 && p.batch == 1;
+  for (int64_t k = 0; k < p.k; k += k_step) {
+    const int64_t k_size = std::min(k_step, p.k - k);
+    const int64_t next_k_size = std::min(k_step, p.k - k - k_size);
+    BlockB block_b{buffer + blocks.packed_a, kPanelWidth, k_size * kPanelWidth};
+    Prefetchers next;
     if (packed != nullptr) {
-      right = packed->from(k, region.column);
+      block_b = packed->from(k, region.column);
     } else {
-      pack_panels(b + k * p.b.row_stride, p.b.row_stride, p.b.column_stride, depth, region.columns,
-                  buffer + blocks.packed_left, right.panel_stride);
-      next.right = look_at(b + (k + depth) * p.b.row_stride, p.b, next_depth, region.columns,
-                           tile_count(region.rows, region.columns));
+      pack_panels(b + k * p.b.row_stride, p.b.row_stride, p.b.column_stride, k_size, region.columns,
+                  buffer + blocks.packed_a, block_b.panel_stride);
+      next.b = prefetcher_for(b + (k + k_size) * p.b.row_stride, p.b, next_k_size, region.columns,
+                              tile_count(region.rows, region.columns));
     }
     for (int64_t row = 0; row < region.rows; row += blocks.rows) {
       const int64_t rows = std::min(blocks.rows, region.rows - row);
       const int64_t next_row = (row + rows) % region.rows;
-      next.left = look_at(
-          a + next_row * p.a.row_stride + (next_row > 0 ? k : k + depth) * p.a.column_stride, p.a,
-          std::min(blocks.rows, region.rows - next_row), next_row > 0 ? depth : next_depth,
+      next.a = prefetcher_for(
+          a + next_row * p.a.row_stride + (next_row > 0 ? k : k + k_size) * p.a.column_stride, p.a,
+          std::min(blocks.rows, region.rows - next_row), next_row > 0 ? k_size : next_k_size,
           tile_count(rows, region.columns));
-      const Left left =
-          left_block(a + row * p.a.row_stride + k * p.a.column_stride, p.a, rows, depth, buffer);
-      const Result result{out + row * p.n, p.n, p.accumulate || k > 0};
-      multiply(left, right, result, rows, region.columns, depth, is_cached ? nullptr : &next);
-      if (next_depth > 0) continue;
-      finish_rows(
-          result.data, p.n, rows, region.columns, bias, p.activation,
-          p.activated ? p.activated.as<float>() + (result.data - p.out.as<float>()) : nullptr);
+      const BlockA block_a =
+          block_of_a(a + row * p.a.row_stride + k * p.a.column_stride, p.a, rows, k_size, buffer);
+      const BlockC block_c{out + row * p.n, p.n, p.accumulate || k > 0};
+      gemm_block(block_a, block_b, block_c, rows, region.columns, k_size,
+                 is_cached ? nullptr : &next);
+      if (next_k_size > 0) continue;
+      apply_epilogue(
+          block_c.data, p.n, rows, region.columns, bias, p.activation,
+          p.activated ? p.activated.as<float>() + (block_c.data - p.out.as<float>()) : nullptr);
     }
   }
 }
 
-void multiply_region(const Gemm& p, Region region, float* buffer, const Panels* packed = nullptr) {
+void multiply_region(const Gemm& p, Region region, float* buffer, const PackedB* packed = nullptr) {
   const int64_t end = region.column + region.columns;
   const int64_t step = round_up(even_step(region.columns, Blocks().columns), kPanelWidth);
   for (; region.column < end; region.column += step) {
     region.columns = std::min(step, end - region.column);
-    multiply_strip(p, region, buffer, packed);
+    multiply_column_block(p, region, buffer, packed);
   }
 }
 
-// Any product. The result is cut into bands of rows, and the workers share out their panels. Each
-// packs its own blocks, so none ever waits for another.
+// The general case. The result is cut into row blocks, and the threads divide the panels of those.
+// Each thread packs its own blocks, so none ever waits for another.
 void gemm_by_panels(const Context& context, const Gemm& p) {
   const int64_t workers =
       worker_count(context, p.batch * tile_count(p.m, p.n), kTileRows * kTileVectors * p.k);
   const int64_t panels = divide_up(p.n, kPanelWidth);
-  // Another band repeats the packing of b, but makes the shares more even, or less narrow.
-  const auto needs_more = [&](int64_t bands) {
-    const int64_t count = p.batch * bands * panels;
+  // Each extra row block packs B again, so add one only if the threads' ranges would otherwise be
+  // uneven, or tall and narrow.
+  const auto needs_more = [&](int64_t row_blocks) {
+    const int64_t count = p.batch * row_blocks * panels;
     return (count % workers != 0 && count < 8 * workers) ||
-           (p.batch * bands < workers && p.m / bands > 4 * count / workers * kPanelWidth);
+           (p.batch * row_blocks < workers && p.m / row_blocks > 4 * count / workers * kPanelWidth);
   };
-  int64_t bands = 1;
-  while (needs_more(bands) && p.m / bands > kTileRows) ++bands;
-  const int64_t rows = round_up(divide_up(p.m, bands), kTileRows);
-  bands = divide_up(p.m, rows);
+  int64_t row_blocks = 1;
+  while (needs_more(row_blocks) && p.m / row_blocks > kTileRows) ++row_blocks;
+  const int64_t rows = round_up(divide_up(p.m, row_blocks), kTileRows);
+  row_blocks = divide_up(p.m, rows);
 
-  const int64_t count = p.batch * bands * panels;
+  const int64_t count = p.batch * row_blocks * panels;
   const int64_t work = rows * kTileVectors * p.k;
   const int64_t buffer_size = Blocks().buffer_size(p);
   const Scratch<float> buffers(context, worker_count(context, count, work) * buffer_size);
   const auto multiply_panels = [&](Range range) {
     for (int64_t first = range.begin; first < range.end; first += panels - first % panels) {
-      const int64_t row = first / panels % bands * rows;
+      const int64_t row = first / panels % row_blocks * rows;
       const int64_t column = first % panels * kPanelWidth;
       multiply_region(p,
-                      {first / panels / bands, row, std::min(rows, p.m - row), column,
+                      {first / panels / row_blocks, row, std::min(rows, p.m - row), column,
                        std::min((range.end - first) * kPanelWidth, p.n - column)},
                       &buffers[range.worker * buffer_size]);
     }
   };
-  // A piece reads all its band of a, so it must be wide enough to repay that.
+  // Each chunk reads its whole row block of A, so it must be wide enough to amortise that.
   const auto chunks = std::bit_width<std::uint64_t>(count / workers * kPanelWidth / 128);
   balanced_for(context, count, work, multiply_panels, static_cast<int64_t>(chunks));
 }
 
-// Many rows and a small b, as when a layer's weights meet a batch. b is packed only once.
+// For many rows and a small B, as when a layer's weights multiply a batch. B is packed only once,
+// and the threads divide the rows.
 void gemm_by_rows(const Context& context, const Gemm& p) {
-  const Panels packed(context, p.k, p.n);
+  const PackedB packed(context, p.k, p.n);
   packed.pack(context, 0, p.k, p.b.values.as<float>(), p.b.row_stride, p.b.column_stride);
   const Blocks blocks;
   const int64_t tiles = divide_up(p.m, kTileRows);
   const int64_t work = kTileRows * p.k * divide_up(p.n, kLanes);
-  const Scratch<float> buffers(context, worker_count(context, tiles, work) * blocks.packed_left);
+  const Scratch<float> buffers(context, worker_count(context, tiles, work) * blocks.packed_a);
   balanced_for(context, tiles, work, [&](Range range) {
     const int64_t row = range.begin * kTileRows;
     multiply_region(p, {0, row, std::min(p.m, range.end * kTileRows) - row, 0, p.n},
-                    &buffers[range.worker * blocks.packed_left], &packed);
+                    &buffers[range.worker * blocks.packed_a], &packed);
   });
 }
 
-// A small result of a long sum, such as a weight's gradient. Regions would each read a whole
-// operand, so each piece is a stretch of the depth instead, with sums of its own.
-void gemm_by_depth(const Context& context, const Gemm& p) {
+// Split-K, for a small result of a long sum, such as a weight gradient. If the threads divided the
+// result, each would read a whole operand. So each chunk takes a range of K and keeps its own
+// partial sums, which are added up at the end.
+void gemm_split_k(const Context& context, const Gemm& p) {
   const int64_t size = p.m * p.n;
-  const int64_t sum_size = round_up(size, kLine);
+  const int64_t sum_size = round_up(size, kCacheLine);
   const int64_t work = divide_up(size, kLanes);
   const int64_t max_chunks_per_worker = p.k / context.threads / (4 * std::max(p.m, p.n));
   const int64_t chunks = chunk_count(context, p.k, work, max_chunks_per_worker);
   const int64_t buffer_size = Blocks().buffer_size(p);
   const Scratch<float> sums(context, chunks * sum_size);
   const Scratch<float> buffers(context, worker_count(context, p.k, work) * buffer_size);
-  const auto sum_stretch = [&](Range range) {
+  const auto sum_k_range = [&](Range range) {
     Gemm part = p;
     part.k = range.end - range.begin;
     part.a.values = p.a.values + range.begin * p.a.column_stride;
@@ -199,7 +221,7 @@ void gemm_by_depth(const Context& context, const Gemm& p) {
     part.accumulate = false;
     multiply_region(part, {0, 0, p.m, 0, p.n}, &buffers[range.worker * buffer_size]);
   };
-  balanced_for(context, p.k, work, sum_stretch, max_chunks_per_worker);
+  balanced_for(context, p.k, work, sum_k_range, max_chunks_per_worker);
   parallel_for(context, size, chunks, [&](Range range) {
     sum_parts(&sums[range.begin], chunks, sum_size, range.end - range.begin,
               p.out.as<float>() + range.begin, p.accumulate);
@@ -210,10 +232,10 @@ void gemm(const Context& context, const Gemm& p) {
   if (p.batch > 1 || context.threads == 1) return gemm_by_panels(context, p);
   const bool is_plain = !p.bias && p.activation == Activation::none;
   if (is_plain && p.k >= int64_t{4} * context.threads * std::max(p.m, p.n))
-    return gemm_by_depth(context, p);
-  constexpr int64_t kFewestRowsEach = 8 * kTileRows;  // to repay waiting until all of b is packed
+    return gemm_split_k(context, p);
+  constexpr int64_t kMinRowsPerThread = 8 * kTileRows;  // amortises the wait while B is packed
   const bool has_small_b =
-      p.k * p.n <= (1 << 20) && p.m >= p.n && p.m >= context.threads * kFewestRowsEach;
+      p.k * p.n <= (1 << 20) && p.m >= p.n && p.m >= context.threads * kMinRowsPerThread;
   (has_small_b ? gemm_by_rows : gemm_by_panels)(context, p);
 }
 
@@ -245,7 +267,7 @@ void reference_gemm(const Context& context, const Gemm& p) {
   });
 }
 
-// How many elements lie between a batch's first and its last, inclusive.
+// The number of elements from a batch's first to its last, inclusive.
 int64_t extent(const Matrices& m, int64_t batch, int64_t rows, int64_t columns) {
   if (rows * columns == 0) return 0;
   return (batch - 1) * m.batch_stride + (rows - 1) * m.row_stride +

@@ -1,4 +1,12 @@
-// These kernels move memory and compare, so one form serves every CPU back end.
+// Gather, scatter and argsort along one axis. They only move memory, add and compare, so one form
+// serves every CPU back end, and there is no separate reference.
+//
+// Where one list of indices serves every line, as in an embedding, each index moves a whole run of
+// `inner` values. Threads divide a gather by `outer` or by the indices, whichever are more. They
+// divide a scatter only by `outer`, which keeps repeated indices in order without atomics, and a
+// sort by its lines.
+//
+// Read for_each_run first.
 #include "kernels/indexing.h"
 
 #include <algorithm>
@@ -24,8 +32,9 @@ void check_range(Axis axis, const Indices& indices) {
   }
 }
 
-// Calls `move(listed, indexed, length)` with the offsets of matching runs on the two sides, for
-// entries [first, last) of the list and slices [begin, end) of `outer`.
+// Calls `move(listed, indexed, length)` for each run of values, over those `entries` of the index
+// list and those slices of `outer`. `indexed` is the run's offset in the array that the indices
+// point into, and `listed` its offset in the other.
 template <class Move>
 void for_each_run(Axis axis, const Indices& indices, Range outers, Range entries, Move move) {
   const int64_t length = indices.per_line ? 1 : axis.inner;

@@ -1,3 +1,12 @@
+// Layer normalisation (Ba, Kiros and Hinton, 2016): each row is shifted to mean 0 and scaled to
+// variance 1, and then multiplied by a weight and added to a bias.
+//
+// Threads divide the rows. A row takes several passes, which is cheap because it stays in cache.
+// The forward pass saves only each row's mean and inverse standard deviation. The gradients of the
+// weight and the bias are sums down the columns, so they take a pass of their own
+// (column_sums-inl.h).
+//
+// Read reference::forward and reference::backward first: they define the result.
 #include "kernels/layer_norm.h"
 
 #include "build_config.h"
@@ -23,7 +32,7 @@ HWY_INLINE Vec standardised(const LayerNorm& n, int64_t row, int64_t column, Lan
   return (x - Vec(n.mean.as<float>()[row])) * Vec(n.inverse_deviation.as<float>()[row]);
 }
 
-// The variance is taken about the mean, in a second pass, so that it can't cancel.
+// The variance is taken about the mean in a second pass, which avoids catastrophic cancellation.
 template <class T>
 void forward_row(const LayerNorm& n, int64_t row, const float* bias, double eps, T* y) {
   const T* x = n.x.as<T>() + row * n.columns;

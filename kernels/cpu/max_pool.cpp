@@ -1,3 +1,13 @@
+// Max pooling of channels-last images.
+//
+// Each SIMD lane takes a channel. The forward pass records which tap of the window held each
+// maximum (the argmax) in one byte, so the backward pass needs neither the input nor the output.
+// Windows of more than 256 taps take the reference loops.
+//
+// In the forward pass, threads divide the output pixels. Windows may overlap, so in the backward
+// pass they divide the images, and no two threads add to the same value.
+//
+// Read reference::forward first: it defines the result.
 #include "build_config.h"
 #include "kernels/cuda/cuda.h"
 #include "kernels/pool.h"
@@ -30,20 +40,20 @@ template <class T>
 void forward_pixels(const MaxPool& p, Range pixels, const T* x, T* y, std::uint8_t* argmax) {
   PixelCursor output(p.rows.out(), p.columns.out(), pixels.begin);
   Taps taps;
-  const int64_t below = p.rows.stride * p.columns.in * p.channels;  // the next row's windows
+  const int64_t below = p.rows.stride * p.columns.in * p.channels;  // to the next row's windows
   for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel, output.advance()) {
     taps.list(p, output);
     for_each_vector(p.channels, [&](int64_t c, auto lanes) {
       Vec best = load_and_prefetch(x + taps.offsets[0] + c, below, lanes);
-      Vec winner(taps.numbers[0]);
+      Vec best_tap(taps.numbers[0]);
       for (int i = 1; i < taps.count; ++i) {
         const Vec value = load_and_prefetch(x + taps.offsets[i] + c, below, lanes);
-        const Mask wins = hn::Or(best < value, is_nan(value));
-        best = select(wins, value, best);
-        winner = select(wins, Vec(taps.numbers[i]), winner);
+        const Mask is_larger = hn::Or(best < value, is_nan(value));
+        best = select(is_larger, value, best);
+        best_tap = select(is_larger, Vec(taps.numbers[i]), best_tap);
       }
       store(best, y + pixel * p.channels + c, lanes);
-      if (argmax) store(winner, argmax + pixel * p.channels + c, lanes);
+      if (argmax) store(best_tap, argmax + pixel * p.channels + c, lanes);
     });
   }
 }
@@ -60,10 +70,10 @@ void backward_image(const MaxPool& p, int64_t image, const T* dy, const std::uin
     taps.list(p, output);
     for_each_vector(p.channels, [&](int64_t c, auto lanes) {
       const Vec gradient = load(dy + pixel * p.channels + c, lanes);
-      const Vec winner = load(argmax + pixel * p.channels + c, lanes);
+      const Vec best_tap = load(argmax + pixel * p.channels + c, lanes);
       for (int i = 0; i < taps.count; ++i) {
         T* to = dx + taps.offsets[i] + c;
-        store(load(to, lanes) + select(winner == Vec(taps.numbers[i]), gradient, Vec(0)), to,
+        store(load(to, lanes) + select(best_tap == Vec(taps.numbers[i]), gradient, Vec(0)), to,
               lanes);
       }
     });

@@ -11,7 +11,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
 
-// Short rows are copied so often that a call to memcpy would cost more than the copy.
+// An inline memcpy. Short rows are copied so often that the call would cost more than the copy.
 HWY_INLINE void copy_row(const float* from, float* to, int64_t count) {
   if (count < kLanes) {
     if (count >= 4) {

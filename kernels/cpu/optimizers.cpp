@@ -1,3 +1,13 @@
+// Fused optimizer steps: SGD, Adam (Kingma and Ba, 2015), its decoupled weight decay (Loshchilov
+// and Hutter, 2019), LAMB (You et al., 2020), and Adam on some rows of an embedding table.
+//
+// The update rules are in kernels/optimizer_formulas-inl.h, and this file is the loop around them.
+// A step is bound by memory, so SGD and Adam read and write each weight and moment just once. All
+// the parameters are treated as one long array that the threads divide evenly, so a model with many
+// small tensors costs one parallel loop. LAMB needs each tensor's norms, and so takes them one by
+// one.
+//
+// Read the formulas first, then update_all.
 #include "kernels/optimizers.h"
 
 #include "build_config.h"
@@ -127,7 +137,8 @@ double sum_of_squares(const Context& context, Source values, int64_t count) {
   return sum;
 }
 
-// The ranges are laid end to end and shared out by element, whatever their sizes.
+// The parameters are laid end to end, and the threads divide the elements, whatever the tensors'
+// sizes.
 template <class Step>
 void update_all(const Context& context, const Step& step,
                 std::span<const ParameterRange> parameters) {
@@ -161,8 +172,8 @@ void optimizer_step(const Context& context, const AdamStep& step,
   update_all(context, step, parameters);
 }
 
-// A trust ratio needs a whole tensor's direction first, so each tensor takes two passes. They share
-// one buffer for it, taken before anything changes.
+// The trust ratio needs the norm of a tensor's whole update, so each tensor takes two passes. One
+// buffer holds each update in turn. It is allocated before any weight changes.
 void optimizer_step(const Context& context, const LambStep& step,
                     std::span<const ParameterRange> parameters) {
   if (context.is_gpu()) return cuda::optimizer_step(context, step, parameters);

@@ -1,3 +1,12 @@
+// Uniform random numbers from Philox4x32-10 (Salmon et al., "Parallel Random Numbers: As Easy as
+// 1, 2, 3", 2011).
+//
+// Philox is counter-based: ten rounds of multiplication and XOR turn a key and a 128-bit counter
+// into four random words, with no state. Here the counter is the sample's number and the position
+// within it. So any thread can compute any value, and the result never depends on how the work is
+// divided. The SIMD kernel runs one counter in each lane. Threads divide blocks of 4096 values.
+//
+// Read reference_fill_uniform first. It calls Random123, the authors' own implementation.
 #include "kernels/random.h"
 
 #include <Random123/philox.h>
@@ -100,13 +109,13 @@ void fill_uniform(const Context& context, std::uint64_t key, int64_t sample, int
 void random_uniform(const Context& context, std::uint64_t key, int64_t first_sample,
                     int64_t samples, int64_t size, float* out) {
   if (context.is_gpu()) return cuda::random_uniform(context, key, first_sample, samples, size, out);
-  constexpr int64_t kStretch = 4096;
-  const int64_t stretches = divide_up(size, kStretch);
-  parallel_for(context, samples * stretches, 4 * std::min(size, kStretch), [&](Range tasks) {
+  constexpr int64_t kBlock = 4096;
+  const int64_t blocks = divide_up(size, kBlock);
+  parallel_for(context, samples * blocks, 4 * std::min(size, kBlock), [&](Range tasks) {
     for (int64_t task = tasks.begin; task < tasks.end; ++task) {
-      const int64_t sample = task / stretches;
-      const int64_t start = task % stretches * kStretch;
-      fill_uniform(context, key, first_sample + sample, start, std::min(kStretch, size - start),
+      const int64_t sample = task / blocks;
+      const int64_t start = task % blocks * kBlock;
+      fill_uniform(context, key, first_sample + sample, start, std::min(kBlock, size - start),
                    out + sample * size + start);
     }
   });

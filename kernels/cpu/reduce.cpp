@@ -1,8 +1,19 @@
+// Sums, products, maxima and minima along one axis of a strided tensor, and cumulative sums.
+//
+// The input is seen as [outer][axis][inner]. A task reduces up to 64 columns of `inner`, reading at
+// most 2048 values at a time through a StridedView. Each such block is reduced in f32 with SIMD,
+// and the blocks' results are merged in double, so the error doesn't grow with the length of the
+// axis.
+//
+// Threads divide `outer` and the column blocks. If those are too few, as in a sum of everything,
+// they divide the axis too, and their results are merged in a fixed order.
+//
+// Read reference_reduce_block first, then Reduction::run and reduce_as.
 #include "kernels/reduce.h"
 
 #include "build_config.h"
 #include "kernels/cpu/scalar_maths.h"
-#include "kernels/cpu/walk.h"
+#include "kernels/cpu/strided_view.h"
 #include "kernels/cuda/cuda.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/reduce.cpp"
@@ -88,7 +99,7 @@ struct Reduction {
   static constexpr int64_t kBlock = 4 * kBlockSize;
 
   ReduceOp op;
-  Walk<Value> walk;
+  StridedView<Value> view;
   Axis axis;
   void (*reduce_block)(ReduceOp, const Value*, int64_t, int64_t,
                        Total*) = reference_reduce_block<Value>;
@@ -108,10 +119,10 @@ struct Reduction {
   }
 
   const Value* read(int64_t position, int64_t rows, int64_t columns, Value* buffer) const {
-    if (columns == axis.inner) return walk.read(position, rows * columns, buffer);
+    if (columns == axis.inner) return view.read(position, rows * columns, buffer);
     for (int64_t row = 0; row < rows; ++row) {
       Value* to = buffer + row * columns;
-      const Value* from = walk.read(position + row * axis.inner, columns, to);
+      const Value* from = view.read(position + row * axis.inner, columns, to);
       if (from != to) std::copy_n(from, columns, to);
     }
     return buffer;
@@ -124,19 +135,19 @@ void reduce_as(const Context& context, const Reduction<Value>& reduction, double
   constexpr int64_t kColumns = Reduction<Value>::kMaxColumns;
   const Axis axis = reduction.axis;
   const int64_t results = axis.outer * axis.inner;
-  const int64_t strips = divide_up(axis.inner, kColumns);
+  const int64_t column_blocks = divide_up(axis.inner, kColumns);
   const int64_t width = std::min(axis.inner, kColumns);
-  // With fewer strips than threads, the axis itself is cut into parts that are merged afterwards.
+  // With fewer column blocks than threads, the axis is cut into parts that are merged afterwards.
   const int64_t parts =
-      axis.outer * strips >= context.threads ? 1 : worker_count(context, axis.size, width);
+      axis.outer * column_blocks >= context.threads ? 1 : worker_count(context, axis.size, width);
   const int64_t part_size = divide_up(axis.size, parts);
   const Scratch<Total> totals(context, parts * results);
 
-  parallel_for(context, axis.outer * strips * parts, part_size * width, [&](Range tasks) {
+  parallel_for(context, axis.outer * column_blocks * parts, part_size * width, [&](Range tasks) {
     for (int64_t task = tasks.begin; task < tasks.end; ++task) {
       const int64_t part = task % parts;
-      const int64_t column = task / parts % strips * kColumns;
-      const int64_t outer = task / parts / strips;
+      const int64_t column = task / parts % column_blocks * kColumns;
+      const int64_t outer = task / parts / column_blocks;
       reduction.run(outer * axis.size * axis.inner + column,
                     std::min(kColumns, axis.inner - column), part * part_size,
                     std::min(axis.size, (part + 1) * part_size),

@@ -1,3 +1,10 @@
+// Resampling along one axis: each output is a weighted sum of a few inputs, as a table lists them.
+//
+// That is a sparse matrix, in compressed sparse row (CSR) form, times a dense one. Resizing an
+// image is two such passes, one for each side; autograd/ops/resampling.cpp builds the tables. SIMD
+// lanes run along `inner`, which is contiguous, and threads divide the output rows.
+//
+// Read reference_resample first: it defines the result.
 #include "kernels/resample.h"
 
 #include "build_config.h"
@@ -11,8 +18,9 @@ HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
 namespace {
 
-// A row's tail, or all of a pixel's three colours, is taken as a whole vector too: the lanes beyond
-// it land where the next row is written anyway. Only the ends of x and of a share must be exact.
+// Partial loads and stores are slow, and a row may be only a pixel's three colours. So a row's tail
+// is computed as a whole vector: the extra lanes spill into later rows, which then overwrite them.
+// Only near the end of x, or of this thread's range, must the tail be exact.
 template <class T>
 void resample_rows(const T* x, Axis axis, const TapTable& taps, float* y, Range rows) {
   const int64_t block_size = axis.size * axis.inner;

@@ -1,4 +1,4 @@
-// The element-wise formulas on single numbers, over the standard library's maths.
+// The element-wise formulas on single numbers, for the reference loops.
 #pragma once
 
 #include <cmath>

@@ -20,7 +20,7 @@ HWY_INLINE Vec floor(Vec x) { return hn::Floor(x.raw); }
 HWY_INLINE Vec round(Vec x) { return hn::Round(x.raw); }
 HWY_INLINE Vec copy_sign(Vec magnitude, Vec sign) { return hn::CopySign(magnitude.raw, sign.raw); }
 
-// For what is rare and hard to do accurately in SIMD.
+// Applies a scalar function to each lane, for what is rare and hard to do accurately in SIMD.
 inline HWY_NOINLINE Vec lane_by_lane(Vec a, Vec b, float (*function)(float, float)) {
   std::array<float, kLanes> left;
   std::array<float, kLanes> right;
@@ -115,7 +115,8 @@ HWY_INLINE Vec erf(Vec x) {
                 copy_sign(fnma(scaled_erfc(x), exp_below_overflow(-square), Vec(1)), x));
 }
 
-// GELU needs no series, and its slope only one exponential. So these replace the formulas'.
+// These overloads replace the generic ones of formulas-inl.h: GELU needs no Taylor series near
+// zero, and its derivative can share one exponential with it.
 HWY_INLINE Vec normal_cdf(Vec x, Vec bell) {
   const Vec tail = scaled_erfc(x * Vec(std::numbers::sqrt2 / 2)) * bell;
   return select(x < Vec(0), tail, Vec(1) - tail);

@@ -1,5 +1,12 @@
-// Softmax and cross-entropy are both made of two row operations: find the normaliser, then write
-// a function of each logit. Only those two differ between the reference and the SIMD kernels.
+// Softmax, log-softmax and cross-entropy with label smoothing, over each row of logits.
+//
+// All are made of two row operations, and only those differ between the reference and SIMD:
+//   normaliser   finds the largest logit and the sum of exp(x - largest), which cannot overflow
+//   map_row      writes a function of each logit
+// The gradient of cross-entropy is the softmax less the target distribution, so it is one more
+// map_row, and no one-hot or probability matrix is stored. Threads divide the rows.
+//
+// Read reference_normaliser first, then cross_entropy_forward.
 #include "kernels/softmax.h"
 
 #include "base/format.h"
@@ -15,7 +22,7 @@ namespace {
 struct Normaliser {
   double largest;
   double total;
-  double sum_of_logits;  // less `largest` each; label smoothing needs it
+  double sum_of_logits;  // of x - largest, for label smoothing
 };
 
 // y = scale * f(x - largest) + offset, where f is exp or the identity

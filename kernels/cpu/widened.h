@@ -1,5 +1,5 @@
-// Lets kernels that are bound by arithmetic, where an extra pass costs little, take 16-bit arrays
-// and still be compiled only for f32.
+// Converts 16-bit arrays to f32 around a kernel, so that the kernel is compiled only for f32. It
+// suits compute-bound kernels, for which an extra pass over memory costs little.
 #pragma once
 
 #include "kernels/elementwise.h"

@@ -1,4 +1,5 @@
-// Images to and from Winograd's 36 points, a tile at a time.
+// Applies Winograd's transforms to images, one tile at a time, with a channel in each SIMD lane.
+// transform_tiles reads images into 36 planes, one for each point, and write_tiles goes back.
 #if defined(STRETTO_WINOGRAD_TILES_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef STRETTO_WINOGRAD_TILES_INL
 #undef STRETTO_WINOGRAD_TILES_INL
@@ -16,7 +17,8 @@ namespace stretto::kernels::HWY_NAMESPACE::winograd {
 inline constexpr int64_t kTileSide = 4;
 inline constexpr int64_t kPoints = 36;
 
-// A batch of images, and how far before a tile its square begins.
+// A batch of channels-last images. A tile's inputs start `top` rows above it and `left` columns
+// before it, which is how padding enters.
 struct Images {
   float* data;
   int64_t height;
@@ -38,7 +40,7 @@ inline Images images(Source data, int64_t height, int64_t width, int64_t channel
   return {const_cast<float*>(data.as<float>()), height, width, channels};
 }
 
-// One tile's square of pixels, some of which may lie outside the image.
+// One tile's square of pixels, some of which may be outside the image.
 template <int kSide>
 class Square {
  public:
@@ -59,17 +61,18 @@ class Square {
   HWY_INLINE float* at(int row, int column) const {
     return data_ + (origin_ + row * row_stride_ + column * pixel_stride_);
   }
-  // The rows that the tile below adds. Rows are too short for the processor to learn their pattern.
+  // Prefetches the rows that the tile below will need. They are too short for the hardware
+  // prefetcher to follow.
   HWY_INLINE void prefetch_below(int64_t channels) const {
     if (channels != pixel_stride_) return;
     for (int row = kSide; row < kSide + kTileSide; ++row) {
-      for (int64_t i = 0; i < kTileSide * channels; i += kLine)
+      for (int64_t i = 0; i < kTileSide * channels; i += kCacheLine)
         __builtin_prefetch(at(row, 1) + i, 0, 2);
     }
   }
 
  private:
-  // A bit for each of the square's positions that lies in [0, size).
+  // A bit for each of the square's positions that falls in [0, size).
   static unsigned inside(int64_t start, int64_t size) {
     const auto first = [](int64_t count) {
       return (1U << std::clamp<int64_t>(count, 0, kSide)) - 1;
@@ -91,8 +94,8 @@ struct Planes {
   int64_t row_stride;
   int64_t plane_stride;
 
-  // The extra cache lines keep planes, and long rows, which are walked together, in different cache
-  // sets.
+  // The padding puts the planes, and long rows, in different cache sets, since they are read
+  // together.
   Planes(float* memory, int64_t rows, int64_t columns)
       : data(memory),
         row_stride(round_up(columns, kLanes) + (columns % 128 == 0 ? 16 : 0)),
@@ -118,7 +121,7 @@ HWY_NOINLINE HWY_FLATTEN void transform_tiles(const Images from, PixelCursor til
   }
 }
 
-// Adds the bias, if any, or else adds to what `to` holds.
+// Applies the output transform. It adds the bias, if any, or with `accumulate` what `to` holds.
 inline HWY_NOINLINE HWY_FLATTEN void write_tiles(Planes from, const float* bias, PixelCursor tile,
                                                  int64_t count, const Images to, bool accumulate) {
   for (int64_t i = 0; i < count; ++i, tile.advance(), from.data += from.row_stride) {

@@ -1,5 +1,5 @@
 // The one-dimensional transforms of Winograd's F(4, 3): four outputs of a three-tap filter from six
-// products. Applied along rows and then columns they give F(4x4, 3x3).
+// multiplications. Applied along rows and then columns they give F(4x4, 3x3).
 //
 // Polynomials are evaluated at 0, +-a, +-b and infinity. The usual a = 1 and b = 2 save three
 // multiplications, but their larger powers magnify rounding errors several times more.

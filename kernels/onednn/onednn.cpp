@@ -1,3 +1,12 @@
+// The optional oneDNN back end: f32 GEMM and convolution through that library's primitives.
+//
+// Each function describes its problem to oneDNN, takes the primitive from a cache (session.h), and
+// runs it. oneDNN chooses the blocking and divides the work, on the same OpenMP threads as the
+// native kernels. Images stay channels-last; weights are reordered on each call into the layout
+// that the primitive prefers. All scratch memory comes from the Context, so the memory limit still
+// holds.
+//
+// Read `gemm` first: it is the shortest.
 #include "kernels/onednn/onednn.h"
 
 #include "kernels/onednn/session.h"
@@ -22,8 +31,8 @@ std::optional<Layout> matrix_layout(const Matrices& m, int64_t batch, int64_t ro
 struct Convolution {
   Layout x, y, bias;
   Layout weights;      // as Stretto stores them
-  Layout any_weights;  // as oneDNN likes
-  Dims strides, gaps, padding;
+  Layout any_weights;  // whatever layout the primitive prefers
+  Dims strides, dilations, padding;
   std::vector<int64_t> sizes;
 
   Convolution(const ConvShape& s, bool has_bias)
@@ -31,7 +40,7 @@ struct Convolution {
         y({s.batch, s.out_channels, s.rows.out(), s.columns.out()}, kFloat, Tag::nhwc),
         bias(has_bias ? Layout({s.out_channels}, kFloat, Tag::a) : Layout()),
         strides{s.rows.stride, s.columns.stride},
-        gaps{s.rows.dilation - 1, s.columns.dilation - 1},
+        dilations{s.rows.dilation - 1, s.columns.dilation - 1},
         padding{s.rows.padding, s.columns.padding},
         sizes{s.batch, s.in_channels, s.out_channels, s.groups, has_bias ? 1 : 0} {
     Dims filters{s.group_outputs(), s.group_inputs(), s.rows.taps, s.columns.taps};
@@ -51,13 +60,14 @@ struct Convolution {
   auto describe_forward() const {
     return describer<dnnl::convolution_forward>(Session::attributes())(
         dnnl::prop_kind::forward_training, dnnl::algorithm::convolution_direct, x, any_weights,
-        bias, y, strides, gaps, padding, padding);
+        bias, y, strides, dilations, padding, padding);
   }
 
   template <class Primitive>
   auto describe_backward() const {
     return describer<Primitive>(Session::attributes(), describe_forward())(
-        dnnl::algorithm::convolution_direct, x, any_weights, y, strides, gaps, padding, padding);
+        dnnl::algorithm::convolution_direct, x, any_weights, y, strides, dilations, padding,
+        padding);
   }
 };
 
@@ -132,12 +142,12 @@ bool conv_backward(const Context& context, const ConvShape& shape, const ConvBac
   if (a.dx) {
     const Scratch<std::byte> weights(context, bytes(dx_plan->weights));
     Session::reorder(conv.weights, a.weight.data, dx_plan->weights, weights.data());
-    const Scratch<std::byte> apart(context, a.accumulate_dx ? bytes(conv.x) : 0);
+    const Scratch<std::byte> dx_buffer(context, a.accumulate_dx ? bytes(conv.x) : 0);
     session.run(*dx_plan,
                 {dy,
                  {DNNL_ARG_WEIGHTS, dx_plan->weights, weights.data()},
-                 {DNNL_ARG_DIFF_SRC, conv.x, a.accumulate_dx ? apart.data() : a.dx.data}});
-    if (a.accumulate_dx) Session::reorder(conv.x, apart.data(), conv.x, a.dx.data, true);
+                 {DNNL_ARG_DIFF_SRC, conv.x, a.accumulate_dx ? dx_buffer.data() : a.dx.data}});
+    if (a.accumulate_dx) Session::reorder(conv.x, dx_buffer.data(), conv.x, a.dx.data, true);
   }
   if (a.dweight) {
     const Scratch<std::byte> dweight(context, bytes(dweight_plan->weights));

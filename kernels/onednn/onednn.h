@@ -1,4 +1,4 @@
-// f32 convolution and matrix products through oneDNN 2.6 or 3.x. Each returns false, having
+// f32 convolution and GEMM through oneDNN 2.6 or 3.x. Each returns false, having
 // changed nothing, if it doesn't take the case; the native kernel then runs.
 #pragma once
 

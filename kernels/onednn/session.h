@@ -37,7 +37,7 @@ class Session {
   explicit Session(const Context& context)
       : context_(context), previous_threads_(omp_get_max_threads()) {
     omp_set_num_threads(context.threads);
-    // oneDNN's loops run on this same team of threads, and leave their modes as they find them.
+    // oneDNN's loops run on this same team of threads, so this flushes denormals in them too.
 #pragma omp parallel
     thread_mode().emplace();
   }
@@ -51,7 +51,7 @@ class Session {
 
   static const dnnl::engine& engine() { return cache().engine; }
 
-  // oneDNN must not allocate behind the allocator's back.
+  // oneDNN must take its scratch memory from us, so that the allocator counts it.
   static dnnl::primitive_attr attributes() {
     dnnl::primitive_attr result;
     result.set_scratchpad_mode(dnnl::scratchpad_mode::user);

@@ -1,3 +1,4 @@
+// Takes the place of mpi.cpp in a build without MPI.
 #include "kernels/collectives/collectives.h"
 #include "stretto/base/error.h"
 

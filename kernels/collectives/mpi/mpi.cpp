@@ -1,3 +1,12 @@
+// Communication between processes on host memory, over MPI.
+//
+// Sums are MPI_Iallreduce, broadcasts MPI_Ibcast and gathers MPI_Iallgatherv; the MPI library
+// chooses the algorithms. They are all non-blocking: each returns a Pending that the caller polls.
+// So a gradient's all-reduce can overlap the backward pass, and a rank that has died causes a
+// timeout and not a hang. MPI has no 16-bit floats, so those are summed by our own reduction
+// operators.
+//
+// Read Mpi::start_sum first, then try_receive for point-to-point messages.
 #define OMPI_SKIP_MPICXX 1
 #include <mpi.h>
 
@@ -34,7 +43,7 @@ bool has_ended(MPI_Request& request) {
   return ended != 0;
 }
 
-// `kept` lives as long as the operation.
+// Starts a non-blocking operation. `kept` stays alive for as long as the result does.
 template <class Start>
 Pending started(Start start, std::shared_ptr<const void> kept = nullptr) {
   const auto request = std::make_shared<MPI_Request>();
@@ -50,7 +59,7 @@ void add_halves(void* terms, void* sums, int* count, MPI_Datatype* /*type*/) {
   });
 }
 
-// MPI from its start to its end, unless the host program started it.
+// Initialises and finalises MPI, unless the host program has initialised it.
 class Session {
  public:
   Session() {
@@ -68,7 +77,8 @@ class Session {
   }
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
-  // After an error the others may never come. Ending without this makes the launcher end them.
+  // MPI_Finalize waits for the other ranks, which after an error may never call it. Exiting without
+  // it makes the launcher stop them.
   ~Session() {
     if (was_running_ == 0 && std::uncaught_exceptions() == 0) MPI_Finalize();
   }
@@ -142,7 +152,8 @@ class Mpi final : public Communicator {
         bytes);
   }
 
-  // A long message moves only while its sender polls too, so none is waited for.
+  // A long message makes progress only while its sender polls too, so this never waits for one.
+  // Each sender's messages are still delivered in order.
   std::optional<Message> try_receive(int channel) override {
     std::list<Arriving>& arriving = arriving_[channel];
     while (accept(channel, arriving)) continue;

@@ -1,3 +1,4 @@
+// Takes the place of nccl.cpp in a build without NCCL.
 #include "kernels/collectives/collectives.h"
 
 namespace stretto::kernels {

@@ -1,5 +1,11 @@
-// NCCL, on a stream of its own so that it overlaps the kernels. The communicator doesn't block, and
-// nothing here synchronises, so a rank that has gone is met by the caller's deadline.
+// All-reduce and broadcast between GPUs, over NCCL, which chooses the algorithms.
+//
+// They run on a stream of their own, so they overlap the kernels. Each first waits, through a CUDA
+// event, for the kernels launched so far, and records another event that the caller polls. The
+// communicator is non-blocking and nothing here synchronises, so a rank that has died causes a
+// timeout and not a hang.
+//
+// Read Nccl::start first.
 #include <nccl.h>
 
 #include <cstring>
@@ -47,7 +53,8 @@ class Nccl final : public Collectives {
       : device_(device), wait_(std::move(wait)) {}
   Nccl(const Nccl&) = delete;
   Nccl& operator=(const Nccl&) = delete;
-  // All that succeeded has been waited for, so aborting loses nothing, and it needs no other rank.
+  // Every successful operation has been waited for, so aborting loses nothing. Unlike
+  // ncclCommDestroy, it doesn't depend on the other ranks.
   ~Nccl() override {
     if (comm_ != nullptr) ncclCommAbort(comm_);
     if (stream_ != nullptr) cudaStreamDestroy(stream_);

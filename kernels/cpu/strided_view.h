@@ -1,7 +1,7 @@
 // Reads and writes a strided tensor of any type as contiguous blocks of one compute type.
 //
 // So each element-wise op and reduction is compiled once, for a plain array, and not once for
-// each mix of types and layouts. Contiguous data of the compute type is used where it lies.
+// each mix of types and layouts. Contiguous data of the compute type is used in place.
 #pragma once
 
 #include "stretto/base/shape.h"
@@ -9,18 +9,18 @@
 
 namespace stretto::kernels {
 
-// Four blocks of doubles fit in the first-level cache.
+// Four blocks of doubles fit in L1.
 constexpr int64_t kBlockSize = 512;
 
 // Value is float, double or int64_t.
 template <class Value>
-class Walk {
+class StridedView {
  public:
-  Walk() = default;
+  StridedView() = default;
   // Positions count through `shape` in row-major order.
-  Walk(const Context& context, Source values, const Shape& shape, const Shape& strides);
+  StridedView(const Context& context, Source values, const Shape& shape, const Shape& strides);
 
-  // The values from `position` on where they lie, if they are plain Values; otherwise null.
+  // The address of the value at `position`, if the tensor is a contiguous array of Value, or null.
   Value* in_place(int64_t position) const {
     return is_plain_ ? values_.as<Value>() + position : nullptr;
   }
@@ -36,7 +36,7 @@ class Walk {
   void for_each_run(int64_t position, int64_t count, Visit visit) const;
 
   Target values_;
-  Shape sizes_;  // innermost first, with dimensions that follow on in memory merged
+  Shape sizes_;  // innermost first, with dimensions that are adjacent in memory merged
   Shape strides_;
   Load load_ = nullptr;
   Store store_ = nullptr;

@@ -1,17 +1,30 @@
+// The GEMM micro-kernel, and the packing that feeds it, after Goto and van de Geijn, "Anatomy of
+// High-Performance Matrix Multiplication" (2008).
+//
+// A tile of C, 6 rows by 2 vectors (4 with AVX-512 or NEON), stays in registers for the whole of K.
+// Each step along K loads one row of a panel of B, broadcasts one value of A for each of the tile's
+// rows, and does an FMA for each register. So 12 or 24 FMAs cost only 8 or 10 loads. A panel is a
+// tile's width of B's columns; packing makes it contiguous, so those loads are sequential.
+//
+// gemm_block loops over the panels and, within each, over tiles of rows, so a panel stays in cache
+// while A streams past it. The edges use smaller tiles. Nothing here uses threads: the callers
+// divide the work.
+//
+// Read Tile::accumulate first, then multiply_panel and gemm_block.
 #include "build_config.h"
 
-#define HWY_TARGET_INCLUDE "kernels/cpu/product.cpp"
+#define HWY_TARGET_INCLUDE "kernels/cpu/micro_kernel.cpp"
 #include "stretto/kernels/simd.h"
 
 #include "kernels/cpu/memory-inl.h"
-#include "kernels/cpu/product-inl.h"
+#include "kernels/cpu/micro_kernel-inl.h"
 #include "kernels/cpu/simd_maths-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
 namespace {
 
-// The results that stay in registers, as long as the small loops are unrolled.
+// A tile of C. The compiler keeps it in registers only if the small loops are fully unrolled.
 template <int kRows, int kVectors>
 class Tile {
  public:
@@ -20,10 +33,10 @@ class Tile {
     for (int i = 0; i < kRows * kVectors; ++i) sums_[i / kVectors][i % kVectors] = Vec(0);
   }
 
-  // The micro-kernel. It moves `a` and `b` on by `depth`.
-  HWY_INLINE void add_products(Left& a, Right& b, int64_t depth) {
+  // The micro-kernel: adds a b to the tile, and advances `a` and `b` by `k_size` along K.
+  HWY_INLINE void accumulate(BlockA& a, BlockB& b, int64_t k_size) {
 #pragma GCC unroll 2
-    for (int64_t k = 0; k < depth; ++k, a.data += a.depth_stride, b.data += b.depth_stride) {
+    for (int64_t k = 0; k < k_size; ++k, a.data += a.k_stride, b.data += b.k_stride) {
 #pragma GCC unroll 8
       for (int row = 0; row < kRows; ++row) {
         const Vec factor(a.data[row * a.row_stride]);
@@ -34,7 +47,7 @@ class Tile {
     }
   }
 
-  HWY_INLINE void write(Result c) const {
+  HWY_INLINE void write(BlockC c) const {
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row, c.data += c.row_stride) {
 #pragma GCC unroll 4
@@ -50,64 +63,66 @@ class Tile {
 };
 
 template <int kRows, int kVectors>
-HWY_INLINE void multiply_tile(Left a, Right b, const Result& c, int64_t depth) {
+HWY_INLINE void multiply_tile(BlockA a, BlockB b, const BlockC& c, int64_t k_size) {
   Tile<kRows, kVectors> tile;
-  tile.add_products(a, b, depth);
+  tile.accumulate(a, b, k_size);
   tile.write(c);
 }
 
-// The same, while asking for the tile's results and for part of the next blocks.
+// The same, but it prefetches its own tile of C and part of the next blocks of A and B on the way.
 template <int kRows, int kVectors>
-HWY_INLINE void multiply_tile(Left a, Right b, const Result& c, int64_t depth, NextBlocks& next) {
-  constexpr int kRowsInStep = kTileRows / kStepsInTile;
-  const int64_t stretch = divide_up(depth, kStepsInTile);
+HWY_INLINE void multiply_tile(BlockA a, BlockB b, const BlockC& c, int64_t k_size,
+                              Prefetchers& next) {
+  constexpr int kRowsInStep = kTileRows / kPrefetchesPerTile;
+  const int64_t k_step = divide_up(k_size, kPrefetchesPerTile);
   Tile<kRows, kVectors> tile;
-  for (int first = 0; depth > 0; depth -= stretch, first += kRowsInStep) {
+  for (int first = 0; k_size > 0; k_size -= k_step, first += kRowsInStep) {
 #pragma GCC unroll 8
     for (int row = first; row < first + kRowsInStep; ++row) {
 #pragma GCC unroll 4
-      for (int i = 0; i < kVectors * kLanes; i += kLine)
+      for (int i = 0; i < kVectors * kLanes; i += kCacheLine)
         __builtin_prefetch(c.data + row * c.row_stride + i, 1);
     }
-    next.left.step();
-    next.right.step();
-    tile.add_products(a, b, std::min(stretch, depth));
+    next.a.step();
+    next.b.step();
+    tile.accumulate(a, b, std::min(k_step, k_size));
   }
   tile.write(c);
 }
 
-// One panel of whole vectors: full tiles of rows, then one smaller tile.
+// Multiplies by one panel that is a whole number of vectors wide: full tiles first, then one
+// smaller tile for the remaining rows.
 template <int kVectors, int kRows = kTileRows>
-HWY_NOINLINE void multiply_panel(Left a, const Right& b, Result c, int64_t rows, int64_t depth,
-                                 NextBlocks* next) {
+HWY_NOINLINE void multiply_panel(BlockA a, const BlockB& b, BlockC c, int64_t rows, int64_t k_size,
+                                 Prefetchers* next) {
   const int64_t tile_stride = kRows == kTileRows ? a.tile_stride : kRows * a.row_stride;
   for (; rows >= kRows; rows -= kRows, a.data += tile_stride, c.data += kRows * c.row_stride) {
-    // A smaller tile is too rare to be worth a second copy of the micro-kernel.
+    // Smaller tiles are rare, so they get no prefetching copy of the micro-kernel.
     if (kRows == kTileRows && next != nullptr)
-      multiply_tile<kRows, kVectors>(a, b, c, depth, *next);
-    else multiply_tile<kRows, kVectors>(a, b, c, depth);
+      multiply_tile<kRows, kVectors>(a, b, c, k_size, *next);
+    else multiply_tile<kRows, kVectors>(a, b, c, k_size);
   }
   if constexpr (kRows > 1) {
     if (rows > 0)
-      multiply_panel<kVectors, std::min<int>(kRows - 1, kTileRows)>(a, b, c, rows, depth, next);
+      multiply_panel<kVectors, std::min<int>(kRows - 1, kTileRows)>(a, b, c, rows, k_size, next);
   }
 }
 
 template <int kVectors = kTileVectors>
-HWY_INLINE void multiply_vectors(const Left& a, const Right& b, const Result& c, int64_t rows,
-                                 int64_t vectors, int64_t depth, NextBlocks* next) {
-  // A narrow panel leaves registers for more rows, and needs them to keep the multipliers busy.
+HWY_INLINE void multiply_vectors(const BlockA& a, const BlockB& b, const BlockC& c, int64_t rows,
+                                 int64_t vectors, int64_t k_size, Prefetchers* next) {
+  // A narrow panel leaves registers free for more rows, and needs them to keep the FMA units busy.
   if constexpr (2 * kVectors <= kTileVectors) {
     if (vectors == kVectors && a.tile_stride == kTileRows * a.row_stride && next == nullptr)
-      return multiply_panel<kVectors, 8>(a, b, c, rows, depth, next);
+      return multiply_panel<kVectors, 8>(a, b, c, rows, k_size, next);
   }
-  if (vectors == kVectors) return multiply_panel<kVectors>(a, b, c, rows, depth, next);
-  if constexpr (kVectors > 1) multiply_vectors<kVectors - 1>(a, b, c, rows, vectors, depth, next);
+  if (vectors == kVectors) return multiply_panel<kVectors>(a, b, c, rows, k_size, next);
+  if constexpr (kVectors > 1) multiply_vectors<kVectors - 1>(a, b, c, rows, vectors, k_size, next);
 }
 
 // A panel that ends inside a vector goes through a buffer, so that no store overruns a row.
-void multiply_ragged(Left a, const Right& b, const Result& c, int64_t rows, int64_t columns,
-                     int64_t depth) {
+void multiply_ragged(BlockA a, const BlockB& b, const BlockC& c, int64_t rows, int64_t columns,
+                     int64_t k_size) {
   std::array<float, kTileRows * kPanelWidth> tile{};
   for (int64_t first = 0; first < rows; first += kTileRows, a.data += a.tile_stride) {
     const int64_t count = std::min(kTileRows, rows - first);
@@ -115,13 +130,13 @@ void multiply_ragged(Left a, const Right& b, const Result& c, int64_t rows, int6
     for (int64_t row = 0; c.accumulate && row < count; ++row)
       copy_row(to + row * c.row_stride, &tile[row * kPanelWidth], columns);
     multiply_vectors(a, b, {tile.data(), kPanelWidth, c.accumulate}, count,
-                     divide_up(columns, kLanes), depth, nullptr);
+                     divide_up(columns, kLanes), k_size, nullptr);
     for (int64_t row = 0; row < count; ++row)
       copy_row(&tile[row * kPanelWidth], to + row * c.row_stride, columns);
   }
 }
 
-// A vector whose runs of four lanes lie `stride` apart.
+// Loads a vector from groups of four floats that are `stride` apart.
 template <class Tag>
 HWY_INLINE auto load_fours(Tag tag, const float* from, int64_t stride) {
   if constexpr (hn::MaxLanes(Tag()) == 4) {
@@ -133,7 +148,7 @@ HWY_INLINE auto load_fours(Tag tag, const float* from, int64_t stride) {
   }
 }
 
-// Four values of each of a vector's worth of columns become four rows of a panel.
+// Transposes four values from each of a vector's worth of columns into four rows of a panel.
 template <class Tag>
 HWY_INLINE void transpose_fours(Tag tag, const float* from, int64_t stride, float* to) {
   const auto column = [&](int64_t i) { return load_fours(tag, from + i * stride, 4 * stride); };
@@ -147,67 +162,67 @@ HWY_INLINE void transpose_fours(Tag tag, const float* from, int64_t stride, floa
   hn::StoreU(hn::InterleaveUpper(tag, high02, high13), tag, to + 3 * kPanelWidth);
 }
 
-// One panel of a matrix whose rows are not contiguous: usually a transposed one.
-void pack_columns(const float* from, int64_t depth_stride, int64_t column_stride, int64_t depth,
+// Packs one panel of a matrix whose rows are not contiguous, which usually means a transposed one.
+void pack_columns(const float* from, int64_t k_stride, int64_t column_stride, int64_t k_size,
                   int64_t columns, float* to) {
-  const int64_t whole_depth = depth_stride == 1 ? depth / 4 * 4 : 0;
+  const int64_t whole_k = k_stride == 1 ? k_size / 4 * 4 : 0;
   int64_t whole_columns = 0;
   for (; whole_columns + kLanes <= columns; whole_columns += kLanes) {
-    for (int64_t k = 0; k < whole_depth; k += 4)
+    for (int64_t k = 0; k < whole_k; k += 4)
       transpose_fours(F32Tag(), from + whole_columns * column_stride + k, column_stride,
                       to + k * kPanelWidth + whole_columns);
   }
   for (; whole_columns + 4 <= columns; whole_columns += 4) {
-    for (int64_t k = 0; k < whole_depth; k += 4)
+    for (int64_t k = 0; k < whole_k; k += 4)
       transpose_fours(hn::Full128<float>(), from + whole_columns * column_stride + k, column_stride,
                       to + k * kPanelWidth + whole_columns);
   }
   for (int64_t column = 0; column < columns; ++column) {
-    for (int64_t k = column < whole_columns ? whole_depth : 0; k < depth; ++k) {
-      to[k * kPanelWidth + column] = from[k * depth_stride + column * column_stride];
+    for (int64_t k = column < whole_columns ? whole_k : 0; k < k_size; ++k) {
+      to[k * kPanelWidth + column] = from[k * k_stride + column * column_stride];
     }
   }
 }
 
 }  // namespace
 
-void multiply(const Left& left, const Right& right, const Result& result, int64_t rows,
-              int64_t columns, int64_t depth, NextBlocks* next) {
-  Right panel = right;
-  Result part = result;
+void gemm_block(const BlockA& a, const BlockB& b, const BlockC& c, int64_t rows, int64_t columns,
+                int64_t k_size, Prefetchers* next) {
+  BlockB panel = b;
+  BlockC part = c;
   for (; columns > 0;
        columns -= kPanelWidth, panel.data += panel.panel_stride, part.data += kPanelWidth) {
     const int64_t width = std::min(columns, kPanelWidth);
-    if (width % kLanes == 0) multiply_vectors(left, panel, part, rows, width / kLanes, depth, next);
-    else multiply_ragged(left, panel, part, rows, width, depth);
+    if (width % kLanes == 0) multiply_vectors(a, panel, part, rows, width / kLanes, k_size, next);
+    else multiply_ragged(a, panel, part, rows, width, k_size);
   }
 }
 
-void pack_panels(const float* from, int64_t depth_stride, int64_t column_stride, int64_t depth,
+void pack_panels(const float* from, int64_t k_stride, int64_t column_stride, int64_t k_size,
                  int64_t columns, float* to, int64_t panel_stride) {
   if (columns % kLanes != 0)
-    std::fill_n(to + columns / kPanelWidth * panel_stride, depth * kPanelWidth, 0.0F);
+    std::fill_n(to + columns / kPanelWidth * panel_stride, k_size * kPanelWidth, 0.0F);
   if (column_stride != 1) {
     for (int64_t first = 0; first < columns; first += kPanelWidth, to += panel_stride) {
-      pack_columns(from + first * column_stride, depth_stride, column_stride, depth,
+      pack_columns(from + first * column_stride, k_stride, column_stride, k_size,
                    std::min(kPanelWidth, columns - first), to);
     }
     return;
   }
-  constexpr int64_t kRowsAtOnce = 8;  // both sides then move several cache lines in a row
-  for (int64_t start = 0; start < depth; start += kRowsAtOnce) {
+  constexpr int64_t kRowsAtOnce = 8;  // so reads and writes both cover several cache lines
+  for (int64_t start = 0; start < k_size; start += kRowsAtOnce) {
     for (int64_t first = 0; first < columns; first += kPanelWidth) {
       float* panel = to + first / kPanelWidth * panel_stride;
-      for (int64_t k = start; k < std::min(start + kRowsAtOnce, depth); ++k) {
-        copy_row(from + k * depth_stride + first, panel + k * kPanelWidth,
+      for (int64_t k = start; k < std::min(start + kRowsAtOnce, k_size); ++k) {
+        copy_row(from + k * k_stride + first, panel + k * kPanelWidth,
                  std::min(kPanelWidth, columns - first));
       }
     }
   }
 }
 
-void finish_rows(float* data, int64_t row_stride, int64_t rows, int64_t columns, const float* bias,
-                 Activation activation, float* activated) {
+void apply_epilogue(float* data, int64_t row_stride, int64_t rows, int64_t columns,
+                    const float* bias, Activation activation, float* activated) {
   if (bias == nullptr && activation == Activation::none) return;
   for (int64_t first = 0; first < rows * row_stride; first += row_stride) {
     float* sums = data + first;

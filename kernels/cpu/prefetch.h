@@ -1,3 +1,4 @@
+// Software prefetching for GEMM.
 #pragma once
 
 #include "kernels/cpu/caches.h"
@@ -5,23 +6,24 @@
 
 namespace stretto::kernels {
 
-// Asks for the next block of a matrix a few cache lines at a time, so that it arrives while the
-// block before is being multiplied.
-class Lookahead {
+// Prefetches the next block of a matrix into L2 a few cache lines at a time, so that it arrives
+// while the current block is being multiplied.
+class Prefetcher {
  public:
-  Lookahead() = default;
-  // `runs` stretches of `length` values, `stride` apart, over so many calls of `step`.
-  Lookahead(const float* data, int64_t runs, int64_t length, int64_t stride, int64_t steps)
+  Prefetcher() = default;
+  // The block is `runs` contiguous runs of `length` values, `stride` apart. `steps` calls of `step`
+  // will cover it.
+  Prefetcher(const float* data, int64_t runs, int64_t length, int64_t stride, int64_t steps)
       : run_(data),
         runs_(length == stride ? 1 : runs),
         length_(length == stride ? runs * length : length),
         stride_(stride),
-        lines_in_step_(divide_up(runs_ * divide_up(length_, kLine), steps)) {}
+        lines_in_step_(divide_up(runs_ * divide_up(length_, kCacheLine), steps)) {}
 
   [[gnu::always_inline]] void step() {
     for (int64_t lines = lines_in_step_; lines > 0 && runs_ > 0; --lines) {
       __builtin_prefetch(run_ + offset_, 0, 2);
-      offset_ += kLine;
+      offset_ += kCacheLine;
       if (offset_ < length_) continue;
       offset_ = 0;
       run_ += stride_;
@@ -38,10 +40,10 @@ class Lookahead {
   int64_t offset_ = 0;
 };
 
-// What a product's operands will need next.
-struct NextBlocks {
-  Lookahead left;
-  Lookahead right;
+// The prefetchers for the next blocks of A and of B.
+struct Prefetchers {
+  Prefetcher a;
+  Prefetcher b;
 };
 
 }  // namespace stretto::kernels

@@ -1,27 +1,38 @@
-// Convolution of any shape as a matrix product. The patches under a block of outputs are gathered
-// into a buffer that stays in cache, so the whole patch matrix never exists.
+// Convolution of any shape, by im2col and GEMM (Chellapilla, Puri and Simard, 2006).
+//
+// The im2col matrix has a row for each output pixel, holding the taps x channels input values under
+// its window. Multiplying it by the weights gives the output. It would be `taps` times as large as
+// the image, so it never exists whole: blocks of 96 pixels by 256 columns are copied into a buffer
+// that stays in cache, and multiplied by the weights, which are packed once.
+//
+//   forward          y = im2col(x) W. Threads divide the output pixels.
+//   input_gradient   The same loop over dy, once for each phase of the stride (see Phase).
+//   weight_gradient  dW = dy^T im2col(x). Threads divide dW's columns and, if those are too few,
+//                    the pixels too (split-K).
+//
+// Groups are handled one after another. Read convolve first, then Im2col::copy_block.
 #include <numeric>
 
 #include "build_config.h"
 #include "kernels/cpu/conv_methods.h"
 
-#define HWY_TARGET_INCLUDE "kernels/cpu/conv_patches.cpp"
+#define HWY_TARGET_INCLUDE "kernels/cpu/conv_im2col.cpp"
 #include "stretto/kernels/simd.h"
 
 #include "kernels/cpu/memory-inl.h"
-#include "kernels/cpu/product-inl.h"
+#include "kernels/cpu/micro_kernel-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kBlockPixels = 16 * kTileRows;
-constexpr int64_t kBlockDepth = 256;
-constexpr int64_t kPatchStride =
-    kBlockDepth + 16;  // no power of two, so rows don't share cache sets
+constexpr int64_t kBlockK = 256;
+// Not a power of two, so that the rows of a block fall in different cache sets.
+constexpr int64_t kBufferStride = kBlockK + 16;
 
 // Which inputs each output reads along one side: output * stride + offset + tap * spacing.
-struct Reach {
+struct TapMap {
   int64_t in;
   int64_t out;
   int64_t taps;
@@ -32,37 +43,37 @@ struct Reach {
   bool is_identity() const { return taps == 1 && stride == 1 && offset == 0 && in == out; }
 };
 
-Reach forward_reach(const Window& w) {
+TapMap forward_map(const Window& w) {
   return {w.in, w.out(), w.taps, w.stride, -w.padding, w.dilation};
 }
 
-// One group's patches: a matrix with a row for each output pixel, and taps x channels columns.
-struct Patches {
+// One group's im2col matrix, with a row for each output pixel and taps x channels columns.
+struct Im2col {
   const float* images;
   int64_t pixel_stride;
   int64_t channels;
-  Reach rows;
-  Reach columns;
+  TapMap rows;
+  TapMap columns;
 
-  int64_t depth() const { return rows.taps * columns.taps * channels; }
-  bool are_the_image() const { return rows.is_identity() && columns.is_identity(); }
+  int64_t k_size() const { return rows.taps * columns.taps * channels; }
+  bool is_the_image() const { return rows.is_identity() && columns.is_identity(); }
 
-  // Copies `depth` columns from `first` on, for `count` pixels from `pixel` on.
-  void gather(int64_t pixel, int64_t count, int64_t first, int64_t depth, float* to) const {
+  // Copies `k_size` columns from column `first` on, for `count` pixels from `pixel` on.
+  void copy_block(int64_t pixel, int64_t count, int64_t first, int64_t k_size, float* to) const {
     // Adjacent taps of one row are one run in memory, unless the window crosses an edge.
     const int64_t taps_in_run = columns.spacing == 1 && channels == pixel_stride ? columns.taps : 1;
     const PixelCursor start(rows.out, columns.out, pixel);
-    for (int64_t k = first; k < first + depth;) {
+    for (int64_t k = first; k < first + k_size;) {
       const int64_t tap = k / channels / taps_in_run * taps_in_run;
       const int64_t skipped = k - tap * channels;
-      const int64_t length = std::min(taps_in_run * channels - skipped, first + depth - k);
-      gather_run(start, count, tap, skipped, length, to + k - first);
+      const int64_t length = std::min(taps_in_run * channels - skipped, first + k_size - k);
+      copy_run(start, count, tap, skipped, length, to + k - first);
       k += length;
     }
   }
 
-  void gather_run(PixelCursor at, int64_t count, int64_t tap, int64_t skipped, int64_t length,
-                  float* to) const {
+  void copy_run(PixelCursor at, int64_t count, int64_t tap, int64_t skipped, int64_t length,
+                float* to) const {
     const int64_t row_offset = rows.offset + tap / columns.taps * rows.spacing;
     const int64_t column_offset = columns.offset + tap % columns.taps * columns.spacing;
     const int64_t step = columns.stride * channels;
@@ -71,7 +82,7 @@ struct Patches {
       const int64_t pixels = std::min(count, columns.out - at.column);  // of this row
       const int64_t column = at.column * columns.stride + column_offset;
       int64_t from = ((at.image * rows.in + row) * columns.in + column) * pixel_stride + skipped;
-      // The part of the run that lies inside the image.
+      // [begin, end) is the part of the run that is inside the image; the rest is padding.
       int64_t begin = -column * channels - skipped;
       int64_t end = row < 0 || row >= rows.in ? 0 : begin + columns.in * channels;
       for (int64_t i = 0; i < pixels; ++i, begin -= step, end -= step) {
@@ -84,31 +95,32 @@ struct Patches {
             copy_row(images + (from + first), to + first, std::min(end, length) - first);
         }
         from += columns.stride * pixel_stride;
-        to += kPatchStride;
+        to += kBufferStride;
       }
       at.column += pixels - 1;
       count -= pixels;
     }
   }
 
-  // The same block as an operand, gathered only if it must be.
-  Left block(int64_t pixel, int64_t count, int64_t first, int64_t depth, float* buffer) const {
-    if (are_the_image()) return {images + pixel * pixel_stride + first, pixel_stride, 1};
-    gather(pixel, count, first, depth, buffer);
-    return {buffer, kPatchStride, 1};
+  // The same block as GEMM's A. It is read in place if the matrix is the image itself.
+  BlockA block(int64_t pixel, int64_t count, int64_t first, int64_t k_size, float* buffer) const {
+    if (is_the_image()) return {images + pixel * pixel_stride + first, pixel_stride, 1};
+    copy_block(pixel, count, first, k_size, buffer);
+    return {buffer, kBufferStride, 1};
   }
 };
 
-// Multiplies the patches by the weights, a block of pixels at a time. `destination(pixel, buffer)`
-// says where a block's results go, and `finish(pixel, count, result)` sees them complete.
+// Multiplies the im2col matrix by the weights, a block of pixels at a time. `destination(pixel,
+// buffer)` says where a block's results go, and `finish(pixel, count, result)` is called once they
+// are complete.
 template <class Destination, class Finish>
-void convolve(const Context& context, const Patches& patches, int64_t batch, const Panels& weights,
+void convolve(const Context& context, const Im2col& im2col, int64_t batch, const PackedB& weights,
               Destination destination, Finish finish) {
-  const int64_t pixels = batch * patches.rows.out * patches.columns.out;
-  const int64_t total_depth = patches.depth();
-  const int64_t work = kTileRows * (total_depth + 1) * divide_up(weights.columns(), kLanes);
+  const int64_t pixels = batch * im2col.rows.out * im2col.columns.out;
+  const int64_t total_k = im2col.k_size();
+  const int64_t work = kTileRows * (total_k + 1) * divide_up(weights.columns(), kLanes);
   const int64_t tiles = divide_up(pixels, kTileRows);
-  const int64_t buffer_size = kBlockPixels * (kPatchStride + weights.columns());
+  const int64_t buffer_size = kBlockPixels * (kBufferStride + weights.columns());
   const Scratch<float> buffers(context, worker_count(context, tiles, work) * buffer_size);
 
   balanced_for(context, tiles, work, [&](Range range) {
@@ -116,54 +128,55 @@ void convolve(const Context& context, const Patches& patches, int64_t batch, con
     const int64_t end = std::min(pixels, range.end * kTileRows);
     for (int64_t pixel = range.begin * kTileRows; pixel < end; pixel += kBlockPixels) {
       const int64_t count = std::min(kBlockPixels, end - pixel);
-      Result result = destination(pixel, buffer + kBlockPixels * kPatchStride);
-      for (int64_t k = 0; k < total_depth; k += kBlockDepth, result.accumulate = true) {
-        const int64_t depth = std::min(kBlockDepth, total_depth - k);
-        multiply(patches.block(pixel, count, k, depth, buffer), weights.from(k), result, count,
-                 weights.columns(), depth);
+      BlockC result = destination(pixel, buffer + kBlockPixels * kBufferStride);
+      for (int64_t k = 0; k < total_k; k += kBlockK, result.accumulate = true) {
+        const int64_t k_size = std::min(kBlockK, total_k - k);
+        gemm_block(im2col.block(pixel, count, k, k_size, buffer), weights.from(k), result, count,
+                   weights.columns(), k_size);
       }
       finish(pixel, count, result);
     }
   });
 }
 
-Patches input_patches(const ConvShape& s, Source x, int64_t group) {
+Im2col im2col_of_input(const ConvShape& s, Source x, int64_t group) {
   return {x.as<float>() + group * s.group_inputs(), s.in_channels, s.group_inputs(),
-          forward_reach(s.rows), forward_reach(s.columns)};
+          forward_map(s.rows), forward_map(s.columns)};
 }
 
 void forward(const Context& context, const ConvShape& s, const ConvForward& a) {
-  const Panels weights(context, s.filter_size(), s.group_outputs());
+  const PackedB weights(context, s.filter_size(), s.group_outputs());
   for (int64_t group = 0; group < s.groups; ++group) {
     const int64_t first = group * s.group_outputs();
     const float* bias = a.bias ? a.bias.as<float>() + first : nullptr;
     weights.pack(context, 0, s.filter_size(), a.weight.as<float>() + first * s.filter_size(), 1,
                  s.filter_size());
     convolve(
-        context, input_patches(s, a.x, group), s.batch, weights,
+        context, im2col_of_input(s, a.x, group), s.batch, weights,
         [&](int64_t pixel, float* /*buffer*/) {
-          return Result{a.y.as<float>() + pixel * s.out_channels + first, s.out_channels};
+          return BlockC{a.y.as<float>() + pixel * s.out_channels + first, s.out_channels};
         },
-        [&](int64_t /*pixel*/, int64_t count, const Result& y) {
-          finish_rows(y.data, y.row_stride, count, s.group_outputs(), bias, Activation::none);
+        [&](int64_t /*pixel*/, int64_t count, const BlockC& y) {
+          apply_epilogue(y.data, y.row_stride, count, s.group_outputs(), bias, Activation::none);
         });
   }
 }
 
-// The inputs at phase, phase + stride, ... all meet the same taps. So their gradient is a
-// convolution of dy with those taps alone, and no product with an inserted zero is computed.
+// With a stride, the inputs at phase, phase + stride, ... all meet the same subset of the taps. So
+// their gradient is a convolution of dy with those taps alone. The textbook form inserts zeros into
+// dy and multiplies by them; this does not.
 struct Phase {
-  Reach reach;
-  int64_t last_tap = 0;  // the reach meets the filter's taps from this one backwards
+  TapMap map;
+  int64_t last_tap = 0;  // the map's taps are the filter's, from this one backwards
   int64_t tap_step;
 
   Phase(const Window& w, int64_t phase) : tap_step(w.stride / std::gcd(w.stride, w.dilation)) {
-    reach = {w.out(), divide_up(w.in - phase, w.stride), 0, 1, 0, tap_step * w.dilation / w.stride};
+    map = {w.out(), divide_up(w.in - phase, w.stride), 0, 1, 0, tap_step * w.dilation / w.stride};
     for (int64_t tap = 0; tap < w.taps; ++tap) {
       const int64_t distance = phase + w.padding - tap * w.dilation;
       if (distance % w.stride != 0) continue;
-      ++reach.taps;
-      reach.offset = distance / w.stride;
+      ++map.taps;
+      map.offset = distance / w.stride;
       last_tap = tap;
     }
   }
@@ -176,13 +189,13 @@ void input_gradient(const Context& context, const ConvShape& s, const ConvBackwa
   const Phase columns(s.columns, column_phase);
   const int64_t inputs = s.group_inputs();
   const int64_t outputs = s.group_outputs();
-  const Patches patches{a.dy.as<float>() + group * outputs, s.out_channels, outputs, rows.reach,
-                        columns.reach};
-  if (patches.depth() == 0 && a.accumulate_dx) return;
-  const Panels weights(context, patches.depth(), inputs);
-  for (int64_t k = 0; k < patches.depth(); k += outputs) {
-    const int64_t tap = rows.filter_tap(k / outputs / columns.reach.taps) * s.columns.taps +
-                        columns.filter_tap(k / outputs % columns.reach.taps);
+  const Im2col im2col{a.dy.as<float>() + group * outputs, s.out_channels, outputs, rows.map,
+                      columns.map};
+  if (im2col.k_size() == 0 && a.accumulate_dx) return;
+  const PackedB weights(context, im2col.k_size(), inputs);
+  for (int64_t k = 0; k < im2col.k_size(); k += outputs) {
+    const int64_t tap = rows.filter_tap(k / outputs / columns.map.taps) * s.columns.taps +
+                        columns.filter_tap(k / outputs % columns.map.taps);
     weights.pack(context, k, outputs,
                  a.weight.as<float>() + group * outputs * s.filter_size() + tap * inputs,
                  s.filter_size(), 1);
@@ -191,15 +204,15 @@ void input_gradient(const Context& context, const ConvShape& s, const ConvBackwa
   float* dx = a.dx.as<float>() + group * inputs;
   const bool is_strided = s.rows.stride * s.columns.stride > 1;
   convolve(
-      context, patches, s.batch, weights,
+      context, im2col, s.batch, weights,
       [&](int64_t pixel, float* buffer) {
-        return is_strided ? Result{buffer, inputs}
-                          : Result{dx + pixel * s.in_channels, s.in_channels, a.accumulate_dx};
+        return is_strided ? BlockC{buffer, inputs}
+                          : BlockC{dx + pixel * s.in_channels, s.in_channels, a.accumulate_dx};
       },
-      [&](int64_t pixel, int64_t count, const Result& block) {
+      [&](int64_t pixel, int64_t count, const BlockC& block) {
         if (!is_strided) return;
-        if (patches.depth() == 0) std::fill_n(block.data, count * inputs, 0.0F);
-        PixelCursor at(rows.reach.out, columns.reach.out, pixel);
+        if (im2col.k_size() == 0) std::fill_n(block.data, count * inputs, 0.0F);
+        PixelCursor at(rows.map.out, columns.map.out, pixel);
         for (int64_t i = 0; i < count; ++i, at.advance()) {
           const int64_t row = at.image * s.rows.in + at.row * s.rows.stride + row_phase;
           const int64_t column = at.column * s.columns.stride + column_phase;
@@ -209,39 +222,41 @@ void input_gradient(const Context& context, const ConvShape& s, const ConvBackwa
       });
 }
 
-// dweight = dy^T patches. A task takes a strip of its columns and, if there are too few strips to
-// occupy the threads, a slice of the pixels.
+// dweight = dy^T im2col(x). A task takes one column block of dweight and, if there are too few
+// blocks to occupy the threads, one slice of the pixels.
 void weight_gradient(const Context& context, const ConvShape& s, const ConvBackward& a,
                      int64_t group) {
-  const Patches patches = input_patches(s, a.x, group);
+  const Im2col im2col = im2col_of_input(s, a.x, group);
   const int64_t outputs = s.group_outputs();
   const int64_t filter = s.filter_size();
-  const int64_t strips = divide_up(filter, kBlockDepth);
-  const int64_t strip_width = round_up(divide_up(filter, strips), kLanes);
-  const int64_t sum_stride = strips * strip_width;
-  const int64_t pixel_work = outputs * strip_width / kLanes;
-  const int64_t workers = worker_count(context, s.out_pixels() * strips, pixel_work);
-  const int64_t slices = strips >= 8 * workers ? 1 : workers / std::gcd(workers, strips);
+  const int64_t column_blocks = divide_up(filter, kBlockK);
+  const int64_t block_width = round_up(divide_up(filter, column_blocks), kLanes);
+  const int64_t sum_stride = column_blocks * block_width;
+  const int64_t pixel_work = outputs * block_width / kLanes;
+  const int64_t workers = worker_count(context, s.out_pixels() * column_blocks, pixel_work);
+  const int64_t slices =
+      column_blocks >= 8 * workers ? 1 : workers / std::gcd(workers, column_blocks);
   const int64_t slice_size = divide_up(s.out_pixels(), slices);
   const Scratch<float> sums(context, slices * outputs * sum_stride);
-  const Scratch<float> buffers(context, context.threads * kBlockPixels * kPatchStride);
+  const Scratch<float> buffers(context, context.threads * kBlockPixels * kBufferStride);
 
-  parallel_for(context, slices * strips, slice_size * pixel_work, [&](Range tasks) {
-    float* buffer = &buffers[tasks.worker * kBlockPixels * kPatchStride];
-    std::fill_n(buffer, kBlockPixels * kPatchStride, 0.0F);
+  parallel_for(context, slices * column_blocks, slice_size * pixel_work, [&](Range tasks) {
+    float* buffer = &buffers[tasks.worker * kBlockPixels * kBufferStride];
+    std::fill_n(buffer, kBlockPixels * kBufferStride, 0.0F);
     for (int64_t task = tasks.begin; task < tasks.end; ++task) {
-      const int64_t slice = task / strips;
-      const int64_t k = task % strips * strip_width;
+      const int64_t slice = task / column_blocks;
+      const int64_t k = task % column_blocks * block_width;
       float* sum = &sums[slice * outputs * sum_stride + k];
       for (int64_t output = 0; output < outputs; ++output)
-        std::fill_n(sum + output * sum_stride, strip_width, 0.0F);
+        std::fill_n(sum + output * sum_stride, block_width, 0.0F);
       const int64_t end = std::min(s.out_pixels(), (slice + 1) * slice_size);
       for (int64_t pixel = slice * slice_size; pixel < end; pixel += kBlockPixels) {
         const int64_t count = std::min(kBlockPixels, end - pixel);
-        patches.gather(pixel, count, k, std::min(strip_width, filter - k), buffer);
-        const Left dy{a.dy.as<float>() + pixel * s.out_channels + group * outputs, 1,
-                      s.out_channels};
-        multiply(dy, {buffer, kPatchStride}, {sum, sum_stride, true}, outputs, strip_width, count);
+        im2col.copy_block(pixel, count, k, std::min(block_width, filter - k), buffer);
+        const BlockA dy{a.dy.as<float>() + pixel * s.out_channels + group * outputs, 1,
+                        s.out_channels};
+        gemm_block(dy, {buffer, kBufferStride}, {sum, sum_stride, true}, outputs, block_width,
+                   count);
       }
     }
   });
@@ -271,7 +286,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace stretto::kernels {
 
-ConvMethod patch_conv(const Context& context) {
+ConvMethod im2col_conv(const Context& context) {
   return {STRETTO_SIMD(context, forward), STRETTO_SIMD(context, backward)};
 }
 

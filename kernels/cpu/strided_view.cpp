@@ -1,8 +1,16 @@
-#include "kernels/cpu/walk.h"
+// StridedView: gathers and scatters blocks of a strided tensor, converting their type on the way.
+//
+// The constructor merges dimensions that are adjacent in memory, so that most tensors have only one
+// or two. A block is then a few runs along the innermost dimension. Runs with stride 1 are
+// converted with SIMD where the type allows, and the others one element at a time. There are no
+// threads here: elementwise.cpp and reduce.cpp call it from theirs.
+//
+// Read for_each_run first.
+#include "kernels/cpu/strided_view.h"
 
 #include "build_config.h"
 
-#define HWY_TARGET_INCLUDE "kernels/cpu/walk.cpp"
+#define HWY_TARGET_INCLUDE "kernels/cpu/strided_view.cpp"
 #include "stretto/kernels/simd.h"
 
 #include "kernels/cpu/memory-inl.h"
@@ -37,7 +45,8 @@ void narrow_to_bool(const float* from, int64_t count, void* to, int64_t /*stride
 }
 
 // Swaps in the conversions that have a SIMD form, for runs of adjacent elements.
-void vectorise(DType dtype, Walk<float>::Load& load_run, Walk<float>::Store& store_run) {
+void vectorise(DType dtype, StridedView<float>::Load& load_run,
+               StridedView<float>::Store& store_run) {
   if (size_of(dtype) == 1) load_run = widen_run<std::uint8_t>;
   if (dtype == DType::boolean) store_run = narrow_to_bool;
   if (compute_type(dtype) != DType::f32) return;
@@ -71,7 +80,8 @@ void store_strided(const Value* from, int64_t count, void* to, int64_t stride) {
 }  // namespace
 
 template <class Value>
-Walk<Value>::Walk(const Context& context, Source values, const Shape& shape, const Shape& strides)
+StridedView<Value>::StridedView(const Context& context, Source values, const Shape& shape,
+                                const Shape& strides)
     : values_{const_cast<void*>(values.data), values.dtype} {
   for (int64_t dim = shape.size() - 1; dim >= 0; --dim) {
     if (shape[dim] == 1) continue;
@@ -96,10 +106,10 @@ Walk<Value>::Walk(const Context& context, Source values, const Shape& shape, con
   }
 }
 
-// Calls `visit(memory, done, length)` for each stretch along the innermost dimension.
+// Calls `visit(memory, done, length)` for each run along the innermost dimension.
 template <class Value>
 template <class Visit>
-void Walk<Value>::for_each_run(int64_t position, int64_t count, Visit visit) const {
+void StridedView<Value>::for_each_run(int64_t position, int64_t count, Visit visit) const {
   std::array<int64_t, Shape::kMaxRank> index{};
   int64_t offset = 0;
   for (int64_t dim = 0; position > 0; position /= sizes_[dim++]) {
@@ -123,7 +133,7 @@ void Walk<Value>::for_each_run(int64_t position, int64_t count, Visit visit) con
 }
 
 template <class Value>
-const Value* Walk<Value>::read(int64_t position, int64_t count, Value* buffer) const {
+const Value* StridedView<Value>::read(int64_t position, int64_t count, Value* buffer) const {
   if (is_plain_) return in_place(position);
   for_each_run(position, count, [&](const void* run, int64_t done, int64_t length) {
     load_(run, strides_[0], length, buffer + done);
@@ -132,15 +142,15 @@ const Value* Walk<Value>::read(int64_t position, int64_t count, Value* buffer) c
 }
 
 template <class Value>
-void Walk<Value>::write(int64_t position, int64_t count, const Value* block) const {
+void StridedView<Value>::write(int64_t position, int64_t count, const Value* block) const {
   for_each_run(position, count, [&](void* run, int64_t done, int64_t length) {
     store_(block + done, length, run, strides_[0]);
   });
 }
 
-template class Walk<float>;
-template class Walk<double>;
-template class Walk<int64_t>;
+template class StridedView<float>;
+template class StridedView<double>;
+template class StridedView<int64_t>;
 
 }  // namespace stretto::kernels
 #endif
