@@ -1,6 +1,8 @@
 foreach name : ['callback', 'minimal', 'own_method', 'trainer']
   examples += executable(name, name + '.cpp', dependencies: stretto_dep)
 endforeach
+# Highway includes this file again for each instruction set, so it must be its own unit.
+examples += executable('own_op', 'own_op.cpp', dependencies: [stretto_dep, header_libraries], override_options: ['unity=off'])
 # These need CIFAR-10, so the tests only build them.
 foreach name : ['cifar_functional', 'cifar_trainer']
   executable(name, name + '.cpp', dependencies: stretto_dep)
