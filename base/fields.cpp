@@ -34,13 +34,25 @@ Field& Field::recorded_as(std::string other_name) {
 }
 
 Setting Field::get() const {
-  const Setting value = get_();
-  return null_value_ && value.text == std::to_string(*null_value_) ? Setting() : value;
+  Setting value = get_(member_);
+  if (null_value_ && value.text == std::to_string(*null_value_)) return {};
+  if (!is_named_) return value;
+  for (const auto& [word, number] : choices) {
+    if (value.text == std::to_string(number)) return to_setting(word);
+  }
+  fail<ValueError>("{} has the value {}, which is none of its choices.", name, value.text);
 }
 
 void Field::set(const Setting& value) const {
-  set_(null_value_ && value.is_null() ? to_setting(*null_value_) : value);
-  check(value);
+  if (!is_named_) {
+    set_(null_value_ && value.is_null() ? to_setting(*null_value_) : value, member_);
+    return check(value);
+  }
+  std::vector<std::string> words;
+  for (const auto& [word, number] : choices) {
+    if (words.emplace_back(word) == value.text) return set_(to_setting(number), member_);
+  }
+  value.refuse("one of " + join(words));
 }
 
 void Field::check(const Setting& value) const {
@@ -66,36 +78,16 @@ void Field::check(const Setting& value) const {
   value.refuse(join(rules, " and "));
 }
 
-Field& Fields::append(std::string name, std::string help, std::function<Setting()> get,
-                      std::function<void(const Setting&)> set) {
+Field& Fields::append(std::string name, std::string help, void* member, Setting (*get)(const void*),
+                      void (*set)(const Setting&, void*)) {
   if (std::ranges::any_of(all, [&](const Field& field) { return field.name == name; }))
     fail<ValueError>("the option '{}' is declared twice.", name);
   Field& field = all.emplace_back();
   field.record_name = field.name = std::move(name);
   field.help = std::move(help);
-  field.get_ = std::move(get);
-  field.set_ = std::move(set);
-  return field;
-}
-
-Field& Fields::add_choice(std::string name, std::string help,
-                          std::vector<std::pair<std::string, int>> choices,
-                          std::function<int()> get, std::function<void(int)> set) {
-  const auto word = [name, choices, get = std::move(get)] {
-    for (const auto& [known, value] : choices) {
-      if (value == get()) return to_setting(known);
-    }
-    fail<ValueError>("{} has the value {}, which is none of its choices.", name, get());
-  };
-  const auto choose = [choices, set = std::move(set)](const Setting& given) {
-    std::vector<std::string> words;
-    for (const auto& [known, value] : choices) {
-      if (words.emplace_back(known) == given.text) return set(value);
-    }
-    given.refuse("one of " + join(words));
-  };
-  Field& field = append(std::move(name), std::move(help), word, choose);
-  field.choices = std::move(choices);
+  field.member_ = member;
+  field.get_ = get;
+  field.set_ = set;
   return field;
 }
 

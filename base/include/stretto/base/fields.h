@@ -11,7 +11,6 @@
 
 #include <array>
 #include <concepts>
-#include <functional>
 #include <limits>
 #include <optional>
 
@@ -61,8 +60,12 @@ class Field {
   };
   Field& bound(std::optional<Bound>& side, Bound value);
 
-  std::function<Setting()> get_;
-  std::function<void(const Setting&)> set_;
+  // Plain function pointers compile several times faster than std::function. Where the choices
+  // were given by name, these two deal in their numbers.
+  void* member_ = nullptr;
+  Setting (*get_)(const void* member) = nullptr;
+  void (*set_)(const Setting& value, void* member) = nullptr;
+  bool is_named_ = false;
   std::optional<Bound> low_, high_;
   std::optional<std::int64_t> null_value_;
 };
@@ -79,12 +82,16 @@ class Fields {
   template <class T>
   Field& add(std::string name, T& member, std::string help,
              std::initializer_list<std::pair<const char*, std::type_identity_t<T>>> choices) {
-    std::vector<std::pair<std::string, int>> numbered;
-    for (const auto& [word, value] : choices) numbered.emplace_back(word, static_cast<int>(value));
-    return add_choice(
-        std::move(name), std::move(help), std::move(numbered),
-        [&member] { return static_cast<int>(member); },
-        [&member](int value) { member = static_cast<T>(value); });
+    Field& field = append(
+        std::move(name), std::move(help), &member,
+        [](const void* from) {
+          return Setting::scalar(std::to_string(int(*static_cast<const T*>(from))));
+        },
+        [](const Setting& number, void* to) { *static_cast<T*>(to) = T(std::stoi(number.text)); });
+    field.is_named_ = true;
+    for (const auto& [word, value] : choices)
+      field.choices.emplace_back(word, static_cast<int>(value));
+    return field;
   }
 
   /// Sets the members that `map` names. It refuses any other key unless `ignores_others`.
@@ -97,11 +104,8 @@ class Fields {
   std::vector<Field> all;
 
  private:
-  Field& append(std::string name, std::string help, std::function<Setting()> get,
-                std::function<void(const Setting&)> set);
-  Field& add_choice(std::string name, std::string help,
-                    std::vector<std::pair<std::string, int>> choices, std::function<int()> get,
-                    std::function<void(int)> set);
+  Field& append(std::string name, std::string help, void* member, Setting (*get)(const void*),
+                void (*set)(const Setting&, void*));
 };
 
 /// For a part that has no options.
@@ -219,8 +223,9 @@ Setting to_setting(const std::array<T, N>& values) {
 template <class T>
 Field& Fields::add(std::string name, T& member, std::string help) {
   Field& field = append(
-      std::move(name), std::move(help), [&member] { return to_setting(member); },
-      [&member](const Setting& value) { from_setting(value, member); });
+      std::move(name), std::move(help), &member,
+      [](const void* from) { return to_setting(*static_cast<const T*>(from)); },
+      [](const Setting& value, void* to) { from_setting(value, *static_cast<T*>(to)); });
   if constexpr (std::same_as<T, bool> || std::same_as<T, std::optional<bool>>)
     field.choices = {{"false", 0}, {"true", 1}};
   return field;
