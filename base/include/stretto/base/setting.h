@@ -23,7 +23,7 @@ struct Setting {
   bool is_string = false;      ///< Whether JSON has it in quotes.
 
   /// A scalar that JSON writes as it is: a number, "true" or "false".
-  static Setting scalar(std::string value) { return {Kind::scalar, std::move(value)}; }
+  static Setting scalar(std::string value) { return {Kind::scalar, std::move(value), {}, {}, {}}; }
 
   bool is_null() const { return kind == Kind::null; }
   bool is_map() const { return kind == Kind::map; }

@@ -1,6 +1,8 @@
 // Models for photographs and scans. They take images of any size.
 #pragma once
 
+#include <optional>
+
 #include "stretto/nn/module.h"
 
 namespace stretto::models {
