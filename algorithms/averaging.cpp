@@ -136,12 +136,14 @@ void SWA::anneal(State& state) {
   const double done =
       std::min(static_cast<double>(count_) / static_cast<double>(options_.anneal_steps), 1.0);
   std::size_t i = 0;
-  for (optim::ParameterGroup& group : state.optimizer.groups()) {
-    if (i == first_rates_.size()) first_rates_.push_back(group.lr);
-    const double first = first_rates_[i++];
-    group.lr =
-        std::lerp(first, options_.swa_lr.value_or(first),
-                  options_.cosine_annealing ? (1 - std::cos(std::numbers::pi * done)) / 2 : done);
+  for (const auto& [phase, optimizer] : state.optimizers()) {
+    for (optim::ParameterGroup& group : optimizer.groups()) {
+      if (i == first_rates_.size()) first_rates_.push_back(group.lr);
+      const double first = first_rates_[i++];
+      group.lr =
+          std::lerp(first, options_.swa_lr.value_or(first),
+                    options_.cosine_annealing ? (1 - std::cos(std::numbers::pi * done)) / 2 : done);
+    }
   }
 }
 

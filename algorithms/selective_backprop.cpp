@@ -75,6 +75,9 @@ algorithms::SelectiveBackprop::SelectiveBackprop(const SelectiveBackpropOptions&
 }
 
 void algorithms::SelectiveBackprop::on(Event event, State& state) {
+  if (event == Event::init && !state.phases.empty())
+    fail<ValueError>(
+        "selective_backprop ranks samples by the model's one loss, so it can't go with phases.");
   detail::try_on_data(event, state, [&](const Batch& batch) {
     if (state.model.scored)
       fail<ValueError>(

@@ -1,4 +1,4 @@
-foreach name : ['callback', 'minimal', 'own_method', 'trainer']
+foreach name : ['callback', 'gan', 'minimal', 'own_method', 'trainer', 'vae']
   examples += executable(name, name + '.cpp', dependencies: stretto_dep)
 endforeach
 # Highway includes this file again for each instruction set, so it must be its own unit.

@@ -11,13 +11,14 @@
 #include "trainer/checkpoint/records.h"
 #include "trainer/checkpoint/run_folder.h"
 #include "trainer/loop/loop.h"
+#include "trainer/loop/phases.h"
 #include "trainer/loop/steps.h"
 #include "trainer/parallel/team.h"
 
 namespace stretto {
 namespace {
 
-using detail::send;
+using detail::dispatch;
 
 void check_evaluators(const Evaluators& evaluators) {
   std::set<std::string> names{"train"};
@@ -45,23 +46,44 @@ void check_and_add_goal(State& state) {
   state.callbacks.emplace_back(callbacks::ThresholdStopper({goal.metric, nearly, true, is_cost}));
 }
 
+void check_saving(const State& state) {
+  if (state.autoresume && state.save_folder.empty() && !state.checkpointer)
+    fail<ValueError>("autoresume needs a save_folder to look in, or a checkpointer.");
+  if (state.autoresume && state.save_weights_only)
+    fail<ValueError>("autoresume needs whole checkpoints. Switch off save_weights_only.");
+  if (!state.load_path.empty() && !state.load_bytes.empty())
+    fail<ValueError>("give load_path or load_bytes, and not both.");
+  const std::pair<const char*, bool> folder_settings[] = {
+      {"save_folder", !state.save_folder.empty()},
+      {"save_num_checkpoints_to_keep", state.save_num_checkpoints_to_keep != -1},
+      {"save_overwrite", state.save_overwrite},
+      {"save_files", !state.save_files.empty()}};
+  for (const auto& [name, is_set] : folder_settings) {
+    if (is_set && state.checkpointer)
+      fail<ValueError>(
+          "{} is a setting of the run folder, which `checkpointer` replaces. Leave one of them "
+          "out.",
+          name);
+  }
+  const auto is_checkpointer = [](const auto& listener) {
+    return dynamic_cast<const Checkpointer*>(&*listener) != nullptr;
+  };
+  if (std::any_of(state.loggers.begin(), state.loggers.end(), is_checkpointer) ||
+      std::any_of(state.callbacks.begin(), state.callbacks.end(), is_checkpointer))
+    fail<ValueError>(
+        "a Checkpointer among the loggers or callbacks would never save. Give it as "
+        "`checkpointer`.");
+}
+
 void check_and_complete(State& state) {
   Model& model = state.model;
-  if (!model.module.defined() || !model.loss)
-    fail<ValueError>(
-        "the Trainer's model needs a module and a loss. Wrap a module in classifier() or "
-        "regressor().");
+  detail::check_phases(state);
   if (state.microbatch_size < kAutoMicrobatch)
     fail<ValueError>("microbatch_size must be a count or kAutoMicrobatch; got {}.",
                      state.microbatch_size);
   if (!(state.scale_schedule_ratio > 0 && std::isfinite(state.scale_schedule_ratio)))
     fail<ValueError>("scale_schedule_ratio must be positive; got {}.", state.scale_schedule_ratio);
-  if (state.autoresume && state.save_folder.empty())
-    fail<ValueError>("autoresume needs a save_folder to look in.");
-  if (state.autoresume && state.save_weights_only)
-    fail<ValueError>("autoresume needs whole checkpoints. Switch off save_weights_only.");
-  if (!state.load_path.empty() && !state.load_bytes.empty())
-    fail<ValueError>("give load_path or load_bytes, and not both.");
+  check_saving(state);
   check_evaluators(state.eval);
   check_and_add_goal(state);
 
@@ -75,8 +97,8 @@ void check_and_complete(State& state) {
     model.forward = [](const nn::Module& module, const Batch& batch) {
       return module(batch.tensors());
     };
-  if (!model.loss_count) model.loss_count = state.batch_rules.count_samples;
-  if (!state.optimizer.defined() && state.train.size() > 0)
+  if (model.loss && !model.loss_count) model.loss_count = state.batch_rules.count_samples;
+  if (!state.optimizer.defined() && state.phases.empty() && state.train.size() > 0)
     state.optimizer = optim::DecoupledSGDW(model.module.parameters(), {.lr = 0.1});
 }
 
@@ -94,11 +116,11 @@ class Trainer::Run {
     const Override own(scope(), settings);
     state.team = std::make_shared<detail::Team>(state);
     if (state.parallel.world.rank() > 0) state.loggers.clear();
-    if (!state.save_folder.empty()) state.loggers.push_back(detail::run_folder_logger(state));
-    send(Event::init, state);
-    send(Event::before_load, state);
+    if (!state.save_folder.empty()) state.team->run_folder = detail::claim_run_folder(state);
+    dispatch_setup(Event::init);
+    dispatch_setup(Event::before_load);
     load();
-    send(Event::after_load, state);
+    dispatch_setup(Event::after_load);
     state.team->start(state);
   }
 
@@ -144,16 +166,26 @@ class Trainer::Run {
   std::atomic<bool> cancelled = false;
 
  private:
+  // Surgery updates only `state.optimizer`, so the phases' own optimizers follow it here.
+  void dispatch_setup(Event event) {
+    const std::vector<Parameter> before = state.model.module.parameters();
+    dispatch(event, state);
+    for (const Phase& phase : state.phases) {
+      if (phase.optimizer.defined())
+        phase.optimizer.follow(before, state.model.module.parameters());
+    }
+  }
+
   void load() {
     using detail::Restore;
-    const std::vector<std::string> own =
-        state.autoresume ? detail::list_checkpoints(state.save_folder) : std::vector<std::string>();
     const Restore restore = state.load_weights_only ? Restore::weights : Restore::run;
     const std::string bytes = std::exchange(state.load_bytes, {});
-    was_interrupted_ = !own.empty();
-    if (was_interrupted_) detail::load_checkpoint(state, own.back(), Restore::run_and_logs);
-    else if (!bytes.empty()) detail::decode_checkpoint(state, bytes, restore);
-    else if (!state.load_path.empty()) detail::load_checkpoint(state, state.load_path, restore);
+    Checkpointer* const checkpointer = detail::checkpointer_of(state);
+    was_interrupted_ = state.autoresume && checkpointer != nullptr && checkpointer->resume(state);
+    if (!was_interrupted_) {
+      if (!bytes.empty()) detail::decode_checkpoint(state, bytes, "load_bytes", restore);
+      else if (!state.load_path.empty()) detail::load_checkpoint(state, state.load_path, restore);
+    }
     scope().random.seed = settings.random.seed = state.seed;
   }
 
@@ -166,9 +198,7 @@ class Trainer::Run {
   }
 
   void prepare() {
-    if (!state.optimizer.defined())
-      fail<ValueError>(
-          "a Trainer that was made without a `train` loader needs an `optimizer` to train.");
+    detail::check_optimizers(state);
     // A run that was killed near its end, or after it, only has its ending left to do.
     if (!std::exchange(was_interrupted_, false) && !state.pause_requested) {
       if (state.clock().has_reached(state.max_duration)) {
@@ -212,9 +242,9 @@ Scalars Trainer::eval(const Evaluators& evaluators) {
         "eval: there is no data to score. Set the Trainer's `eval` loader, or pass one.");
   check_evaluators(evaluators);
   const Override settings(scope(), run_->settings);
-  send(Event::eval_standalone_start, state());
+  dispatch(Event::eval_standalone_start, state());
   detail::evaluate(state(), Evaluators(evaluators));
-  send(Event::eval_standalone_end, state());
+  dispatch(Event::eval_standalone_end, state());
   detail::flush_log(state());
   return state().eval_metrics;
 }
@@ -229,6 +259,6 @@ void Trainer::save_checkpoint(const std::string& path) const {
   detail::save_checkpoint(state(), path, false);
 }
 
-std::string Trainer::checkpoint_bytes() const { return detail::encode_checkpoint(state()); }
+std::string Trainer::checkpoint_bytes() const { return detail::encode_checkpoint(state(), false); }
 
 }  // namespace stretto

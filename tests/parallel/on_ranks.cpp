@@ -1,8 +1,11 @@
 // These cases run under mpirun, on any number of ranks. Each rank also trains alone, to compare.
 #include <csignal>
+#include <numeric>
 
+#include "examples/local_sgd.h"
+#include "examples/memory_checkpointer.h"
 #include "tests/algorithms/method_runs.h"
-#include "tests/trainer/small_run.h"
+#include "tests/trainer/phased_runs.h"
 
 namespace stretto::testing {
 namespace {
@@ -39,7 +42,7 @@ void check_follows_one_rank(const std::function<TrainerOptions()>& make,
   CHECK(largest_difference(fitted(together(make(), settings)), fitted(make())) < tolerance);
 }
 
-// Batches of 5, 5, 5 and 1, so shares are uneven, and some ranks get nothing of the last.
+// Batches of 5, 5, 5 and 1, so the ranks' parts are uneven, and some ranks get nothing of the last.
 TrainerOptions ragged(TrainerOptions options) {
   options.train = options.eval[0].loader =
       data::Loader(options.train.dataset().subset(0, 16), {.batch_size = 5, .shuffle = true});
@@ -259,6 +262,68 @@ TEST_CASE("an evaluating rank scores the final weights, and can stop the run") {
     const double own = trainer.eval().at("eval/loss");
     if (world().rank() == 0) CHECK(last.at("eval/loss") == doctest::Approx(own));
   }
+}
+
+TEST_CASE("a VAE and a GAN follow one rank, and resume bit for bit with sharded optimizers") {
+  for (const auto phased : {vae_run, gan_run}) {
+    const auto make = [&] { return ragged(phased()); };
+    check_follows_one_rank(make);
+    const parallel::Options sharded{.shard_optimizer = true};
+    check_follows_one_rank(make, sharded);
+
+    const Handle<example::MemoryCheckpointer> memory = example::MemoryCheckpointer();
+    NamedTensors weights;
+    for (const int64_t stop : {3, 99}) {
+      TrainerOptions options = together(make(), sharded);
+      options.callbacks = {pause_at(stop)};
+      options.autoresume = true;
+      options.checkpointer = memory;
+      const Trained part = fitted(options);
+      CHECK(part.losses.size() == (stop == 3 ? 3 : 5));
+      weights = part.weights;
+    }
+    CHECK(same_tensors(weights, fitted(together(make(), sharded)).weights));
+  }
+}
+
+TEST_CASE("a user's local SGD gives what plain arithmetic does, and resumes between averages") {
+  // The model is y = w x, and each rank has two samples of each of seven batches.
+  const int64_t ranks = world().size();
+  const Tensor x = cos(arange(14 * ranks) * 1.0);
+  const Tensor y = 2 * x + sin(arange(14 * ranks) * 3.0);
+  std::vector<double> w(ranks, 0.5);
+  for (int64_t batch = 0; batch < 7; ++batch) {
+    for (int64_t rank = 0; rank < ranks; ++rank) {
+      double gradient = 0;  // of the mean squared error of the two
+      for (const int64_t i : {2 * (batch * ranks + rank), 2 * (batch * ranks + rank) + 1})
+        gradient += (w[rank] * x[i].item() - y[i].item()) * x[i].item();
+      w[rank] -= 0.3 * gradient;
+    }
+    if (batch == 2 || batch == 5 || batch == 6)
+      w.assign(ranks, std::accumulate(w.begin(), w.end(), 0.0) / static_cast<double>(ranks));
+  }
+
+  const auto weight_at = [&](int64_t stop, const Handle<example::MemoryCheckpointer>& memory) {
+    const nn::Module net = nn::Linear(1, 1, {.bias = false});
+    net.parameters()[0].detach().fill_(0.5 + world().rank());  // rank 0's must win
+    Trainer(
+        {.model = regressor(net),
+         .train = data::Loader(data::from_tensors(x.unsqueeze(1), y), {.batch_size = 2 * ranks}),
+         .optimizer = optim::SGD(net.parameters(), {.lr = 0.3}),
+         .callbacks = {pause_at(stop)},
+         .parallel = {world()},
+         .autoresume = true,
+         .strategy = example::LocalSgd(3),
+         .checkpointer = memory})
+        .fit();
+    return net.parameters()[0].item();
+  };
+  const double unbroken = weight_at(99, example::MemoryCheckpointer());
+  CHECK(unbroken == doctest::Approx(w[0]).epsilon(1e-6));
+  const Handle<example::MemoryCheckpointer> memory = example::MemoryCheckpointer();
+  const std::vector<std::string> paused = world().all_gather(formatted("{}", weight_at(4, memory)));
+  CHECK(paused[0] != paused[1]);
+  CHECK(weight_at(99, memory) == unbroken);
 }
 
 TEST_CASE("ranks with different data are refused") {

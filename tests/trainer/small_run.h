@@ -6,7 +6,7 @@
 namespace stretto::testing {
 
 inline data::Dataset points(int64_t count) {
-  const Override draws(scope().random, {.seed = 9});
+  const Override random(scope().random, {.seed = 9});
   const Tensor x = randn({count, 4});
   return data::from_tensors(x, (x.select(1, 0) > x.select(1, 1)).to(DType::i64));
 }

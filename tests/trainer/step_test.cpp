@@ -114,7 +114,7 @@ TEST_CASE("an fp16 overflow skips the step and halves the scale; clean steps dou
   CHECK(!same_tensors(options.model.module.state_dict(), before));
 }
 
-TEST_CASE("SAM's second pass replays the draws and updates nothing twice") {
+TEST_CASE("SAM's second pass replays the random numbers and updates nothing twice") {
   // With no distance to move, it must then be the plain optimizer exactly.
   TrainerOptions plain = stateful_run();
   TrainerOptions sam = stateful_run();

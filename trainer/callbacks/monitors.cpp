@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "stretto/trainer/callbacks.h"
+#include "trainer/loop/phases.h"
 
 namespace stretto {
 
@@ -37,9 +38,11 @@ void SpeedMonitor::on(Event event, State& state) {
 
 void LRMonitor::on(Event event, State& state) {
   if (event != Event::batch_end) return;
-  const auto& groups = state.optimizer.groups();
-  for (std::size_t i = 0; i < groups.size(); ++i)
-    state.log(formatted("lr/group{}", i), groups[i].lr);
+  for (const auto& [phase, optimizer] : state.optimizers()) {
+    const auto& groups = optimizer.groups();
+    for (std::size_t i = 0; i < groups.size(); ++i)
+      state.log(formatted("{}/group{}", detail::key_for_phase("lr", phase), i), groups[i].lr);
+  }
 }
 
 void MemoryMonitor::on(Event event, State& state) {
@@ -58,15 +61,17 @@ void MemoryMonitor::on(Event event, State& state) {
 
 void GradientNormMonitor::on(Event event, State& state) {
   if (event == Event::after_train_batch)
-    state.log("gradient_norm", optim::gradient_norm(state.optimizer).item());
+    state.log(detail::key_for_phase("gradient_norm", state.phase),
+              optim::gradient_norm(state.optimizer).item());
 }
 
 void NaNMonitor::on(Event event, State& state) {
   if (event != Event::after_loss || std::isfinite(state.loss.item())) return;
   fail<Error>(
-      "the loss is {} in batch {}, so training stopped before that batch changed anything. Lower "
+      "the loss is {} in batch {}, so training stopped before {} changed anything. Lower "
       "the learning rate, or check the data.",
-      state.loss.item(), state.timestamp.batch + 1);
+      state.loss.item(), state.timestamp.batch + 1,
+      state.phase.empty() ? "that batch" : formatted("its phase '{}'", state.phase));
 }
 
 }  // namespace callbacks

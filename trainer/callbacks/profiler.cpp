@@ -65,7 +65,7 @@ class Profiler::Recorder final : public detail::OpObserver {
 
   void on(Event event, const State& state) {
     if (is_recording_)
-      phases_.push_back(
+      intervals_.push_back(
           {to_string(last_event_) + " to " + to_string(event), last_time_, now() - last_time_});
     if (event == Event::before_dataloader && batches_seen_++ == options_.skip) is_recording_ = true;
     if (!is_recording_) return;
@@ -90,16 +90,16 @@ class Profiler::Recorder final : public detail::OpObserver {
     is_recording_ = false;
     scope().op_observer = nullptr;
     double total = 0;
-    for (const Span& phase : phases_) total += phase.length;
+    for (const Span& interval : intervals_) total += interval.length;
     std::string text =
-        table("op", ops_, total, batches) + table("between events", phases_, total, batches);
+        table("op", ops_, total, batches) + table("between events", intervals_, total, batches);
 
     const std::string path = options_.trace_path.empty() && !state.save_folder.empty()
                                  ? state.save_folder + "/trace.json"
                                  : options_.trace_path;
     if (!path.empty()) {
       std::vector<std::string> events;
-      add_trace_events(events, phases_, "event");
+      add_trace_events(events, intervals_, "event");
       add_trace_events(events, ops_, "op");
       detail::write_file(path, "{\"traceEvents\":[\n" + join(events, ",\n") + "\n]}\n");
       text += formatted("\nThe trace of {} batches is in {}\n", batches, path);
@@ -117,7 +117,7 @@ class Profiler::Recorder final : public detail::OpObserver {
   double last_time_ = 0;
   double op_start_ = 0;
   std::vector<Span> ops_;
-  std::vector<Span> phases_;
+  std::vector<Span> intervals_;
 };
 
 void fields(ProfilerOptions& o, Fields& list) {

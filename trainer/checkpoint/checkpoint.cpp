@@ -42,32 +42,42 @@ void for_each_number(SomeState& state, Visit visit) {
   visit("stop_requested", state.stop_requested);
 }
 
-// Calls `visit(prefix, listener)`. Two of one class are told apart by their order.
+// Calls `visit(prefix, listener)`. Two of one class are numbered in their order.
 template <class Visit>
 void for_each_listener(const State& state, bool with_loggers, Visit visit) {
   std::map<std::string, int> seen;
-  const auto visit_all = [&](const auto& listeners) {
-    for (const auto& listener : listeners)
-      visit(formatted("callbacks/{}/{}/", listener->name(), seen[listener->name()]++), *listener);
+  const auto visit_one = [&](Callback& listener) {
+    visit(formatted("callbacks/{}/{}/", listener.name(), seen[listener.name()]++), listener);
   };
-  visit_all(state.algorithms);
-  visit_all(state.callbacks);
-  if (with_loggers) visit_all(state.loggers);
+  for (const Handle<Algorithm>& algorithm : state.algorithms) visit_one(*algorithm);
+  for (const Handle<Callback>& callback : state.callbacks) visit_one(*callback);
+  if (!with_loggers) return;
+  for (const Handle<Logger>& logger : state.loggers) visit_one(*logger);
+  if (Checkpointer* checkpointer = checkpointer_of(state)) visit_one(*checkpointer);
 }
+
+// What belongs to a phase's own optimizer is saved as "PHASE:NAME".
+std::string name_in_phase(const std::string& phase, const std::string& name) {
+  return phase.empty() ? name : phase + ":" + name;
+}
+
+std::string buffers_prefix(const std::string& parameter) { return "optimizer/" + parameter + "/"; }
 
 // Calls `visit(name, group, state)`. A parameter goes by its path in the model as that now is.
 template <class Visit>
 void for_each_trained(const State& state, Visit visit) {
-  if (!state.optimizer.defined()) return;
   std::map<const void*, std::string> paths;
   for (const Parameter& parameter : state.model.module.parameters())
     paths[&parameter.impl()] = parameter.path();
-  int outsiders = 0;
-  for (optim::ParameterGroup& group : state.optimizer.groups()) {
-    for (optim::ParameterState& part : group.states) {
-      const auto path = paths.find(&part.parameter.impl());
-      visit(path != paths.end() ? path->second : formatted("outside the model {}", outsiders++),
-            group, part);
+  for (const auto& [phase, optimizer] : state.optimizers()) {
+    int outsiders = 0;
+    for (optim::ParameterGroup& group : optimizer.groups()) {
+      for (optim::ParameterState& part : group.states) {
+        const auto path = paths.find(&part.parameter.impl());
+        const std::string name =
+            path != paths.end() ? path->second : formatted("outside the model {}", outsiders++);
+        visit(name_in_phase(phase, name), group, part);
+      }
     }
   }
 }
@@ -149,13 +159,15 @@ void restore_run(State& state, const Json& saved, const NamedTensors& tensors, b
     settings.at("step").get_to(part.step);
     settings.at("initial_lr").get_to(group.initial_lr);
     settings.at("weight_decay").get_to(group.weight_decay);
-    part.buffers = copies(take(tensors, "optimizer/" + name + "/"));
+    part.buffers = copies(take(tensors, buffers_prefix(name)));
   });
-  if (state.optimizer.defined()) saved.at("optimizer_steps").get_to(state.optimizer.step_count());
+  for (const auto& [phase, optimizer] : state.optimizers())
+    saved.at(name_in_phase(phase, "optimizer_steps")).get_to(optimizer.step_count());
   for_each_listener(state, with_loggers, [&](const std::string& prefix, Callback& listener) {
     if (const NamedTensors own = take(tensors, prefix); !own.empty())
       listener.load_state_dict(copies(own));
   });
+  state.team->strategy->restore_state(state, tensors);
 }
 
 struct Contents {
@@ -182,7 +194,8 @@ void restore_from(State& state, const Contents& contents, const std::string& pat
     const NamedTensors weights = is_checkpoint ? take(tensors, "model/") : tensors;
     const std::vector<Parameter> before = state.model.module.parameters();
     nn::replay_surgery(state.model.module, metadata, state.surgeries);
-    if (state.optimizer.defined()) state.optimizer.follow(before, state.model.module.parameters());
+    for (const auto& [phase, optimizer] : state.optimizers())
+      optimizer.follow(before, state.model.module.parameters());
     state.model.module.check_state_dict(weights);
     if (!weights_only) check_resumable(state, saved);
     load_weights(state.model.module, weights);
@@ -202,33 +215,33 @@ void restore_from(State& state, const std::string& path, Restore restore) {
 
 // Only rank 0 gets them.
 std::optional<Contents> contents_of(const State& state, bool weights_only) {
-  std::map<const void*, NamedTensors> elsewhere;
-  if (state.team->shards && !weights_only) elsewhere = state.team->shards->gather();
+  const NamedTensors gathered =
+      weights_only ? NamedTensors() : state.team->strategy->gather_state(state);
   if (state.parallel.world.rank() > 0) return std::nullopt;
   NamedTensors tensors;
   put(tensors, "model/", state.model.module.state_dict());
   Json saved{{"format_version", kCheckpointFormatVersion}};
   if (!weights_only) {
     for_each_number(state, [&](const char* name, const auto& field) { saved[name] = field; });
-    saved.update(
-        {{"train_metrics", state.train_metrics},
-         {"eval_metrics", state.eval_metrics},
-         {"data", data_order(state)},
-         {"parameters", Json::object()},
-         {"optimizer_steps", state.optimizer.defined() ? state.optimizer.step_count() : 0}});
+    saved.update({{"train_metrics", state.train_metrics},
+                  {"eval_metrics", state.eval_metrics},
+                  {"data", data_order(state)},
+                  {"parameters", Json::object()},
+                  {"optimizer_steps", 0}});
+    for (const auto& [phase, optimizer] : state.optimizers())
+      saved[name_in_phase(phase, "optimizer_steps")] = optimizer.step_count();
     for_each_trained(state, [&](const std::string& name, const optim::ParameterGroup& group,
                                 const optim::ParameterState& part) {
       saved["parameters"][name] = {{"rule", group.rule->name},
                                    {"step", part.step},
                                    {"initial_lr", group.initial_lr},
                                    {"weight_decay", group.weight_decay}};
-      const auto gathered = elsewhere.find(&part.parameter.impl());
-      put(tensors, "optimizer/" + name + "/",
-          gathered != elsewhere.end() ? gathered->second : part.buffers);
+      put(tensors, buffers_prefix(name), part.buffers);
     });
     for_each_listener(state, true, [&](const std::string& prefix, const Callback& listener) {
       put(tensors, prefix, listener.state_dict());
     });
+    put(tensors, "", gathered);
   }
   Metadata metadata = nn::surgery_metadata(state.model.module);
   metadata[kMetadataKey] = dump_json(saved);
@@ -242,15 +255,24 @@ void save_checkpoint(const State& state, const std::string& path, bool weights_o
     save_safetensors(path, contents->tensors, contents->metadata);
 }
 
-std::string encode_checkpoint(const State& state) {
-  const auto contents = contents_of(state, false);
+std::string encode_checkpoint(const State& state, bool weights_only) {
+  const auto contents = contents_of(state, weights_only);
   return contents ? encode_safetensors(contents->tensors, contents->metadata) : "";
 }
 
-void decode_checkpoint(State& state, std::string_view bytes, Restore restore) {
+void decode_checkpoint(State& state, std::string_view bytes, const char* source, Restore restore) {
   Contents contents;
   contents.tensors = decode_safetensors(bytes, &contents.metadata);
-  restore_from(state, contents, "load_bytes", restore);
+  restore_from(state, contents, source, restore);
+}
+
+NamedTensors under_checkpoint_keys(const State& state, const OptimizerBuffers& buffers) {
+  NamedTensors tensors;
+  for_each_trained(state, [&](const std::string& name, const optim::ParameterGroup& /*group*/,
+                              const optim::ParameterState& part) {
+    if (buffers.contains(&part)) put(tensors, buffers_prefix(name), buffers.at(&part));
+  });
+  return tensors;
 }
 
 void load_checkpoint(State& state, const std::string& path, Restore restore) {
@@ -293,3 +315,12 @@ std::vector<std::string> list_checkpoints(const std::string& run_folder) {
 }
 
 }  // namespace stretto::detail
+
+std::string stretto::checkpoint_to_bytes(const State& state) {
+  return detail::encode_checkpoint(state, state.save_weights_only);
+}
+
+void stretto::resume_from_bytes(State& state, std::string_view bytes) {
+  detail::decode_checkpoint(state, bytes, "the checkpointer's bytes",
+                            detail::Restore::run_and_logs);
+}

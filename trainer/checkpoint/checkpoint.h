@@ -17,8 +17,13 @@ void save_checkpoint(const State& state, const std::string& path, bool weights_o
 // `path` may also be a run's folder.
 void load_checkpoint(State& state, const std::string& path, Restore restore);
 // The same two in memory.
-std::string encode_checkpoint(const State& state);
-void decode_checkpoint(State& state, std::string_view bytes, Restore restore);
+std::string encode_checkpoint(const State& state, bool weights_only);
+// `source` names the bytes in errors.
+void decode_checkpoint(State& state, std::string_view bytes, const char* source, Restore restore);
+
+// Optimizer state that another rank holds, and the same under the keys that a checkpoint gives it.
+using OptimizerBuffers = std::map<const optim::ParameterState*, NamedTensors>;
+NamedTensors under_checkpoint_keys(const State& state, const OptimizerBuffers& buffers);
 
 // Where a run keeps the checkpoint of this moment.
 std::string checkpoint_path(const std::string& run_folder, const Timestamp& timestamp);

@@ -8,6 +8,7 @@
 #include "base/format.h"
 #include "stretto/kernels/array.h"
 #include "trainer/checkpoint/snapshots.h"
+#include "trainer/loop/phases.h"
 
 namespace stretto::detail {
 namespace {
@@ -64,6 +65,7 @@ std::map<std::string, Curve> read_curves(const std::string& run_folder) {
 
 bool names_a_cost(const std::string& metric_name) {
   constexpr std::array kCosts = {"loss", "error", "entropy", "perplexity", "rmse", "mae"};
+  if (metric_name.find("/loss/") != std::string::npos) return true;  // a phase's or a term's
   const std::string metric = metric_name.substr(metric_name.rfind('/') + 1);
   return std::any_of(kCosts.begin(), kCosts.end(),
                      [&](const char* word) { return metric.find(word) != std::string::npos; });
@@ -73,6 +75,13 @@ void check_is_logged(const std::string& metric_name, const State& state) {
   std::vector<std::string> names;
   const auto add_names = [&](const std::string& prefix) {
     names.push_back(prefix + "/loss");
+    for (std::size_t i = 0; i < state.phases.size(); ++i) {
+      const PhaseView phase(state, i);
+      if (!phase.given().name.empty()) names.push_back(phase.loss_key(prefix));
+      for (const LossTerm& term : phase.terms()) {
+        if (!term.name.empty()) names.push_back(phase.loss_key(prefix, term.name));
+      }
+    }
     for (const auto& [name, of_loss] : state.model.loss_metrics)
       names.push_back(prefix + "/" + name);
     for (const Handle<Metric>& metric : state.model.metrics)

@@ -97,10 +97,30 @@ void refuse_to_lose_anything(const TrainerOptions& options) {
   }
 }
 
-class RunFolder final : public Logger {
+// Every rank reads the latest checkpoint and contributes to the next. Only rank 0 writes it.
+class FolderCheckpointer : public Checkpointer {
+ public:
+  explicit FolderCheckpointer(fs::path folder) : folder_(std::move(folder)) {}
+
+  void save(const State& state) override {
+    save_checkpoint(state, checkpoint_path(folder_, state.timestamp), state.save_weights_only);
+  }
+
+  bool resume(State& state) override {
+    const std::vector<std::string> paths = list_checkpoints(folder_);
+    if (!paths.empty()) load_checkpoint(state, paths.back(), Restore::run_and_logs);
+    return !paths.empty();
+  }
+
+ protected:
+  fs::path folder_;
+};
+
+// Rank 0's also deletes old checkpoints, and writes the logs and the final weights.
+class RunFolder final : public FolderCheckpointer {
  public:
   explicit RunFolder(const TrainerOptions& options)
-      : folder_(options.save_folder),
+      : FolderCheckpointer(options.save_folder),
         lock_(std::make_shared<FolderLock>(options.save_folder)),
         metrics_(folder_ / kMetricsFile) {
     refuse_to_lose_anything(options);
@@ -108,27 +128,30 @@ class RunFolder final : public Logger {
 
   void log(const Scalars& record, const State& state) override {
     if (!has_started_ && record.contains("train/loss")) start(state);
-    if (!has_started_ && !is_going_on_) return early_records_.push_back({state.timestamp, record});
+    if (!has_started_ && !appends_to_log_)
+      return early_records_.push_back({state.timestamp, record});
     metrics_.log(record, state);
   }
 
   void on(Event event, State& state) override {
-    if (event == Event::fit_start) {
-      checked_ = state.timestamp;
-      is_going_on_ = is_resumed_;
-    }
+    if (event == Event::fit_start) appends_to_log_ = is_resumed_;
     // A last evaluation that fails, perhaps for lack of memory, must not cost the weights.
     if (event == Event::eval_before_all && has_started_ &&
         state.clock().has_reached(state.max_duration))
       save_weights(state);
-    if (event != Event::batch_checkpoint && event != Event::epoch_checkpoint) return;
-    const bool is_due =
-        state.clock().has_passed(state.save_interval, std::exchange(checked_, state.timestamp));
-    save_if(is_due || state.pause_requested, state);
+  }
+
+  // Older checkpoints go only once the new one is safely on the disk.
+  void save(const State& state) override {
+    make_folder(folder_ / kCheckpointsFolder);
+    FolderCheckpointer::save(state);
+    if (state.save_num_checkpoints_to_keep < 0) return;
+    const std::vector<std::string> paths = list_checkpoints(folder_);
+    for (int64_t i = 0; i < std::ssize(paths) - state.save_num_checkpoints_to_keep; ++i)
+      std::remove(paths[i].c_str());
   }
 
   void finish(const State& state) override {
-    save_if(state.save_interval.value > 0, state);
     metrics_.finish(state);
     save_weights(state);
     write_goal(folder_, state.time_to_accuracy);
@@ -140,7 +163,7 @@ class RunFolder final : public Logger {
     metrics_.load_state_dict(state);
     is_resumed_ = true;
   }
-  std::string name() const override { return "RunFolder"; }
+  std::string name() const override { return "RunFolder"; }  // part of format 1's keys
 
  private:
   void start(const State& state) {
@@ -163,57 +186,24 @@ class RunFolder final : public Logger {
     has_started_ = true;
   }
 
-  // Older checkpoints go only once the new one is safely on the disk.
-  void save_if(bool is_wanted, const State& state) {
-    const std::tuple moment{state.timestamp.epoch, state.timestamp.batch, state.evaluated_batch,
-                            state.stop_requested};
-    if (state.save_num_checkpoints_to_keep == 0 || !state.peers.any(is_wanted && moment != saved_))
-      return;
-    make_folder(folder_ / kCheckpointsFolder);
-    save_checkpoint(state, checkpoint_path(folder_, state.timestamp), state.save_weights_only);
-    saved_ = moment;
-    if (state.save_num_checkpoints_to_keep < 0) return;
-    const std::vector<std::string> paths = list_checkpoints(folder_);
-    for (int64_t i = 0; i < std::ssize(paths) - state.save_num_checkpoints_to_keep; ++i)
-      std::remove(paths[i].c_str());
-  }
-
   void save_weights(const State& state) const {
     Metadata metadata = nn::surgery_metadata(state.model.module);
     metadata["format"] = "pt";
     save_safetensors(folder_ / kWeightsFile, evaluated_weights(state), metadata);
   }
 
-  fs::path folder_;
   std::shared_ptr<FolderLock> lock_;
   JsonLinesLogger metrics_;
   std::vector<InMemoryLogger::Record> early_records_;  // from evaluations before any training
   bool has_started_ = false;
   bool is_resumed_ = false;
-  bool is_going_on_ = false;  // a resumed fit may have only an evaluation left
-  Timestamp checked_;
-  std::tuple<int64_t, int64_t, int64_t, bool> saved_{-1, -1, -1, false};
-};
-
-// What RunFolder needs of the other ranks: whether they want a checkpoint, and their part of it.
-struct RunFolderPeer final : Logger {
-  void log(const Scalars& /*record*/, const State& /*state*/) override {}
-  void on(Event event, State& state) override {
-    if (event == Event::batch_checkpoint || event == Event::epoch_checkpoint)
-      save_if(state.pause_requested, state);
-  }
-  void finish(const State& state) override { save_if(false, state); }
-
-  static void save_if(bool is_wanted, const State& state) {
-    if (state.save_num_checkpoints_to_keep != 0 && state.peers.any(is_wanted))
-      save_checkpoint(state, "", state.save_weights_only);
-  }
+  bool appends_to_log_ = false;  // a resumed fit may have only an evaluation left
 };
 
 }  // namespace
 
-Handle<Logger> run_folder_logger(const TrainerOptions& options) {
-  if (options.parallel.world.rank() > 0) return RunFolderPeer();
+Handle<Checkpointer> claim_run_folder(const TrainerOptions& options) {
+  if (options.parallel.world.rank() > 0) return FolderCheckpointer(options.save_folder);
   return RunFolder(options);
 }
 

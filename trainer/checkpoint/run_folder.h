@@ -1,4 +1,4 @@
-// A run's folder. docs/checkpoints.md describes what is in it.
+// A run's folder, which is the built-in Checkpointer. docs/formats.md describes what is in it.
 #pragma once
 
 #include "stretto/trainer/state.h"
@@ -11,7 +11,7 @@ constexpr const char* kCheckpointsFolder = "checkpoints";
 
 // Claims `save_folder`, and returns what writes it. Throws if another run is writing there, or if
 // an earlier one would be lost. Nothing in the folder changes until a batch has succeeded.
-Handle<Logger> run_folder_logger(const TrainerOptions& options);
+Handle<Checkpointer> claim_run_folder(const TrainerOptions& options);
 
 // What a finished run's folder says about its model.
 struct SavedRun {

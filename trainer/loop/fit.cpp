@@ -1,14 +1,15 @@
-// One call of `fit`, in whichever role this process has.
+// One call of `fit`, which the strategy runs.
 #include "trainer/loop/loop.h"
 #include "trainer/loop/memory_need.h"
+#include "trainer/parallel/messages.h"
 #include "trainer/parallel/team.h"
 
 namespace stretto::detail {
 namespace {
 
-// Workers and an evaluator have seen only a part of the run. It also keeps every rank here until
-// rank 0 has written the folder.
-void share_outcome(State& state) {
+// A rank that didn't run the loop has seen only a part of the run. This is also a barrier, which
+// keeps every rank here until rank 0 has written the folder.
+void broadcast_outcome(State& state) {
   const parallel::World& world = state.parallel.world;
   if (world.size() == 1) return;
   struct Outcome {
@@ -26,23 +27,18 @@ void share_outcome(State& state) {
 
 void start_fit(State& state) {
   state.model.module.train();
-  send(Event::fit_start, state);
+  dispatch(Event::fit_start, state);
   state.model.module.to(*state.device);  // for layers that a callback has added
   check_memory_limit(state);
 }
 
 void fit(State& state, std::atomic<bool>& cancelled) {
-  const Role role = state.team->role;
-  if (role != Role::evaluator) start_fit(state);
-  if (role == Role::evaluator) {
-    serve_evaluations(state);
-  } else if (role == Role::worker) {
-    work_on_jobs(state);
-  } else {
+  state.team->strategy->run(state, [&] {
+    start_fit(state);
     for (Loop loop(state, cancelled); loop.advance();) {
     }
-  }
-  share_outcome(state);
+  });
+  broadcast_outcome(state);
 }
 
 }  // namespace stretto::detail

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "trainer/loop/microbatches.h"
+#include "trainer/loop/scores.h"
 #include "trainer/parallel/team.h"
 
 namespace stretto::detail {
@@ -56,92 +57,138 @@ constexpr PassEvents kPredictEvents{Event::predict_start, Event::predict_batch_s
                                     Event::predict_batch_end};
 
 // For each microbatch: `compute` may run out of memory and be tried again, and then `keep` runs.
-struct Consumer {
-  std::function<void()> compute;
-  std::function<void()> keep;
-};
-
-void run_batch(State& state, const PassEvents& events, const Consumer& consumer) {
+void infer_microbatches(State& state, const PassEvents& events,
+                        const std::function<void()>& forward, const std::function<void()>& compute,
+                        const std::function<void()>& keep) {
   const MicrobatchSize microbatch(state, state.auto_eval_microbatch);
   const int64_t samples = state.batch_rules.count_samples(state.batch);
   for (int64_t first = 0; first < samples;) {
     const int64_t size = microbatch.of(samples - first);
     const Microbatch part(state, first, size, samples);
     try {
-      send(events.before_forward, state);
-      state.outputs = run_forward(
-          state, state.model.eval_forward ? state.model.eval_forward : state.model.forward);
-      send(events.after_forward, state);
-      consumer.compute();
+      dispatch(events.before_forward, state);
+      forward();
+      dispatch(events.after_forward, state);
+      compute();
     } catch (const OutOfMemoryError& error) {
       state.outputs = {};
+      state.named_outputs.clear();
       microbatch.back_off(size, error);
       continue;
     }
-    consumer.keep();
+    keep();
     first += size;
   }
 }
 
 void run_pass(State& state, const data::Loader& loader, int64_t batch_count, data::Shard shard,
-              const PassEvents& events, const Consumer& consumer) {
-  send(events.start, state);
+              const PassEvents& events, const std::function<void()>& run_batch) {
+  dispatch(events.start, state);
   data::Epoch batches = loader.epoch(0, 0, *state.device, shard);
   for (int64_t number = 0; number < batch_count; ++number) {
     const data::Portion own = loader.portion(number, shard);
-    const Override draws(
+    const Override random(
         scope().random,
         {.seed = mix_key(state.seed, "eval"), .step = number, .first_sample = own.first});
     state.batch = batches.next().value_or(Batch());
     if (own.size == 0) continue;
-    send(events.batch_start, state);
-    run_batch(state, events, consumer);
-    send(events.batch_end, state);
+    dispatch(events.batch_start, state);
+    run_batch();
+    dispatch(events.batch_end, state);
   }
 }
 
+const auto& eval_forward_of(const Model& model) {
+  return model.eval_forward ? model.eval_forward : model.forward;
+}
+
+// One phase's scores on one evaluator's data.
+class PhaseEvaluation {
+ public:
+  PhaseEvaluation(State& state, std::size_t index)
+      : state_(state),
+        phase_(state, index),
+        counts_(phase_.terms().size()),
+        scores_(state, phase_, counts_.size()) {}
+
+  void add_batch() {
+    const PhaseScope running(state_, phase_);
+    std::vector<Tensor> sums;
+    const auto forward = [&] { phase_.forward(state_, eval_forward_of(state_.model)); };
+    const auto compute = [&] {
+      state_.loss_targets = targets_of(state_.batch);
+      sums = phase_.loss_sums();
+    };
+    infer_microbatches(state_, kEvalEvents, forward, compute, [&] {
+      scores_.add(sums);
+      for (std::size_t i = 0; i < counts_.size(); ++i)
+        counts_[i] += static_cast<double>(phase_.loss_count(i));
+    });
+  }
+
+  // Returns the earlier phases' scores with this one's added.
+  Scalars finish(const std::string& evaluator, const Scalars& earlier) {
+    scores_.merge_peers();
+    double loss = 0;
+    std::vector<double> means;
+    for (const double count : summed(state_.peers, counts_)) {
+      const std::size_t term = means.size();
+      means.push_back(scores_.totals()[term].item() / std::max(count, 1.0));
+      loss += phase_.terms().at(term).weight * means.back();
+    }
+    return scores_.named(evaluator, loss, means, earlier);
+  }
+
+ private:
+  State& state_;
+  PhaseView phase_;
+  std::vector<double> counts_;  // of each term
+  Scores scores_;
+};
+
 Scalars score(State& state, const Evaluator& evaluator) {
-  Scores scores(state.model);
-  Tensor loss;
-  int64_t loss_count = 0;
-  const auto compute = [&] {
-    state.loss_targets = targets_of(state.batch);
-    loss = summed_loss(state);
-  };
-  const auto keep = [&] {
-    scores.add(loss, state);
-    loss_count += state.model.loss_count(state.batch);
-  };
+  std::vector<PhaseEvaluation> phases;
+  while (phases.size() < phase_count(state)) phases.emplace_back(state, phases.size());
   run_pass(state, evaluator.loader, limited(evaluator.loader.size(), state.eval_subset_num_batches),
-           own_shard(state), kEvalEvents, {compute, keep});
-  scores.merge(state.peers);
-  loss_count = static_cast<int64_t>(summed(state.peers, {static_cast<double>(loss_count)})[0]);
-  return scores.named(evaluator.name, std::max<int64_t>(loss_count, 1));
+           own_shard(state), kEvalEvents, [&] {
+             for (PhaseEvaluation& phase : phases) phase.add_batch();
+           });
+  Scalars scores;
+  for (PhaseEvaluation& phase : phases) scores = phase.finish(evaluator.name, scores);
+  return scores;
 }
 
 }  // namespace
 
 void evaluate(State& state, const Evaluators& evaluators) {
-  share_buffers(state);
+  broadcast_buffers(state);
   const InferenceMode mode(state);
   state.eval_metrics.clear();
-  send(Event::eval_before_all, state);
+  dispatch(Event::eval_before_all, state);
   for (const Evaluator& evaluator : evaluators) {
     const Override name(state.evaluator, evaluator.name);
     for (const auto& [key, value] : score(state, evaluator))
       state.log(key, state.eval_metrics[key] = value);
-    send(Event::eval_end, state);
+    dispatch(Event::eval_end, state);
   }
-  send(Event::eval_after_all, state);
+  dispatch(Event::eval_after_all, state);
 }
 
 Tensor predict(State& state, const data::Loader& loader) {
   const InferenceMode mode(state);
   std::vector<Tensor> parts;
   Tensor part;
-  run_pass(state, loader, loader.size(), {}, kPredictEvents,
-           {[&] { part = scored(state).first; }, [&] { parts.push_back(part); }});
-  send(Event::predict_end, state);
+  state.named_outputs.clear();
+  const auto forward = [&] {
+    const Override precision(scope().precision, state.precision);
+    state.outputs = eval_forward_of(state.model)(state.model.module, state.batch);
+  };
+  run_pass(state, loader, loader.size(), {}, kPredictEvents, [&] {
+    infer_microbatches(
+        state, kPredictEvents, forward, [&] { part = scored(state).first; },
+        [&] { parts.push_back(part); });
+  });
+  dispatch(Event::predict_end, state);
   const Tensor outputs = cat(parts);
   return size_of(outputs.dtype()) == 2 ? outputs.to(DType::f32) : outputs;
 }

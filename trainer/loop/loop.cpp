@@ -7,7 +7,6 @@ namespace stretto::detail {
 
 Loop::Loop(State& state, std::atomic<bool>& cancelled)
     : state_(state), now_(state.timestamp), cancelled_(cancelled), measuring_(state) {
-  if (state_.team->role == Role::coordinator) coordinator_.emplace(state_);
   agree();
 }
 
@@ -46,14 +45,12 @@ bool Loop::is_over() const {
 void Loop::begin_epoch() {
   is_in_epoch_ = true;
   scope().random = {.seed = state_.seed, .step = now_.batch, .site = mix_key(0, "epoch start")};
-  if (now_.batch_in_epoch == 0 && is_between_iterations()) send(Event::iteration_start, state_);
-  if (now_.batch_in_epoch == 0) send(Event::epoch_start, state_);
+  if (now_.batch_in_epoch == 0 && is_between_iterations()) dispatch(Event::iteration_start, state_);
+  if (now_.batch_in_epoch == 0) dispatch(Event::epoch_start, state_);
   agree();
 }
 
 BatchCounts Loop::train(const Batch* given) {
-  scope().random = {.seed = state_.seed, .step = now_.batch};
-  if (coordinator_) return coordinator_->step();
   if (given != nullptr) {
     batches_.reset();
     return load_and_train(state_, [&] { return Arriving(*given, *state_.device).batch; }, false);
@@ -73,17 +70,19 @@ void Loop::run_batch(const Batch* given) {
   std::optional<Override<Targets>> borrowed_labels;
   if (given != nullptr) borrowed.emplace(state_.batch, Batch());
   if (given != nullptr) borrowed_labels.emplace(state_.loss_targets, Targets());
-  const BatchCounts counts = train(given);
+  scope().random = {.seed = state_.seed, .step = now_.batch};
+  const BatchCounts counts =
+      state_.team->strategy->train_batch(state_, [this, given] { return train(given); });
   ++now_.batch;
   ++now_.batch_in_epoch;
   lap(true);
   agree(counts);
-  send(Event::batch_end, state_);
+  dispatch(Event::batch_end, state_);
   flush_log(state_);
   measuring_.poll();
   if (state_.clock().has_passed(state_.eval_interval, before)) measure(false);
   if (cancelled_.exchange(false)) state_.pause_requested = true;
-  send(Event::batch_checkpoint, state_);
+  offer_checkpoint(Event::batch_checkpoint);
   agree();
 }
 
@@ -94,27 +93,46 @@ void Loop::end_epoch() {
   scope().random = {.seed = state_.seed, .step = now_.batch, .site = mix_key(0, "epoch end")};
   ++now_.epoch;
   now_.batch_in_epoch = 0;
-  send(Event::epoch_end, state_);
+  dispatch(Event::epoch_end, state_);
   if (state_.clock().has_passed(state_.eval_interval, before)) measure(false);
   flush_log(state_);
-  send(Event::epoch_checkpoint, state_);
+  offer_checkpoint(Event::epoch_checkpoint);
   if (is_between_iterations()) {
-    send(Event::iteration_end, state_);
-    send(Event::iteration_checkpoint, state_);
+    dispatch(Event::iteration_end, state_);
+    dispatch(Event::iteration_checkpoint, state_);
   }
   agree();
 }
 
 void Loop::finish() {
   batches_.reset();
-  if (coordinator_) coordinator_->finish();
+  state_.team->strategy->finish(state_);
   if (state_.pause_requested) return measuring_.finish();
-  send(Event::fit_end, state_);
+  dispatch(Event::fit_end, state_);
   if (state_.eval_interval.value > 0) measure(true);
   measuring_.finish();
   lap(false);
   flush_log(state_);
   for (const Handle<Logger>& logger : state_.loggers) logger->finish(state_);
+  save_if(state_.save_interval.value > 0);
+  if (Checkpointer* checkpointer = checkpointer_of(state_)) checkpointer->finish(state_);
+}
+
+// The listeners go first, so that the checkpoint holds what they do at this event.
+void Loop::offer_checkpoint(Event event) {
+  dispatch(event, state_);
+  save_if(state_.clock().has_passed(state_.save_interval, std::exchange(last_save_check_, now_)));
+}
+
+// Rank 0's clock decides what is due, but any peer may pause. No moment is saved twice.
+void Loop::save_if(bool is_due) {
+  Checkpointer* const checkpointer = checkpointer_of(state_);
+  if (checkpointer == nullptr || state_.save_num_checkpoints_to_keep == 0) return;
+  const std::tuple moment{now_.epoch, now_.batch, state_.evaluated_batch, state_.stop_requested};
+  const bool is_wanted = state_.pause_requested || (is_due && state_.peers.rank() == 0);
+  if (!state_.peers.any(is_wanted && moment != saved_moment_)) return;
+  checkpointer->save(state_);
+  saved_moment_ = moment;
 }
 
 // The record has the time of the weights, so the wall clock counts only earlier measurements.

@@ -3,9 +3,9 @@
 
 #include <atomic>
 #include <chrono>
+#include <tuple>
 
 #include "trainer/loop/measuring.h"
-#include "trainer/parallel/coordinator.h"
 
 namespace stretto::detail {
 
@@ -31,6 +31,8 @@ class Loop {
   void end_epoch();
   void finish();
   void measure(bool is_last);
+  void offer_checkpoint(Event event);
+  void save_if(bool is_due);
   void agree(const BatchCounts& own = {});
   double waited() const;
   void lap(bool was_training);
@@ -39,9 +41,10 @@ class Loop {
   Timestamp& now_;
   std::atomic<bool>& cancelled_;
   Measuring measuring_;
-  std::optional<Coordinator> coordinator_;
   std::optional<data::Epoch> batches_;
   bool is_in_epoch_ = false;
+  Timestamp last_save_check_ = now_;
+  std::optional<std::tuple<int64_t, int64_t, int64_t, bool>> saved_moment_;
   Instant::time_point last_lap_ = Instant::now();
   double last_waited_ = waited();
 };

@@ -7,28 +7,16 @@
 
 namespace stretto::detail {
 
-// Tells the algorithms, the callbacks and the loggers, in the order that the event asks for.
-void send(Event event, State& state);
-// Hands the loggers what has been logged since the last record.
+// Calls the algorithms, the callbacks and the loggers in the event's order, then the checkpointer.
+void dispatch(Event event, State& state);
+// Hands the loggers and the checkpointer what has been logged since the last record.
 void flush_log(State& state);
 
-struct BatchCounts {
-  int64_t samples = 0;
-  int64_t tokens = 0;
-  int64_t trained_samples = 0;
-  int64_t trained_tokens = 0;
-
-  void operator+=(const BatchCounts& more) {
-    *this = {samples + more.samples, tokens + more.tokens, trained_samples + more.trained_samples,
-             trained_tokens + more.trained_tokens};
-  }
-};
-
-// From `before_dataloader` to the optimizer's step. A stand-in is the sample that a rank is given
-// when the batch has none left for it: it counts for nothing.
-BatchCounts load_and_train(State& state, const std::function<Batch()>& load, bool is_stand_in);
-inline BatchCounts load_and_train(State& state, data::Epoch& batches, bool is_stand_in) {
-  return load_and_train(state, [&] { return batches.next().value_or(Batch()); }, is_stand_in);
+// From `before_dataloader` to the last phase's update. A rank is given one dummy sample when the
+// batch has none left for it, and that sample counts for nothing.
+BatchCounts load_and_train(State& state, const std::function<Batch()>& load, bool is_dummy);
+inline BatchCounts load_and_train(State& state, data::Epoch& batches, bool is_dummy) {
+  return load_and_train(state, [&] { return batches.next().value_or(Batch()); }, is_dummy);
 }
 void set_learning_rate(const State& state);
 // Adds the training metrics and the rate to the next record.

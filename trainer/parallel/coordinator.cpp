@@ -4,6 +4,8 @@
 
 #include "base/format.h"
 #include "stretto/autograd/ops.h"
+#include "trainer/loop/phases.h"
+#include "trainer/parallel/gradient_sum.h"
 #include "trainer/parallel/team.h"
 
 namespace stretto::detail {
@@ -13,21 +15,21 @@ namespace {
 constexpr int64_t kGossipJobsAhead = 3;
 
 // Each report weighs as much as its loss has terms.
-double share_of(const Letter<JobReport>& report, const std::vector<Letter<JobReport>>& reports) {
+double weight_of(const Letter<JobReport>& report, const std::vector<Letter<JobReport>>& reports) {
   int64_t terms = 0;
   for (const Letter<JobReport>& other : reports) terms += other.head.loss_terms;
   return static_cast<double>(report.head.loss_terms) / static_cast<double>(terms);
 }
 
 void set_mean_gradients(const State& state, const std::vector<Letter<JobReport>>& reports) {
-  const std::vector<Parameter> parameters = optimized_parameters(state);
+  const std::vector<Parameter> parameters = parameters_of(state.optimizer);
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     Tensor dense;
     std::vector<RowGradient> rows;
     for (const Letter<JobReport>& report : reports) {
       const auto values = report.tensors.find(gradient_name(i, "values"));
       if (values == report.tensors.end()) continue;
-      const Tensor part = values->second * share_of(report, reports);
+      const Tensor part = values->second * weight_of(report, reports);
       if (const auto indices = report.tensors.find(gradient_name(i, "indices"));
           indices != report.tensors.end())
         rows.push_back({indices->second, part});
@@ -46,7 +48,7 @@ Coordinator::Coordinator(State& state)
       next_job_(
           (state.timestamp.epoch * state.batches_per_epoch() + state.timestamp.batch_in_epoch) *
           jobs_in_batch(state)),
-      last_heard_(state.team->trainers.size(), state.timestamp.train_seconds) {
+      last_report_(state.team->trainers.size(), state.timestamp.train_seconds) {
   if (!has_server(state)) gossip_.emplace(state);
 }
 
@@ -73,7 +75,7 @@ void Coordinator::give_jobs() {
 }
 
 void Coordinator::note(const Message& message) {
-  last_heard_[message.from] = state_.timestamp.train_seconds;
+  last_report_[message.from] = state_.timestamp.train_seconds;
   arrived_.push_back(Report::from(message));
   if (gossip_) assigned_.erase(arrived_.back().head.number);
 }
@@ -109,7 +111,7 @@ Coordinator::Report Coordinator::next_report(int64_t places_left) {
 // Nobody waits for a gossiping rank, so nothing else would notice that it has stopped.
 void Coordinator::check_pace() const {
   for (const auto& [number, job] : assigned_) {
-    if (gossip_ && state_.timestamp.train_seconds - last_heard_[job.rank] > ranks_.timeout())
+    if (gossip_ && state_.timestamp.train_seconds - last_report_[job.rank] > ranks_.timeout())
       fail<Error>("rank {} has not answered for {} s. If it is only slow, raise the timeout.",
                   job.rank, ranks_.timeout());
   }
@@ -121,7 +123,7 @@ void Coordinator::apply(const std::vector<Report>& reports) {
     for (const auto& [name, value] : report.tensors) {
       if (name.starts_with(kMetricPrefix))
         state_.train_metrics[name.substr(std::strlen(kMetricPrefix))] +=
-            value.item() * share_of(report, reports);
+            value.item() * weight_of(report, reports);
     }
   }
   if (gossip_) return;

@@ -36,7 +36,7 @@ class Coordinator {
   int64_t next_job_;
   std::map<int64_t, Assignment> assigned_;  // until its report is taken
   std::deque<Report> arrived_;
-  std::vector<double> last_heard_;  // from each rank, in seconds of training
+  std::vector<double> last_report_;  // from each rank, in seconds of training
   int64_t staleness_ = 0;
 };
 

@@ -50,7 +50,7 @@ void EvaluatorLink::collect(bool waits) {
   state_.eval_metrics.clear();
   for (const auto& [name, value] : scores)
     state_.log(name, state_.eval_metrics[name] = value.item());
-  send(Event::eval_after_all, state_);
+  dispatch(Event::eval_after_all, state_);
   flush_log(state_);
 }
 

@@ -14,7 +14,7 @@ class EvaluatorLink {
   void offer();
   // Logs the scores, if they have come, under the time of their weights.
   void collect(bool waits = false);
-  // Collects, and lets an idle evaluator tell a long interval from a rank that has stalled.
+  // Collects, and sends heartbeats, so that an idle evaluator knows that rank 0 hasn't stalled.
   void poll();
   void close();
 

@@ -7,7 +7,7 @@
 namespace stretto::detail {
 namespace {
 
-// A rank that hears nothing for long stops talking before its copy counts for nothing.
+// A rank that receives nothing for long stops sending before its copy counts for nothing.
 constexpr double kLeastWeight = 0.2;
 
 bool is_neighbour(parallel::Topology topology, int ahead, int size) {
@@ -24,7 +24,7 @@ Gossip::Gossip(const State& state) : world_(state.team->trainers), model_(state.
   }
 }
 
-void Gossip::listen() {
+void Gossip::receive_copies() {
   while (const std::optional<Message> message = world_.ranks()->try_receive(Channel::gossip))
     blend(*message);
 }
@@ -37,8 +37,8 @@ void Gossip::blend(const Message& message) {
   }
 }
 
-void Gossip::tell() {
-  Neighbour& next = neighbours_[told_++ % neighbours_.size()];
+void Gossip::send_copy() {
+  Neighbour& next = neighbours_[sends_++ % neighbours_.size()];
   if (weight_ < 2 * kLeastWeight || !next.has_last_message()) return;
   weight_ /= 2;
   next.has_last_message = world_.ranks()->send(

@@ -12,8 +12,8 @@ class Gossip {
  public:
   explicit Gossip(const State& state);
 
-  void listen();
-  void tell();
+  void receive_copies();
+  void send_copy();
   // Every rank calls this last, and gets the mean.
   void finish();
 
@@ -27,7 +27,7 @@ class Gossip {
   parallel::World world_;
   nn::Module model_;
   std::vector<Neighbour> neighbours_;
-  std::size_t told_ = 0;
+  std::size_t sends_ = 0;
   double weight_ = 1;
 };
 

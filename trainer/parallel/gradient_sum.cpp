@@ -79,7 +79,7 @@ void GradientSum::lay_out(const std::vector<Parameter>& dense, const parallel::O
   }
 }
 
-// It lies in memory as the parameter does, so it can be the gradient without a copy.
+// It has the strides of the parameter, so it can be the gradient without a copy.
 Tensor GradientSum::view_of(const Slot& slot) const {
   const Shape order = memory_order(layout_of(slot.parameter));
   return buckets_[slot.bucket]

@@ -1,5 +1,5 @@
-// Sums a batch's gradients over the ranks. Dense ones travel in buckets, each as soon as the
-// backward pass has finished with it. Sparse ones travel as rows.
+// All-reduces a batch's gradients over the ranks. Dense ones are sent in buckets, each as soon as
+// the backward pass has finished with it. Sparse ones are sent as rows.
 #pragma once
 
 #include "stretto/trainer/state.h"
@@ -11,10 +11,10 @@ class GradientSum : public std::enable_shared_from_this<GradientSum> {
  public:
   // Before a batch's first backward pass.
   void begin(const State& state);
-  // Runs the batch's last backward pass, and sends what it finishes.
-  void overlap(const std::function<void()>& backward) {
+  // Runs the batch's last backward pass, and overlaps it with the finished buckets' all-reduce.
+  void backward_and_send(const Tensor& loss) {
     const Override last(is_last_pass_, true);
-    backward();
+    loss.backward();
   }
   // Leaves each parameter the sum, or no gradient if no rank had one.
   void finish();

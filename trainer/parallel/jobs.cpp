@@ -2,6 +2,7 @@
 
 #include "base/format.h"
 #include "stretto/tensor/factories.h"
+#include "trainer/loop/phases.h"
 #include "trainer/parallel/team.h"
 
 namespace stretto::detail {
@@ -17,7 +18,7 @@ void drop_updates(const optim::Optimizer& optimizer) {
 }
 
 void add_gradients(const State& state, NamedTensors& tensors) {
-  const std::vector<Parameter> parameters = optimized_parameters(state);
+  const std::vector<Parameter> parameters = parameters_of(state.optimizer);
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     if (const Tensor values = parameters[i].grad_values(); values.defined())
       tensors[gradient_name(i, "values")] = values;
@@ -48,14 +49,6 @@ JobPlace place_of(const State& state, int64_t job) {
           {job % parts, parts}};
 }
 
-std::vector<Parameter> optimized_parameters(const State& state) {
-  std::vector<Parameter> parameters;
-  for (const optim::ParameterGroup& group : state.optimizer.groups()) {
-    for (const optim::ParameterState& part : group.states) parameters.push_back(part.parameter);
-  }
-  return parameters;
-}
-
 Letter<JobReport> do_job(State& state, const Job& job, std::optional<Gossip>& gossip) {
   const auto [epoch, batch, shard] = place_of(state, job.number);
   const data::Portion own = state.train.portion(batch, shard);
@@ -67,14 +60,14 @@ Letter<JobReport> do_job(State& state, const Job& job, std::optional<Gossip>& go
   at_once.prefetch = 0;  // the next job isn't known yet
   data::Epoch batches =
       data::Loader(state.train.dataset(), at_once).epoch(epoch, batch, *state.device, shard);
-  if (gossip) gossip->listen();
+  if (gossip) gossip->receive_copies();
   const int64_t steps = state.optimizer.step_count();
   report.head.counts = load_and_train(state, batches, false);
   if (state.optimizer.step_count() > steps)
     report.head.loss_terms = state.model.loss_count(state.batch);
   for (const auto& [name, value] : state.train_metrics)
     report.tensors[kMetricPrefix + name] = scalar_tensor(value, DType::f64);
-  if (gossip) gossip->tell();
+  if (gossip) gossip->send_copy();
   else if (report.head.loss_terms > 0) add_gradients(state, report.tensors);
   state.pending_log.clear();
   return report;
@@ -89,11 +82,11 @@ void work_on_jobs(State& state) {
     const auto [job, weights] = Letter<Job>::from(ranks.receive(Channel::jobs));
     if (job.number < 0) break;
     if (std::exchange(state.timestamp, job.now).epoch < job.now.epoch)
-      send(Event::epoch_end, state);
+      dispatch(Event::epoch_end, state);
     if (!gossip) state.model.module.load_state_dict(weights);
     const Letter<JobReport> report = do_job(state, job, gossip);
     ranks.send(0, Channel::reports, report.bytes());
-    if (report.head.counts.samples > 0) send(Event::batch_end, state);
+    if (report.head.counts.samples > 0) dispatch(Event::batch_end, state);
   }
   end_jobs(state, gossip);
 }
@@ -102,8 +95,7 @@ void end_jobs(State& state, std::optional<Gossip>& gossip) {
   const parallel::World& world = state.team->trainers;
   world.ranks()->drain(Channel::reports);
   if (gossip) gossip->finish();
-  else
-    for (const auto& [name, values] : state.model.module.state_dict()) world.broadcast(values);
+  else broadcast_weights(state, world);
   world.ranks()->wait_for_sends();
 }
 

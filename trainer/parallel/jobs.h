@@ -26,15 +26,13 @@ std::string gradient_name(std::size_t parameter, const char* part);
 
 bool has_server(const State& state);
 int64_t jobs_in_batch(const State& state);
-// Where a job's samples lie.
+// Where a job's samples are.
 struct JobPlace {
   int64_t epoch;
   int64_t batch_in_epoch;
   data::Shard shard;
 };
 JobPlace place_of(const State& state, int64_t job);
-// In the same order on every rank.
-std::vector<Parameter> optimized_parameters(const State& state);
 
 // Trains on the job's samples with the state's own optimizer, and leaves the clock alone.
 Letter<JobReport> do_job(State& state, const Job& job, std::optional<Gossip>& gossip);

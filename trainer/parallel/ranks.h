@@ -36,7 +36,7 @@ class Ranks : public std::enable_shared_from_this<Ranks> {
   // Unless every rank has a GPU and NCCL, a GPU's tensors pass through the host.
   void connect(Device device);
 
-  // The tensors must be dense, and lie in memory alike on every rank.
+  // The tensors must be dense, with the same strides on every rank.
   Pending start_sum(const Tensor& values);
   Pending start_broadcast(const Tensor& values, int root);
   // As `start_sum`, but in an order of its own: ranks reach these at different points of a pass.

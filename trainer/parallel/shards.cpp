@@ -55,16 +55,16 @@ void Shards::exchange() const {
 }
 
 // A parameter at a time, so that no message is too long.
-std::map<const void*, NamedTensors> Shards::gather() const {
+OptimizerBuffers Shards::gather() const {
   Ranks& ranks = *peers_.ranks();
-  std::map<const void*, NamedTensors> others;
+  OptimizerBuffers others;
   for_each_dense_state(optimizer_, [&](const optim::ParameterState& state) {
     const auto owner = owners_.find(&state.parameter.impl());
     if (owner == owners_.end() || owner->second == 0) return;
     if (peers_.rank() == owner->second)
       ranks.wait(ranks.send(0, Channel::shards, encode_safetensors(state.buffers)));
     if (peers_.rank() == 0)
-      others[owner->first] = decode_safetensors(ranks.receive(Channel::shards).bytes);
+      others[&state] = decode_safetensors(ranks.receive(Channel::shards).bytes);
     peers_.any(true);
   });
   return others;

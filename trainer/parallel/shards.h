@@ -1,8 +1,8 @@
-// Each dense parameter's optimizer state lives on one rank, which updates it and sends it round.
+// Each dense parameter's optimizer state lives on one rank, which updates it and broadcasts it.
 // Parameters are never cut, so norms over one, as LAMB and Muon take them, need no exchange.
 #pragma once
 
-#include "stretto/trainer/state.h"
+#include "trainer/checkpoint/checkpoint.h"
 
 namespace stretto::detail {
 
@@ -15,7 +15,7 @@ class Shards {
   ~Shards() { optimizer_.share_out(); }
 
   // Every rank calls this. Rank 0 gets the others' buffers, for each of their parameters.
-  std::map<const void*, NamedTensors> gather() const;
+  OptimizerBuffers gather() const;
 
  private:
   void exchange() const;

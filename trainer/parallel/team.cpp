@@ -3,6 +3,7 @@
 #include "base/format.h"
 #include "nn/tree.h"
 #include "stretto/autograd/ops.h"
+#include "trainer/parallel/strategies.h"
 
 namespace stretto::detail {
 namespace {
@@ -15,6 +16,23 @@ void check(const State& state) {
       (o.sync_batch_norm || o.shard_optimizer || o.bf16_gradients))
     fail<ValueError>(
         "sync_batch_norm, shard_optimizer and bf16_gradients need the strategy all_reduce.");
+  if (o.strategy != Strategy::all_reduce && !state.phases.empty())
+    fail<ValueError>("phases need the strategy all_reduce, or a TrainingStrategy of your own.");
+  const parallel::Options defaults;
+  const std::pair<const char*, bool> builtin_settings[] = {
+      {"strategy", o.strategy != defaults.strategy},
+      {"shard_optimizer", o.shard_optimizer},
+      {"bf16_gradients", o.bf16_gradients},
+      {"bucket_bytes", o.bucket_bytes != defaults.bucket_bytes},
+      {"max_staleness", o.max_staleness != defaults.max_staleness},
+      {"topology", o.topology != defaults.topology}};
+  for (const auto& [name, is_set] : builtin_settings) {
+    if (is_set && state.strategy)
+      fail<ValueError>(
+          "parallel.{} is a setting of the built-in strategies, which `strategy` replaces. Leave "
+          "one of them out.",
+          name);
+  }
   if (o.max_staleness < 1 || o.bucket_bytes < 1)
     fail<ValueError>("max_staleness and the bucket's size must be at least 1; got {} and {}.",
                      o.max_staleness, o.bucket_bytes);
@@ -68,30 +86,25 @@ void require_alike(const State& state) {
 Team::Team(State& state) : trainers(state.parallel.world) {
   check(state);
   const parallel::World& world = state.parallel.world;
-  if (state.eval_mode == EvalMode::rank) {
-    trainers = world.ranks()->first(world.size() - 1);
-    if (world.rank() == world.size() - 1) role = Role::evaluator;
-  }
-  if (trainers.size() == 1) return;
-  if (state.parallel.strategy != Strategy::all_reduce) {
-    role = trainers.rank() == 0 ? Role::coordinator : Role::worker;
-    return;
-  }
-  state.peers = trainers;
-  gradients = std::make_shared<GradientSum>();
-  trainers.ranks()->connect(*state.device);
+  const bool has_evaluator = state.eval_mode == EvalMode::rank;
+  if (has_evaluator) trainers = world.ranks()->first(world.size() - 1);
+  if (has_evaluator && world.rank() == world.size() - 1) strategy = evaluating_strategy();
+  else strategy = state.strategy ? *state.strategy : builtin_strategy(state.parallel, trainers);
+  state.peers = strategy->choose_peers(trainers.size() > 1 ? trainers : parallel::World());
 }
 
-void Team::start(const State& state) {
-  if (state.parallel.world.size() == 1) return;
-  require_alike(state);
-  for (const auto& [name, values] : state.model.module.state_dict()) trainers.broadcast(values);
-  if (gradients && state.parallel.shard_optimizer && state.optimizer.defined())
-    shards.emplace(state.optimizer, state.peers);
+void Team::start(State& state) const {
+  if (state.parallel.world.size() > 1) require_alike(state);
+  strategy->start(state);
+}
+
+void broadcast_weights(const State& state, const parallel::World& world) {
+  if (world.size() == 1) return;
+  for (const auto& [name, values] : state.model.module.state_dict()) world.broadcast(values);
 }
 
 // One message for each type, since a model has hundreds of small buffers.
-void share_buffers(const State& state) {
+void broadcast_buffers(const State& state) {
   const parallel::World& world = state.peers;
   if (world.size() == 1) return;
   std::map<DType, std::vector<Tensor>> by_type;

@@ -1,30 +1,28 @@
-// This process's place in a run of several.
+// The strategy and the checkpointer that a run's options select for this process.
 #pragma once
 
-#include "trainer/parallel/gradient_sum.h"
-#include "trainer/parallel/shards.h"
+#include "stretto/trainer/state.h"
+#include "trainer/parallel/ranks.h"
 
 namespace stretto::detail {
-
-enum class Role : std::uint8_t {
-  in_step,      // runs the loop, alone or with its peers
-  coordinator,  // runs the loop of an asynchronous run, and hands out its work
-  worker,
-  evaluator,
-};
 
 class Team {
  public:
   // Checks the options, and sets `state.peers`.
   explicit Team(State& state);
-  // Once the model is loaded: gives every rank the first one's weights.
-  void start(const State& state);
+  // Once the model is loaded: checks that the ranks agree, and starts the strategy.
+  void start(State& state) const;
 
-  Role role = Role::in_step;
-  parallel::World trainers;                // all but an evaluator
-  std::shared_ptr<GradientSum> gradients;  // null without peers
-  std::optional<Shards> shards;
+  parallel::World trainers;  // all but an evaluator
+  Handle<TrainingStrategy> strategy = TrainingStrategy();
+  std::optional<Handle<Checkpointer>> run_folder;
 };
+
+// Null if the run saves nothing.
+inline Checkpointer* checkpointer_of(const State& state) {
+  const auto& chosen = state.checkpointer ? state.checkpointer : state.team->run_folder;
+  return chosen ? &**chosen : nullptr;
+}
 
 inline data::Shard own_shard(const State& state) {
   return {state.peers.rank(), state.peers.size()};
@@ -33,6 +31,7 @@ inline data::Shard own_shard(const State& state) {
 // Running statistics and the like: a state dict without the parameters.
 NamedTensors buffers_of(const nn::Module& module);
 // Gives the peers rank 0's, so that its checkpoint holds all that any of them has.
-void share_buffers(const State& state);
+void broadcast_buffers(const State& state);
+void broadcast_weights(const State& state, const parallel::World& world);
 
 }  // namespace stretto::detail

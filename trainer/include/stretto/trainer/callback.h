@@ -18,13 +18,13 @@ enum class Event : std::uint8_t {
   after_dataloader,
   batch_start,
   before_train_batch,
-  before_forward,  // this and the next five come once for each microbatch
+  before_forward,  // this and the next five come for each microbatch of each phase
   after_forward,
   before_loss,
   after_loss,
   before_backward,
   after_backward,
-  after_train_batch,
+  after_train_batch,  // once for each phase, before its update
   batch_end,
   batch_checkpoint,
   epoch_end,
@@ -55,7 +55,7 @@ enum class Event : std::uint8_t {
 /// "batch_end" and so on.
 std::string to_string(Event event);
 
-/// Hears every event, and may change the State.
+/// Receives every event, and may change the State.
 class Callback {
  public:
   Callback() = default;

@@ -23,7 +23,7 @@ class SpeedMonitor final : public Callback {
   std::deque<Timestamp> history_;
 };
 
-/// Logs the rate that each parameter group used, as "lr/group0" and so on.
+/// Logs the rate that each parameter group used, as "lr/group0" or "lr/PHASE/group0" and so on.
 struct LRMonitor final : Callback {
   void on(Event event, State& state) override;
 };
@@ -33,12 +33,12 @@ struct MemoryMonitor final : Callback {
   void on(Event event, State& state) override;
 };
 
-/// Logs the joint L2 norm of the gradients, after algorithms such as clipping have had them.
+/// Logs the joint L2 norm of the gradients, after algorithms such as clipping, for each phase.
 struct GradientNormMonitor final : Callback {
   void on(Event event, State& state) override;
 };
 
-/// Throws when a loss is NaN or infinite, before that batch changes anything.
+/// Throws when a loss is NaN or infinite, before the update that it would spoil.
 struct NaNMonitor final : Callback {
   void on(Event event, State& state) override;
 };
@@ -49,7 +49,7 @@ class MetricWatcher : public Callback {
   void on(Event event, State& state) final;
 
  protected:
-  /// Unless told, lower is better if the name has "loss", "error", "entropy", "perplexity", "rmse"
+  /// By default, lower is better if the name has "loss", "error", "entropy", "perplexity", "rmse"
   /// or "mae" in it. A training metric is judged after each epoch, or after each batch.
   MetricWatcher(std::string monitor, std::optional<bool> lower_is_better, bool on_each_batch);
   /// Both the score and what `as_score` gives are higher when better.

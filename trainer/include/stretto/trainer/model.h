@@ -7,7 +7,8 @@
 
 namespace stretto {
 
-/// A network, and how to train and score it. Only `module` and `loss` must be given.
+/// A network, and how to train and score it. Only `module` and `loss` must be given, or only
+/// `module` if the Trainer's `phases` have their own losses.
 struct Model {
   nn::Module module;
   /// By default `module(batch.tensors())`, which for most modules is `module(batch["inputs"])`.

@@ -43,13 +43,14 @@ class World {
   std::shared_ptr<detail::Ranks> ranks_;
 };
 
-/// Gives this thread, and `scope().threads`, this rank's share of its machine's processors. It
+/// Gives this thread, and `scope().threads`, this rank's part of its machine's processors. It
 /// undoes the binding to one core that mpirun applies unasked.
 void share_processors(const World& world);
 /// This rank's GPU, by its local rank.
 Device own_gpu(const World& world);
 
-/// How the processes train one model. With one process, all are plain training.
+/// How the processes train one model. With one process, all are plain training. Each selects a
+/// built-in `TrainingStrategy`.
 enum class Strategy : std::uint8_t {
   all_reduce,        ///< Each takes a part of every batch, and all wait for the sum.
   parameter_server,  ///< Rank 0 steps as gradients arrive. The others compute them at their own
@@ -71,8 +72,8 @@ struct Options {
   // For all_reduce.
   bool sync_batch_norm = false;  ///< Whether statistics are over all the ranks' samples.
   bool shard_optimizer = false;  ///< Whether each parameter's optimizer state is on only one rank.
-  bool bf16_gradients = false;   ///< Whether gradients travel, and are summed, in 16 bits.
-  int64_t bucket_bytes = 4 << 20;  ///< How much travels at once, beside the backward pass.
+  bool bf16_gradients = false;   ///< Whether gradients are sent, and summed, in 16 bits.
+  int64_t bucket_bytes = 4 << 20;  ///< How much is all-reduced at once, during backward.
   // For the others.
   int64_t max_staleness = 4;  ///< The most steps by which a server's gradient may be out of date.
   Topology topology = Topology::ring;

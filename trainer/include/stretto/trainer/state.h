@@ -6,7 +6,10 @@
 #include "stretto/optim/schedulers.h"
 #include "stretto/tensor/scope.h"
 #include "stretto/trainer/callback.h"
+#include "stretto/trainer/checkpointer.h"
 #include "stretto/trainer/model.h"
+#include "stretto/trainer/phase.h"
+#include "stretto/trainer/strategy.h"
 
 namespace stretto {
 
@@ -91,7 +94,7 @@ struct TrainerOptions {
   bool save_weights_only = false;
   bool save_overwrite = false;  ///< Whether an earlier run in the folder may be replaced.
   std::map<std::string, std::string> save_files;  ///< Further files for it: names and contents.
-  bool autoresume = false;  ///< Go on from the folder's latest checkpoint, if it has one.
+  bool autoresume = false;  ///< Resume from the latest checkpoint, if there is one.
   std::string load_path;    ///< Otherwise start from this checkpoint, or a run folder's latest.
   std::string load_bytes;   ///< Or from what `Trainer::checkpoint_bytes` returned.
   bool load_weights_only = false;
@@ -99,6 +102,13 @@ struct TrainerOptions {
   nn::SurgeryRegistry surgeries;
 
   std::uint64_t seed = 0;
+
+  /// For several outputs, losses or optimizers. By default one, of `model` and `optimizer`.
+  std::vector<Phase> phases;
+  /// Takes the place of `parallel.strategy`. Like `parallel`, it is read when the Trainer is made.
+  std::optional<Handle<TrainingStrategy>> strategy;
+  /// Takes the place of `save_folder`, and follows `save_interval` and `autoresume`.
+  std::optional<Handle<Checkpointer>> checkpointer;
 };
 
 /// How far `amp_fp16` scales the loss up, so that small gradients don't round to zero.
@@ -112,16 +122,16 @@ struct State : TrainerOptions {
   explicit State(TrainerOptions options) : TrainerOptions(std::move(options)) {}
 
   Timestamp timestamp;
-  Batch batch;  ///< From `before_forward` to `after_backward`, the microbatch.
-  Tensor outputs;
+  Batch batch;            ///< From `before_forward` to `after_backward`, the microbatch.
+  Tensor outputs;         ///< The main output.
   Targets loss_targets;   ///< What the loss sees. Metrics keep the batch's own labels.
-  Tensor loss;            ///< The microbatch's share of the batch's mean; after those, that mean.
+  Tensor loss;            ///< What the microbatch adds to the batch's mean; later, that mean.
   std::string evaluator;  ///< The name of the one that is running.
   Scalars train_metrics;  ///< Of the latest batch.
   Scalars eval_metrics;   ///< Of the latest evaluation.
   Scalars pending_log;    ///< What `log` has collected for the next record.
 
-  /// If not empty, a state dict that stands in for the model's in evaluation, in prediction and in
+  /// If not empty, a state dict that replaces the model's in evaluation, in prediction and in
   /// the run's model.safetensors.
   NamedTensors averaged_weights;
 
@@ -137,6 +147,12 @@ struct State : TrainerOptions {
   bool stop_requested = false;   ///< Ends the run after this batch, as if its time were up.
   bool pause_requested = false;  ///< Saves a checkpoint after this batch, and returns from `fit`.
 
+  /// The name of the phase that is running. In training, `optimizer` is that phase's meanwhile.
+  std::string phase;
+  NamedTensors named_outputs;  ///< What a phase's `forward` gave, other than the main output.
+
+  /// Each phase's own optimizer under the phase's name, and `optimizer`, if defined, under "".
+  std::map<std::string, optim::Optimizer> optimizers() const;
   /// Adds a number to the record of this batch or evaluation.
   void log(const std::string& name, double value) { pending_log[name] = value; }
   /// Without a `train` loader, `train_subset_num_batches`, or else so many that the epoch never
