@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "algorithms/common.h"
+#include "algorithms/lora_defaults.h"
 #include "stretto/algorithms/procedure.h"
 #include "stretto/nn/init.h"
 #include "stretto/nn/layers.h"
@@ -61,7 +62,8 @@ bool matches(const std::vector<std::string>& patterns, const std::string& path) 
   });
 }
 
-void add_adapters(algorithms::Surgeon& surgeon, const LoraOptions& o) {
+void add_adapters(algorithms::Surgeon& surgeon, const LoraOptions& given) {
+  const LoraOptions o = detail::with_model_defaults(given, surgeon.model);
   std::vector<std::string> paths;
   std::vector<const nn::Linear*> targets;
   for (const auto& [path, part] : surgeon.model.named_modules()) {

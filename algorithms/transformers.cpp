@@ -6,8 +6,8 @@
 #include "algorithms/common.h"
 #include "autograd/ops/common.h"
 #include "stretto/algorithms/procedure.h"
-#include "stretto/nn/bert.h"
-#include "stretto/nn/gpt2.h"
+#include "stretto/nn/causal_lm.h"
+#include "stretto/nn/encoder.h"
 #include "stretto/nn/layers.h"
 #include "stretto/nn/stateless.h"
 
@@ -28,8 +28,8 @@ void bias_attention(Surgeon& surgeon, const NoOptions& /*options*/) {
     attention->options.alibi_slopes = functional::alibi_slopes(attention->options.heads);
     ++surgeon.changed;
   }
-  for (models::Bert* bert : surgeon.all<models::Bert>()) bert->position_embeddings = NoPositions();
-  for (models::Gpt2* gpt2 : surgeon.all<models::Gpt2>()) gpt2->position_embeddings = NoPositions();
+  for (auto* model : surgeon.all<models::Encoder>()) model->position_embeddings = NoPositions();
+  for (auto* model : surgeon.all<models::CausalLM>()) model->position_embeddings = NoPositions();
 }
 
 Procedure<NoOptions> alibi() { return {"alibi", Turn::swapping, bias_attention}; }
@@ -48,8 +48,8 @@ struct GatedUnit final : nn::Layer {
 
 // The old first layer becomes the gate, and the dropout moves in front of the last.
 void add_gates(Surgeon& surgeon, const NoOptions& /*options*/) {
-  surgeon.replace_each<models::BertLayer>(
-      [](models::BertLayer& layer, const nn::Module& module) -> nn::Module {
+  surgeon.replace_each<nn::TransformerBlock>(
+      [](nn::TransformerBlock& layer, const nn::Module& module) -> nn::Module {
         auto* gate = layer.intermediate.as<nn::Linear>();
         if (gate == nullptr) return {};
         gate->bias = {};

@@ -76,7 +76,7 @@ Tensor run_residual(const Residual& block, const Tensor& x, Activation activatio
 
 bool recomputes() { return scope().recompute_activations && scope().grad_enabled; }
 
-// What lies inside is computed twice, and no more often.
+// Nested checkpoints are switched off, so that nothing is computed more than twice.
 template <class Run>
 Tensor checkpointed(Run run, const Tensor& x) {
   return checkpoint(
@@ -87,8 +87,8 @@ Tensor checkpointed(Run run, const Tensor& x) {
       x);
 }
 
-// With stretches of sqrt(n) layers, their inputs and one stretch's insides are about as large.
-Tensor run_in_stretches(const Sequential& sequence, const Steps& steps, Tensor x) {
+// Segments of sqrt(n) layers balance the saved inputs against one segment's activations.
+Tensor run_in_segments(const Sequential& sequence, const Steps& steps, Tensor x) {
   const auto length = static_cast<std::ptrdiff_t>(std::sqrt(steps.size()));
   for (auto first = steps.begin(); first != steps.end();) {
     auto last = first + std::min(length, steps.end() - first);
@@ -105,7 +105,7 @@ Tensor run_in_stretches(const Sequential& sequence, const Steps& steps, Tensor x
 
 Tensor Sequential::forward(const Tensor& x) {
   const Steps steps = steps_of(*this);
-  return recomputes() ? run_in_stretches(*this, steps, x) : run_steps(steps, x);
+  return recomputes() ? run_in_segments(*this, steps, x) : run_steps(steps, x);
 }
 
 Tensor run_block(const Module& block, const Tensor& x) {

@@ -12,10 +12,10 @@
 namespace stretto::nn::init {
 namespace {
 
-// Draws are made in f32, so that a model has the same weights in every type, and a few rows at a
-// time, so that a huge table needs no second one beside it.
-Tensor fill_with(const Tensor& x, Tensor (*draw)(const Shape&, const TensorOptions&), double scale,
-                 double shift) {
+// Random numbers are made in f32, so that a model has the same weights in every type, and a few
+// rows at a time, so that a huge table needs no second one beside it.
+Tensor fill_with(const Tensor& x, Tensor (*sample)(const Shape&, const TensorOptions&),
+                 double scale, double shift) {
   constexpr int64_t kValuesAtOnce = 1 << 20;
   if (!is_floating(x.dtype()))
     fail<DTypeError>("initialisers need a floating tensor; got {}.", x.dtype());
@@ -23,7 +23,7 @@ Tensor fill_with(const Tensor& x, Tensor (*draw)(const Shape&, const TensorOptio
   const Tensor rows = x.dim() == 0 ? x.detach().unsqueeze(0) : x.detach();
   const int64_t row_size = std::max<int64_t>(rows.shape().slice(1, rows.dim()).numel(), 1);
   for (const Tensor& part : split(rows, std::max<int64_t>(kValuesAtOnce / row_size, 1)))
-    part.copy_(draw(part.shape(), x.device()).mul_(scale).add_(shift));
+    part.copy_(sample(part.shape(), x.device()).mul_(scale).add_(shift));
   return x;
 }
 

@@ -8,8 +8,11 @@ sources += {'nn': files(
   'models/pretrained.cpp',
   'models/tabular.cpp',
   'models/text/bert.cpp',
-  'models/text/configs.cpp',
+  'models/text/builtin_families.cpp',
+  'models/text/causal_lm.cpp',
+  'models/text/encoder.cpp',
   'models/text/export.cpp',
+  'models/text/family.cpp',
   'models/text/generate.cpp',
   'models/text/gpt2.cpp',
   'models/text/language_model.cpp',
@@ -23,4 +26,5 @@ sources += {'nn': files(
   'module.cpp',
   'state_dict.cpp',
   'surgery.cpp',
+  'transformer.cpp',
 )}

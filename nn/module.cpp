@@ -196,14 +196,15 @@ Module Module::clone(Copies& copies) const {
   return copy;
 }
 
-void detail::draw_parameters(const std::string& path, const Module& part, std::uint64_t seed) {
-  const Override draws(scope().random,
-                       {.seed = mix_key(seed, "initialize"), .site = mix_key(0, path)});
+void detail::initialize_layer(const std::string& path, const Module& part, std::uint64_t seed) {
+  const Override random(scope().random,
+                        {.seed = mix_key(seed, "initialize"), .site = mix_key(0, path)});
   part.layer().reset_parameters();
 }
 
 Module initialize(const Module& module, std::uint64_t seed) {
-  for (const auto& [path, part] : module.named_modules()) detail::draw_parameters(path, part, seed);
+  for (const auto& [path, part] : module.named_modules())
+    detail::initialize_layer(path, part, seed);
   return module;
 }
 

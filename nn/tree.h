@@ -14,15 +14,15 @@ inline std::string child_path(const std::string& parent, const std::string& name
   return parent.empty() ? name : parent + "." + name;
 }
 
-// A model whose weights are not drawn, in memory outside any limit. Untouched, that is only
-// addresses.
-inline Module outline(const std::function<Module()>& make) {
-  const Override undrawn(scope().skips_initialisers, true);
+// An uninitialised (meta) model. Its weights are allocated outside any memory limit, and take only
+// address space until they are written.
+inline Module uninitialized(const std::function<Module()>& make) {
+  const Override skip(scope().skips_initialisers, true);
   const Override apart(scope().allocator, Allocator());
   return make();
 }
 
 // What `initialize` does for one layer.
-void draw_parameters(const std::string& path, const Module& part, std::uint64_t seed);
+void initialize_layer(const std::string& path, const Module& part, std::uint64_t seed);
 
 }  // namespace stretto::nn::detail

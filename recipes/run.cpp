@@ -120,12 +120,12 @@ Model make_bare_model(const Catalogue& catalogue, const Setting& keys, ModelCont
   }
   context.is_finished = true;
   if (context.text) context.text->pretrained.clear();
-  const nn::Module outline =
-      nn::detail::outline([&] { return catalogue.models.make(keys, context).module; });
+  const nn::Module meta =
+      nn::detail::uninitialized([&] { return catalogue.models.make(keys, context).module; });
   fail<OutOfMemoryError>(
       "memory_limit is {} MiB, and the model's weights alone need {} MiB beside the data. Training "
       "all of them needs 3 times that with momentum, or 4 with Adam, and room for activations.",
-      scope().allocator.limit() >> 20, (outline.num_parameters() >> 18) + 1);
+      scope().allocator.limit() >> 20, (meta.num_parameters() >> 18) + 1);
 }
 
 Model make_model(const Catalogue& catalogue, const Setting& recipe, const ModelContext& context) {

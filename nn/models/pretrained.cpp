@@ -1,13 +1,13 @@
 #include "stretto/nn/pretrained.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/format.h"
-#include "nn/models/text/transformer_parts.h"
 #include "nn/models/vision/resnet_names.h"
+#include "nn/models/weight_map.h"
 #include "nn/tree.h"
 #include "stretto/autograd/ops.h"
+#include "stretto/nn/family.h"
 #include "stretto/nn/language_model.h"
 #include "stretto/tensor/safetensors.h"
 #include "tensor/impl.h"
@@ -17,34 +17,35 @@ namespace stretto::models {
 namespace {
 
 namespace files = stretto::detail;
-using Renaming = std::pair<std::string_view, std::string_view>;
 
-constexpr std::array<Renaming, 2> kOldEndings = {
-    {{"LayerNorm.gamma", "LayerNorm.weight"}, {"LayerNorm.beta", "LayerNorm.bias"}}};
-constexpr std::array<Renaming, 3> kTiedNames = {
-    {{"lm_head.weight", "transformer.wte.weight"},
-     {"cls.predictions.decoder.weight", "bert.embeddings.word_embeddings.weight"},
-     {"cls.predictions.decoder.bias", "cls.predictions.bias"}}};
-// Some files hold these tables of constants.
-constexpr std::array<std::string_view, 3> kConstants = {".position_ids", ".attn.bias",
-                                                        ".attn.masked_bias"};
+// A model of no family, such as a user's own head on a Bert, is read by the conventions of BERT's
+// and GPT-2's files. Asking those two families would link them into every program.
+WeightMap weight_map_of(const nn::Module& module) {
+  if (const auto family = origin_of(module).family) return family->weights;
+  return {
+      .prefixes = {"bert.", "transformer."},
+      .renamed = {{"LayerNorm.gamma", "LayerNorm.weight"}, {"LayerNorm.beta", "LayerNorm.bias"}},
+      .transposed = {".c_attn.weight", ".c_fc.weight", ".c_proj.weight"},
+      .tied = {{"lm_head.weight", "transformer.wte.weight"},
+               {"cls.predictions.decoder.weight", "bert.embeddings.word_embeddings.weight"},
+               {"cls.predictions.decoder.bias", "cls.predictions.bias"}},
+      .ignored = {".position_ids", ".attn.bias", ".attn.masked_bias"}};
+}
 
 // A file's name for a weight as the model has it, or else unchanged.
-std::string own_name(const std::string& given, const NamedTensors& own, bool has_tied_head) {
+std::string own_name(const std::string& given, const NamedTensors& own, const WeightMap& map) {
   if (own.contains(given)) return given;
   std::string name = given;
-  for (const auto& [old, current] : kOldEndings) {
+  for (const auto& [old, current] : map.renamed) {
     if (name.ends_with(old)) name.replace(name.size() - old.size(), old.size(), current);
   }
-  for (const auto& [head, shared] : kTiedNames) {
-    if (has_tied_head && name == head) name = shared;
-  }
+  if (map.tied.contains(name)) name = map.tied.at(name);
   for (const std::string prefix : {"", "backbone."}) {
     if (std::string resnet = prefix + detail::own_resnet_name(name); own.contains(resnet))
       return resnet;
   }
-  // A bare encoder's file lacks the prefix that it has inside a model with a head.
-  for (const std::string prefix : {"", "bert.", "transformer."}) {
+  if (own.contains(name)) return name;
+  for (const std::string& prefix : map.prefixes) {
     if (own.contains(prefix + name)) return prefix + name;
     if (name.starts_with(prefix) && own.contains(name.substr(prefix.size())))
       return name.substr(prefix.size());
@@ -53,27 +54,26 @@ std::string own_name(const std::string& given, const NamedTensors& own, bool has
 }
 
 NamedTensors under_own_names(const NamedTensors& file, const NamedTensors& own,
-                             bool has_tied_head) {
+                             const WeightMap& map) {
   NamedTensors weights;
   for (const auto& [given, values] : file) {
-    const std::string name = own_name(given, own, has_tied_head);
-    const auto is_constant = [&](std::string_view ending) { return name.ends_with(ending); };
-    if (!own.contains(name) && std::any_of(kConstants.begin(), kConstants.end(), is_constant))
-      continue;
+    const std::string name = own_name(given, own, map);
+    if (!own.contains(name) && detail::ends_with_any(name, map.ignored)) continue;
     if (const auto [kept, is_new] = weights.emplace(name, values);
         !is_new && !equal(kept->second, values))
-      fail<ValueError>(
-          "these weights have a head of their own, but Stretto's language models tie it to {}.",
-          name);
+      fail<ValueError>("these weights have a head of their own, but this model ties it to {}.",
+                       name);
   }
   return weights;
 }
 
-// transformers keeps GPT-2's projections as [in, out], and a run of ours as [out, in].
-bool has_transposed_projections(const NamedTensors& weights) {
-  const auto qkv = weights.find("transformer.h.0.attn.c_attn.weight");
-  return qkv != weights.end() && qkv->second.dim() == 2 &&
-         qkv->second.size(1) > qkv->second.size(0);
+// A run's own file has the model's layout under the same names, so only the shapes tell them apart.
+bool is_transposed(const NamedTensors& weights, const NamedTensors& own, const WeightMap& map) {
+  return std::ranges::any_of(weights, [&](const auto& entry) {
+    const auto& [name, values] = entry;
+    return detail::ends_with_any(name, map.transposed) && own.contains(name) && values.dim() == 2 &&
+           values.size(0) != values.size(1) && values.t().shape() == own.at(name).shape();
+  });
 }
 
 void report(const char* heading, std::vector<std::string> names) {
@@ -112,8 +112,10 @@ NamedTensors read_for(const nn::Module& module, const std::string& folder,
   nn::replay_surgery(module, metadata, options.surgeries);
   const NamedTensors own = module.state_dict();
   require_same_resnet(file, own, folder);
-  NamedTensors weights = under_own_names(file, own, module.as<LanguageModel>() != nullptr);
-  if (has_transposed_projections(weights)) detail::transpose_projections(weights);
+  WeightMap map = weight_map_of(module);
+  if (module.as<LanguageModel>() == nullptr) map.tied.clear();  // it has no head to tie
+  NamedTensors weights = under_own_names(file, own, map);
+  if (is_transposed(weights, own, map)) detail::transpose_listed(weights, map);
   std::erase_if(weights, [&](const auto& entry) {
     const auto& [name, values] = entry;
     return (name.starts_with("classifier.") || name.starts_with("fc.")) && own.contains(name) &&
@@ -154,20 +156,20 @@ nn::UnmatchedKeys load_pretrained(const nn::Module& module, const std::string& f
 
 nn::Module from_pretrained(const std::function<nn::Module()>& make, const std::string& folder,
                            const PretrainedOptions& options) {
-  nn::Module module = nn::detail::outline(make);
+  nn::Module module = nn::detail::uninitialized(make);
   NamedTensors weights = read_for(module, folder, options);
   const std::vector<std::string> missing =
       reported(module.check_state_dict(weights, false)).missing;
-  bool all_were_drawn = true;
+  bool all_were_reset = true;
   for_each_tensor(module, [&](const std::string& path, const nn::Module& part,
                               const std::string& name, const Tensor& own) {
     if (std::find(missing.begin(), missing.end(), name) == missing.end()) return;
     const std::uint64_t writes = own.impl().storage->version;
-    nn::detail::draw_parameters(path, part, options.seed);
-    all_were_drawn &= own.impl().storage->version != writes;
+    nn::detail::initialize_layer(path, part, options.seed);
+    all_were_reset &= own.impl().storage->version != writes;
     own.set_data(own.detach().clone());
   });
-  if (!all_were_drawn) {  // a layer draws only in its constructor, so that must run in full
+  if (!all_were_reset) {  // some layer initialises only in its constructor, so run that in full
     nn::Module whole = nn::initialize(make(), options.seed);
     whole.load_state_dict(read_for(whole, folder, options), false);
     return whole;
@@ -177,10 +179,11 @@ nn::Module from_pretrained(const std::function<nn::Module()>& make, const std::s
     const auto entry = weights.extract(name);
     if (entry.empty()) return;
     const Tensor& values = entry.mapped();
-    // A product takes a matrix with any strides.
-    const bool lies_well =
+    // GEMM takes a matrix with any strides, so a mapped one can stay transposed.
+    const bool has_usable_strides =
         values.strides() == own.strides() || (options.memory_map && own.dim() == 2);
-    own.set_data(lies_well && values.dtype() == own.dtype() && values.device() == own.device()
+    own.set_data(has_usable_strides && values.dtype() == own.dtype() &&
+                         values.device() == own.device()
                      ? values
                      : empty_like(own).copy_(values));
   });

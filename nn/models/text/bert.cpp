@@ -1,10 +1,86 @@
 #include "stretto/nn/bert.h"
 
-#include "nn/models/text/transformer_parts.h"
+#include "base/format.h"
+#include "stretto/nn/containers.h"
 #include "stretto/nn/init.h"
 #include "stretto/nn/losses.h"
+#include "stretto/nn/stateless.h"
 
 namespace stretto::models {
+
+void fields(BertConfig& c, Fields& list) {
+  list.add("vocab_size", c.vocab_size).within(1, kMaxConfigSize);
+  list.add("hidden_size", c.hidden_size).within(1, kMaxConfigSize);
+  list.add("num_hidden_layers", c.num_hidden_layers).within(1, kMaxConfigSize);
+  list.add("num_attention_heads", c.num_attention_heads).within(1, kMaxConfigSize);
+  list.add("intermediate_size", c.intermediate_size).within(1, kMaxConfigSize);
+  list.add("max_position_embeddings", c.max_position_embeddings).within(1, kMaxConfigSize);
+  list.add("type_vocab_size", c.type_vocab_size).within(1, kMaxConfigSize);
+  add_activation(list, "hidden_act", c.hidden_act);
+  list.add("hidden_dropout_prob", c.hidden_dropout_prob).within(0, 1);
+  list.add("attention_probs_dropout_prob", c.attention_probs_dropout_prob).within(0, 1);
+  list.add("classifier_dropout", c.classifier_dropout).within(0, 1);
+  list.add("layer_norm_eps", c.layer_norm_eps).within(0, 1);
+  list.add("initializer_range", c.initializer_range).at_least(0);
+  list.add("pad_token_id", c.pad_token_id).at_least(0);
+}
+
+ModelFamily bert_family() {
+  const auto size = [](int64_t layers, int64_t width) {
+    return write_fields(BertConfig{.hidden_size = width,
+                                   .num_hidden_layers = layers,
+                                   .num_attention_heads = width / 64,
+                                   .intermediate_size = 4 * width});
+  };
+  const auto base = [](const BertConfig& c) { return Bert(c); };
+  const auto classifier = [](const BertConfig& c, const HeadOptions& head) {
+    return BertClassifier(c, head.num_labels);
+  };
+  const auto masked = [](const BertConfig& c) { return BertPretraining(c); };
+  const auto paired = [](const BertConfig& c) { return BertPretraining(c, true); };
+  return {
+      .model_type = "bert",
+      .title = "BERT",
+      .complete = complete_config<BertConfig>,
+      .fixed_keys = {{"position_embedding_type", "absolute"},
+                     {"is_decoder", "false"},
+                     {"add_cross_attention", "false"}},
+      .dropout_keys = {"hidden_dropout_prob", "attention_probs_dropout_prob", "classifier_dropout"},
+      .identifying_key = "hidden_size",
+      .sizes = {{"tiny", size(2, 128)},
+                {"mini", size(4, 256)},
+                {"small", size(4, 512)},
+                {"medium", size(8, 512)},
+                {"base", size(12, 768)},
+                {"large", size(24, 1024)}},
+      .default_size = "base",
+      .heads = {{HeadKind::none, "BertModel", builder<BertConfig>(base)},
+                {HeadKind::classification, "BertForSequenceClassification",
+                 builder<BertConfig>(classifier), "bert_classifier"},
+                {HeadKind::masked_lm, "BertForMaskedLM", builder<BertConfig>(masked),
+                 "bert_pretraining"},
+                {HeadKind::masked_lm_and_next_sentence, "BertForPreTraining",
+                 builder<BertConfig>(paired)}},
+      .weights = {
+          .prefixes = {"bert."},
+          .renamed = {{"LayerNorm.gamma", "LayerNorm.weight"},
+                      {"LayerNorm.beta", "LayerNorm.bias"}},
+          .tied = {{"cls.predictions.decoder.weight", "bert.embeddings.word_embeddings.weight"},
+                   {"cls.predictions.decoder.bias", "cls.predictions.bias"}},
+          .ignored = {".position_ids"},
+          .optional = {"pooler.dense.weight", "pooler.dense.bias"}}};
+}
+
+BertConfig BertConfig::named(const std::string& size) {
+  return read_fields<BertConfig>(bert_family().config_of_size(size));
+}
+
+BertConfig BertConfig::from_json(const std::string& text) {
+  return read_fields<BertConfig>(bert_family().read_config(text));
+}
+
+std::string BertConfig::to_json() const { return bert_family().write_config(write_fields(*this)); }
+
 namespace {
 
 nn::Module dense(const BertConfig& config, int64_t inputs, int64_t outputs) {
@@ -24,110 +100,63 @@ nn::Module norm_layer(const BertConfig& config) {
   return nn::LayerNorm(config.hidden_size, {.eps = config.layer_norm_eps});
 }
 
-const Bert& encoder(const nn::Module& bert) {
+const Bert& bert_in(const nn::Module& bert) {
   if (bert.as<Bert>() == nullptr)
     fail<ValueError>("the child 'bert' must stay a Bert; got {}. Replace its parts instead.",
                      bert.layer().describe());
   return *bert.as<Bert>();
 }
 
-Tensor first_positions(const NamedTensors& inputs) {
-  const Tensor& ids = nn::input_named(inputs, "inputs");
-  return (arange(ids.size(-1)) == 0).expand(ids.shape());
+// These classes can be built without the family, and their config is a public member.
+ModelOrigin bert_origin(const Bert& bert, HeadKind head, const HeadOptions& options = {}) {
+  return {std::make_shared<ModelFamily>(bert_family()), head, write_fields(bert.config), options};
 }
 
 }  // namespace
 
 BertLayer::BertLayer(const BertConfig& config)
-    : query(square_dense(config)),
-      key(square_dense(config)),
-      value(square_dense(config)),
-      attention(nn::Attention(
-          {.heads = config.num_attention_heads, .dropout = config.attention_probs_dropout_prob})),
-      attention_output(square_dense(config)),
-      attention_dropout(nn::Dropout(config.hidden_dropout_prob)),
-      attention_norm(norm_layer(config)),
-      intermediate(dense(config, config.hidden_size, config.intermediate_size)),
-      activation(detail::activation_layer(config.hidden_act)),
-      output(dense(config, config.intermediate_size, config.hidden_size)),
-      output_dropout(nn::Dropout(config.hidden_dropout_prob)),
-      output_norm(norm_layer(config)) {}
+    : TransformerBlock({
+          .width = config.hidden_size,
+          .norm = norm_layer(config),
+          .attention = {.heads = config.num_attention_heads,
+                        .dropout = config.attention_probs_dropout_prob},
+          .attention_output_dropout = config.hidden_dropout_prob,
+          .mlp = {config.intermediate_size, config.hidden_act, config.hidden_dropout_prob},
+          .linear = {.stddev = config.initializer_range},
+          .names = {.attention_norm = "attention.output.LayerNorm",
+                    .query = "attention.self.query",
+                    .key = "attention.self.key",
+                    .value = "attention.self.value",
+                    .attention = "attention.self.attention",
+                    .attention_output = "attention.output.dense",
+                    .attention_dropout = "attention.output.dropout",
+                    .intermediate = "intermediate.dense",
+                    .activation = "intermediate.activation",
+                    .output = "output.dense",
+                    .output_dropout = "output.dropout",
+                    .output_norm = "output.LayerNorm"},
+      }) {}
 
-Tensor BertLayer::attend(const Tensor& x) const {
-  return attention(NamedTensors{{"query", query(x)}, {"key", key(x)}, {"value", value(x)}});
-}
-
-Tensor BertLayer::after_attention(const Tensor& x, const Tensor& attended) const {
-  const Tensor h = add_and_norm(x, attention_output(attended), attention_dropout, attention_norm);
-  return add_and_norm(h, output(detail::activated(intermediate, activation, h)), output_dropout,
-                      output_norm);
-}
-
-Tensor BertLayer::forward_at(const Tensor& x, const TokenSubset& wanted) const {
-  const Tensor attended = attend(x);
-  const Override fewer(scope().packing, wanted.packing);
-  return after_attention(x[wanted.rows], attended[wanted.rows]);
-}
-
-void BertLayer::members(nn::Members& list) {
-  list.child("attention.self.query", query);
-  list.child("attention.self.key", key);
-  list.child("attention.self.value", value);
-  list.child("attention.self.attention", attention);
-  list.child("attention.output.dense", attention_output);
-  list.child("attention.output.dropout", attention_dropout);
-  list.child("attention.output.LayerNorm", attention_norm);
-  list.child("intermediate.dense", intermediate);
-  list.child("intermediate.activation", activation);
-  list.child("output.dense", output);
-  list.child("output.dropout", output_dropout);
-  list.child("output.LayerNorm", output_norm);
-}
-
-Bert::Bert(const BertConfig& settings, bool with_pooler)
-    : config(settings),
-      word_embeddings(table(config, config.vocab_size, config.pad_token_id)),
-      position_embeddings(table(config, config.max_position_embeddings)),
-      token_type_embeddings(table(config, config.type_vocab_size)),
-      norm(norm_layer(config)),
-      dropout(nn::Dropout(config.hidden_dropout_prob)),
-      pooler(with_pooler ? square_dense(config) : nn::Module()) {
-  detail::check_stack("BERT", config.num_hidden_layers, config.hidden_size,
-                      config.num_attention_heads);
+Bert::Bert(const BertConfig& settings, bool with_pooler) : config(settings) {
+  if (config.num_hidden_layers < 1)
+    fail<ValueError>("BERT: needs at least one layer; got {}.", config.num_hidden_layers);
+  word_embeddings = table(config, config.vocab_size, config.pad_token_id);
+  position_embeddings = table(config, config.max_position_embeddings);
+  token_type_embeddings = table(config, config.type_vocab_size);
+  norm = norm_layer(config);
+  dropout = nn::Dropout(config.hidden_dropout_prob);
+  if (with_pooler) pooler = square_dense(config);
   while (std::ssize(layers) < config.num_hidden_layers) layers.emplace_back(BertLayer(config));
-}
-
-Tensor Bert::encode(const NamedTensors& inputs, const Tensor& wanted) const {
-  const PackedTokens tokens(inputs);
-  const Override packed(scope().packing, tokens.packing);
-  const auto given = inputs.find("token_type_ids");
-  const Tensor types =
-      given != inputs.end() ? pack(given->second, tokens.packing) : zeros_like(tokens.ids);
-  Tensor x = dropout(norm(word_embeddings(tokens.ids) + token_type_embeddings(types) +
-                          tokens.embed_positions(position_embeddings)));
-  for (std::size_t i = 0; i + 1 < layers.size(); ++i) x = run_block(layers[i], x);
-  const TokenSubset subset = tokens.subset(wanted);
-  const auto* last = layers.back().as<BertLayer>();
-  return last != nullptr ? last->forward_at(x, subset) : layers.back()(x)[subset.rows];
-}
-
-Tensor Bert::forward_inputs(const NamedTensors& inputs) {
-  const PackedTokens tokens(inputs);
-  return unpack(encode(inputs, tokens.is_real), tokens.packing, tokens.is_real.size(1));
 }
 
 Tensor Bert::pool(const Tensor& first_states) const { return tanh(pooler(first_states)); }
 
 void Bert::members(nn::Members& list) {
-  list.child("embeddings.word_embeddings", word_embeddings);
-  list.child("embeddings.position_embeddings", position_embeddings);
-  list.child("embeddings.token_type_embeddings", token_type_embeddings);
-  list.child("embeddings.LayerNorm", norm);
-  list.child("embeddings.dropout", dropout);
-  for (std::size_t i = 0; i < layers.size(); ++i)
-    list.child(formatted("encoder.layer.{}", i), layers[i]);
+  Encoder::members(list);
   list.child("pooler.dense", pooler);
 }
+
+ModelOrigin Bert::origin() const { return bert_origin(*this, HeadKind::none); }
 
 BertClassifier::BertClassifier(const BertConfig& config, int64_t num_labels)
     : bert(Bert(config)),
@@ -135,7 +164,7 @@ BertClassifier::BertClassifier(const BertConfig& config, int64_t num_labels)
       classifier(dense(config, config.hidden_size, num_labels)) {}
 
 Tensor BertClassifier::forward_inputs(const NamedTensors& inputs) {
-  const Bert& body = encoder(bert);
+  const Bert& body = bert_in(bert);
   return classifier(dropout(body.pool(body.encode(inputs, first_positions(inputs)))));
 }
 
@@ -145,10 +174,16 @@ void BertClassifier::members(nn::Members& list) {
   list.child("classifier", classifier);
 }
 
+ModelOrigin BertClassifier::origin() const {
+  const NamedTensors weights = classifier.state_dict();
+  return bert_origin(bert_in(bert), HeadKind::classification,
+                     {weights.contains("bias") ? weights.at("bias").numel() : 0});
+}
+
 BertPretraining::BertPretraining(const BertConfig& config, bool next_sentence)
     : bert(Bert(config, next_sentence)),
       transform(square_dense(config)),
-      activation(detail::activation_layer(config.hidden_act)),
+      activation(nn::activation_layer(config.hidden_act)),
       norm(norm_layer(config)),
       bias(zeros({config.vocab_size})),
       seq_relationship(next_sentence ? dense(config, config.hidden_size, 2) : nn::Module()) {}
@@ -159,9 +194,9 @@ Tensor BertPretraining::targets(const NamedTensors& inputs) const {
 }
 
 Tensor BertPretraining::features(const NamedTensors& inputs, const Tensor& wanted) {
-  const Bert& body = encoder(bert);
+  const Bert& body = bert_in(bert);
   const auto transformed = [&](const Tensor& x) {
-    return norm(detail::activated(transform, activation, x));
+    return norm(nn::Sequential{transform, activation}.forward(x));
   };
   if (!seq_relationship.defined()) return transformed(body.encode(inputs, wanted));
   const Tensor is_first = first_positions(inputs);
@@ -182,7 +217,7 @@ Tensor BertPretraining::loss(const Tensor& features, const NamedTensors& inputs,
 }
 
 LanguageModel::Head BertPretraining::head() const {
-  return {weight_of(encoder(bert).word_embeddings), bias};
+  return {weight_of(bert_in(bert).word_embeddings), bias};
 }
 
 void BertPretraining::members(nn::Members& list) {
@@ -192,6 +227,12 @@ void BertPretraining::members(nn::Members& list) {
   list.child("cls.predictions.transform.LayerNorm", norm);
   list.parameter("cls.predictions.bias", bias);
   list.child("cls.seq_relationship", seq_relationship);
+}
+
+ModelOrigin BertPretraining::origin() const {
+  return bert_origin(bert_in(bert), seq_relationship.defined()
+                                        ? HeadKind::masked_lm_and_next_sentence
+                                        : HeadKind::masked_lm);
 }
 
 void BertPretraining::reset_parameters() { nn::init::zeros_(bias); }

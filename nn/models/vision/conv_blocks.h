@@ -36,8 +36,8 @@ inline nn::Sequential conv_norm_relu(int64_t in, int64_t out, const ConvNorm& o 
 inline nn::Module initialize_convs(const nn::Module& model, std::uint64_t seed,
                                    nn::init::Fan mode) {
   for (const auto& [path, part] : nn::initialize(model, seed).named_modules()) {
-    const Override draws(scope().random,
-                         {.seed = mix_key(seed, "convolutions"), .site = mix_key(0, path)});
+    const Override random(scope().random,
+                          {.seed = mix_key(seed, "convolutions"), .site = mix_key(0, path)});
     if (const auto* conv = part.as<nn::Conv2d>()) {
       nn::init::kaiming_normal_(conv->weight, {.mode = mode});
       if (conv->bias.defined()) nn::init::zeros_(conv->bias);

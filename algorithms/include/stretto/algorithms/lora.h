@@ -10,9 +10,11 @@ struct LoraOptions {
   int64_t rank = 8;
   double alpha = 16;   ///< An adapter's output is multiplied by alpha / rank.
   double dropout = 0;  ///< On its input.
-  /// The linear layers that get one. The default fits the attention of BERT and GPT-2.
+  /// The linear layers that get one. The default also stands for the query and value projections of
+  /// any `nn::TransformerBlock`, or for the `lora_targets` of the model's family if it has some.
   std::vector<std::string> target_modules = {"*.query", "*.value", "*.c_attn"};
-  /// The layers that go on training whole, such as a new head.
+  /// The layers that go on training whole, such as a new head. The default also stands for the
+  /// whole head of a `models::TextClassifier`.
   std::vector<std::string> modules_to_save = {"classifier", "fc"};
 };
 void fields(LoraOptions& o, Fields& list);

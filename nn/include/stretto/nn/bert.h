@@ -2,7 +2,7 @@
 // the inputs of every model of text, it takes optional "token_type_ids" [batch, length].
 #pragma once
 
-#include "stretto/nn/language_model.h"
+#include "stretto/nn/encoder.h"
 
 namespace stretto::models {
 
@@ -30,45 +30,30 @@ struct BertConfig {
   std::string to_json() const;  ///< A config.json's contents.
 };
 
-/// Attention and then a feed-forward net, each with a residual sum and a norm.
-class BertLayer final : public nn::Layer {
+/// The keys of its config.json.
+void fields(BertConfig& c, Fields& list);
+
+/// A post-norm block with separate query, key and value layers.
+class BertLayer final : public nn::TransformerBlock {
  public:
-  nn::Module query, key, value, attention;
-  nn::Module attention_output, attention_dropout, attention_norm;
-  nn::Module intermediate, activation;
-  nn::Module output, output_dropout, output_norm;
-
   explicit BertLayer(const BertConfig& config);
-  Tensor forward(const Tensor& x) override { return after_attention(x, attend(x)); }
-  /// Only the wanted rows of `forward`. The rest are needed as keys and values alone.
-  Tensor forward_at(const Tensor& x, const TokenSubset& wanted) const;
-  void members(nn::Members& list) override;
-
- private:
-  Tensor attend(const Tensor& x) const;
-  Tensor after_attention(const Tensor& x, const Tensor& attended) const;
 };
 
-/// The encoder. Called, it gives hidden states [batch, length, hidden_size], zero over the padding.
-class Bert final : public nn::Layer {
+/// The encoder, with every optional member of an Encoder.
+class Bert final : public Encoder {
  public:
   BertConfig config;
-  nn::Module word_embeddings, position_embeddings, token_type_embeddings, norm, dropout;
-  std::vector<nn::Module> layers;
   nn::Module pooler;  ///< Optional.
 
   explicit Bert(const BertConfig& settings, bool with_pooler = true);
-  Tensor forward(const Tensor& x) override { return forward_inputs({{"inputs", x}}); }
-  Tensor forward_inputs(const NamedTensors& inputs) override;
-  /// The hidden states of the real tokens that `wanted` [batch, length] marks, as rows.
-  Tensor encode(const NamedTensors& inputs, const Tensor& wanted) const;
   /// A summary of each text, from its first token's hidden state.
   Tensor pool(const Tensor& first_states) const;
   void members(nn::Members& list) override;
+  ModelOrigin origin() const override;
 };
 
 /// Gives logits [batch, num_labels] for a text or a pair. One label is a value to regress.
-class BertClassifier final : public nn::Layer {
+class BertClassifier final : public nn::Layer, public FamilyModel {
  public:
   nn::Module bert, dropout, classifier;
 
@@ -76,11 +61,12 @@ class BertClassifier final : public nn::Layer {
   Tensor forward(const Tensor& x) override { return forward_inputs({{"inputs", x}}); }
   Tensor forward_inputs(const NamedTensors& inputs) override;
   void members(nn::Members& list) override;
+  ModelOrigin origin() const override;
 };
 
 /// Predicts "labels" [batch, length], which are -100 but at masked positions. With `next_sentence`
 /// it also predicts "next_sentence_label" [batch]: 0 if the second text follows the first, else 1.
-class BertPretraining final : public LanguageModel {
+class BertPretraining final : public LanguageModel, public FamilyModel {
  public:
   nn::Module bert, transform, activation, norm;
   Parameter bias;
@@ -93,6 +79,7 @@ class BertPretraining final : public LanguageModel {
               double label_smoothing) const override;
   bool loss_is_cross_entropy() const override { return !seq_relationship.defined(); }
   void members(nn::Members& list) override;
+  ModelOrigin origin() const override;
   void reset_parameters() override;
 
  private:

@@ -2,7 +2,7 @@
 // projections are Linear layers, whose weights are the transposes of those in transformers' files.
 #pragma once
 
-#include "stretto/nn/language_model.h"
+#include "stretto/nn/causal_lm.h"
 
 namespace stretto::models {
 
@@ -32,69 +32,22 @@ struct Gpt2Config {
   std::string to_json() const;  ///< A config.json's contents.
 };
 
-/// One block's keys and values for the tokens of one text so far.
-class KeyValueCache {
+/// The keys of its config.json.
+void fields(Gpt2Config& c, Fields& list);
+
+/// A causal pre-norm block with fused QKV.
+class Gpt2Block final : public nn::TransformerBlock {
  public:
-  /// Adds rows [1, tokens, size], and returns all so far.
-  std::pair<Tensor, Tensor> extend(const Tensor& keys, const Tensor& values);
-  int64_t length() const { return length_; }  ///< The tokens so far.
-
- private:
-  Tensor rows_;  // [2, capacity, size]
-  int64_t length_ = 0;
-};
-
-/// Causal attention and then a feed-forward net, each behind a norm and added to its input.
-class Gpt2Block final : public nn::Layer {
- public:
-  nn::Module attention_norm, qkv, attention, attention_output, attention_dropout;
-  nn::Module mlp_norm, intermediate, activation, output, output_dropout;
-
   Gpt2Block(const Gpt2Config& config, int64_t index);
-  Tensor forward(const Tensor& x) override {
-    return after_attention(x, attention(qkv(attention_norm(x))));
-  }
-  /// The same for the next tokens [1, tokens, size] of a text whose past is in the cache.
-  Tensor forward_cached(const Tensor& x, KeyValueCache& cache) const;
-  void members(nn::Members& list) override;
-
- private:
-  Tensor after_attention(const Tensor& x, const Tensor& attended) const;
 };
 
-/// Predicts each next token of "labels" [batch, length], which are the ids themselves by default.
-/// The head is the token embedding.
-class Gpt2 final : public LanguageModel {
+/// Has learned positions, and a head that is the token embedding.
+class Gpt2 final : public CausalLM {
  public:
   Gpt2Config config;
-  nn::Module token_embeddings, position_embeddings, dropout;
-  std::vector<nn::Module> blocks;
-  nn::Module norm;
 
   explicit Gpt2(const Gpt2Config& settings);
-  Tensor targets(const NamedTensors& inputs) const override;
-  Tensor features(const NamedTensors& inputs, const Tensor& wanted) override;
-  /// The logits [vocabulary] of what follows these further ids of one text. Start with no caches.
-  Tensor next_logits(const std::vector<int64_t>& ids, std::vector<KeyValueCache>& caches) const;
-  void members(nn::Members& list) override;
-
- private:
-  Head head() const override { return {weight_of(token_embeddings), {}}; }
+  ModelOrigin origin() const override;
 };
-
-/// The settings of `generate`.
-struct GenerateOptions {
-  int64_t max_tokens = 50;
-  double temperature = 1;  ///< 0 always takes the likeliest token.
-  int64_t top_k = 0;       ///< If positive, only so many of the likeliest may be drawn,
-  double top_p = 1;        ///< and of those only as many as hold this share of the probability.
-  std::uint64_t seed = 0;
-  std::function<void(int64_t id)> on_token;  ///< Optional: hears each as soon as it is drawn.
-};
-
-/// The ids that a Gpt2 in evaluation mode puts after the prompt's, up to its end-of-text token,
-/// which is left out. When its positions run out, it goes on from the later half of them.
-std::vector<int64_t> generate(const nn::Module& model, const std::vector<int64_t>& prompt,
-                              const GenerateOptions& options = {});
 
 }  // namespace stretto::models

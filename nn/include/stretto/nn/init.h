@@ -17,11 +17,11 @@ struct KaimingOptions {
 Tensor constant_(const Tensor& x, double value);                      ///< One value.
 inline Tensor zeros_(const Tensor& x) { return constant_(x, 0); }     ///< All 0.
 inline Tensor ones_(const Tensor& x) { return constant_(x, 1); }      ///< All 1.
-Tensor uniform_(const Tensor& x, double low = 0, double high = 1);    ///< Uniform draws.
-Tensor normal_(const Tensor& x, double mean = 0, double stddev = 1);  ///< Normal draws.
-/// He's scale, for rectifiers, with uniform draws.
+Tensor uniform_(const Tensor& x, double low = 0, double high = 1);    ///< Uniform.
+Tensor normal_(const Tensor& x, double mean = 0, double stddev = 1);  ///< Normal.
+/// He's scale, for rectifiers, from a uniform distribution.
 Tensor kaiming_uniform_(const Tensor& weight, const KaimingOptions& options = {});
-/// The same with normal ones.
+/// The same from a normal one.
 Tensor kaiming_normal_(const Tensor& weight, const KaimingOptions& options = {});
 Tensor xavier_uniform_(const Tensor& weight, double gain = 1);  ///< Glorot's scale, uniform.
 Tensor xavier_normal_(const Tensor& weight, double gain = 1);   ///< And normal.

@@ -45,15 +45,15 @@ class Layer {
   virtual Tensor forward_inputs(const NamedTensors& inputs);
   /// Lists the children, parameters and buffers under the names that checkpoints use.
   virtual void members(Members& /*list*/) {}
-  /// Draws this layer's own parameters again, but not its children's.
+  /// Initialises this layer's own parameters again, but not its children's.
   virtual void reset_parameters() {}
   /// One line for printing. The default is the class's name.
   virtual std::string describe() const;
 
-  /// Calls `forward`, with random draws keyed by this layer's path.
+  /// Calls `forward`, with random numbers keyed by this layer's path.
   Tensor operator()(const Tensor& x);
   Tensor operator()(const NamedTensors& inputs);
-  /// Keys random draws in the same way while the result lives, for a layer's other methods.
+  /// Keys random numbers in the same way while the result lives, for a layer's other methods.
   Override<std::uint64_t> keyed() const { return {scope().random.site, site_}; }
   bool is_training() const { return training_; }  ///< False in evaluation mode.
   /// Sets this layer's mode alone; `Module::train` sets its children's too.
@@ -141,7 +141,7 @@ class Module {
 /// One of a layer's inputs. Throws, listing the names there are, if this isn't one.
 const Tensor& input_named(const NamedTensors& inputs, const std::string& name);
 
-/// Draws every parameter again from the seed and its layer's path alone, and returns the module.
+/// Initialises every parameter from the seed and its layer's path alone, and returns the module.
 Module initialize(const Module& module, std::uint64_t seed);
 
 /// The tree of layers, one to a line.

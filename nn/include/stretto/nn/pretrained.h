@@ -7,9 +7,9 @@ namespace stretto::models {
 
 /// Loads what fits from a safetensors file, or a folder's model.safetensors or its shards, of any
 /// floating type. A ResNet's names may be timm's, torchvision's or transformers'. Returns, and
-/// tells `scope().log`, which of the model's weights stay new (`missing`) and which of the file's
-/// are unused (`unexpected`). A head of another size stays new. The registry replays any surgery
-/// that a run recorded.
+/// reports to `scope().log`, which of the model's weights stay new (`missing`) and which of the
+/// file's are unused (`unexpected`). A head of another size stays new. The registry replays any
+/// surgery that a run recorded.
 nn::UnmatchedKeys load_pretrained(const nn::Module& module, const std::string& folder,
                                   const nn::SurgeryRegistry& surgeries = {});
 
@@ -21,11 +21,12 @@ struct PretrainedOptions {
 };
 
 /// Builds a model with `make`, and loads it as `load_pretrained` does. Weights that the file has
-/// are neither drawn first nor held twice.
+/// are neither initialised first nor held twice.
 nn::Module from_pretrained(const std::function<nn::Module()>& make, const std::string& folder,
                            const PretrainedOptions& options = {});
 
-/// Writes a BERT's or a GPT-2's config.json and model.safetensors for transformers.
+/// Writes config.json and model.safetensors for transformers. The model must belong to a
+/// `ModelFamily`, as a BERT or a GPT-2 does.
 void save_pretrained(const nn::Module& module, const std::string& folder,
                      const std::vector<std::string>& class_names = {});
 

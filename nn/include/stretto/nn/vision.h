@@ -30,7 +30,7 @@ class ResNet final : public nn::Layer {
   void members(nn::Members& list) override;
 };
 
-/// A ResNet with its weights drawn from the seed.
+/// A ResNet with its weights initialised from the seed.
 nn::Module resnet(const ResNetOptions& options = {});
 
 /// The settings of `efficientnet`.

@@ -1,0 +1,20 @@
+#include "stretto/nn/family.h"
+
+// Declares the function that a family's file defines, and lists the result. So a family needs no
+// header.
+#define STRETTO_ADD_FAMILY(function) \
+  extern ModelFamily function();     \
+  families.push_back(function())
+
+namespace stretto::models {
+
+std::vector<ModelFamily> builtin_families() {
+  std::vector<ModelFamily> families;
+  STRETTO_ADD_FAMILY(bert_family);
+  STRETTO_ADD_FAMILY(gpt2_family);
+  return families;
+}
+
+}  // namespace stretto::models
+
+#undef STRETTO_ADD_FAMILY
