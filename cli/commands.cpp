@@ -53,7 +53,9 @@ void add_tokenize_command(CLI::App* command, TokenizeArguments& arguments) {
 void add_generate_command(CLI::App* command, GenerateArguments& arguments) {
   models::GenerateOptions& options = arguments.options;
   command->option_defaults()->always_capture_default();
-  command->add_option("model", arguments.model, "A GPT-2: a hub name, a folder or a run")
+  command
+      ->add_option("model", arguments.model,
+                   "A causal language model: a hub name, a folder or a run")
       ->required();
   command->add_option("--prompt", arguments.prompt, "The text to go on from");
   command->add_option("--max-tokens", options.max_tokens, "The most tokens to add")

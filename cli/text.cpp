@@ -96,7 +96,8 @@ void generate(const recipe::Catalogue& catalogue, const GenerateArguments& argum
   const Device device = parse_device(arguments.device);
   const std::string config =
       detail::read_file(hub::fetch(arguments.model, hub::Files::config) + "/config.json");
-  const nn::Module model = models::Gpt2(models::Gpt2Config::from_json(config));
+  const models::ModelFamily family = models::find_family(catalogue.families, config);
+  const nn::Module model = family.build(models::HeadKind::causal_lm, family.read_config(config));
   const data::Tokenizer tokenizer = catalogue.load_tokenizer(arguments.model);
   if (!models::load_pretrained(model, hub::fetch(arguments.model, hub::Files::weights),
                                catalogue.surgeries)

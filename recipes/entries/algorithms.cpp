@@ -34,7 +34,8 @@ void add_algorithms(Catalogue& c) {
   c.add_algorithm<ChannelsLast>("channels_last", "the layout that Stretto has anyway");
   c.add_algorithm<Factorize, FactorizeOptions>("factorize",
                                                "makes two thin layers of each wide one");
-  c.add_algorithm<GatedLinearUnits>("gated_linear_units", "gates BERT's feed-forward nets");
+  c.add_algorithm<GatedLinearUnits>("gated_linear_units",
+                                    "gates a transformer's feed-forward nets");
   c.add_algorithm<GhostBatchNorm, GhostBatchNormOptions>(
       "ghost_batchnorm", "normalises small chunks of the batch apart");
   c.add_algorithm<GyroDropout, GyroDropoutOptions>("gyro_dropout",

@@ -1,35 +1,55 @@
-// BERT and GPT-2 in a recipe: where their sizes, tokenizers and weights come from.
+// Model families in a recipe: where their configs, tokenizers and weights come from.
 #include <algorithm>
 #include <filesystem>
 
 #include "base/files.h"
-#include "base/json.h"
 #include "recipes/entries/entries.h"
 #include "stretto/data/hub.h"
-#include "stretto/nn/bert.h"
-#include "stretto/nn/gpt2.h"
 #include "stretto/nn/pretrained.h"
 
 namespace stretto::recipe {
 namespace {
 
-using detail::dump_json;
-using detail::Json;
-using detail::parse_json;
-using detail::try_parse_json;
-using models::BertConfig;
-using models::Gpt2Config;
-using Objective = TextSetup::Objective;
+using models::HeadKind;
+using models::ModelFamily;
+
+// The heads that a recipe can name, each under the name that takes any family.
+struct HeadEntry {
+  HeadKind kind;
+  const char* name;
+  const char* purpose;
+  TextSetup::Objective objective;
+};
+
+constexpr std::array<HeadEntry, 3> kHeadEntries = {
+    {{HeadKind::classification, "text_classifier", "a class or a value from a text or a pair",
+      TextSetup::Objective::label},
+     {HeadKind::masked_lm, "masked_lm", "masked tokens", TextSetup::Objective::masked_tokens},
+     {HeadKind::causal_lm, "causal_lm", "each next token", TextSetup::Objective::next_token}}};
 
 struct TextKeys {
+  // These two say which entry this is. Without a family, the config chooses one.
+  HeadEntry entry;
+  std::shared_ptr<const ModelFamily> family;
+
   std::string size;
-  const char* size_help;
-  bool has_next_sentence_key = false;
   Setting pretrained, tokenizer, config;
   bool memory_map = false;
   std::optional<double> dropout;
   bool next_sentence = false;
+
+  HeadKind head() const {
+    return next_sentence ? HeadKind::masked_lm_and_next_sentence : entry.kind;
+  }
 };
+
+std::string size_help(const ModelFamily& family) {
+  std::vector<std::string> names;
+  for (const auto& [name, config] : family.sizes) names.push_back(name);
+  const std::string last = names.back();
+  names.pop_back();
+  return "without pretrained: " + (names.empty() ? last : join(names) + " or " + last);
+}
 
 void fields(TextKeys& o, Fields& list) {
   using enum Field::Path;
@@ -40,144 +60,177 @@ void fields(TextKeys& o, Fields& list) {
            "whether those weights stay in their file, outside memory_limit");
   list.add("tokenizer", o.tokenizer, "a hub name or a folder; needed without pretrained")
       .path(if_present);
-  list.add("size", o.size, o.size_help);
+  if (o.family && !o.family->sizes.empty()) list.add("size", o.size, size_help(*o.family));
   list.add("config", o.config, "a config.json to use instead, or a map of changes to its keys")
       .path(if_present);
   list.add("dropout", o.dropout, "one probability for every dropout; by default the config's")
       .at_least(0)
       .below(1);
-  if (o.has_next_sentence_key)
+  if (o.entry.kind == HeadKind::masked_lm &&
+      (!o.family || o.family->has_head(HeadKind::masked_lm_and_next_sentence)))
     list.add("next_sentence", o.next_sentence,
              "whether to predict too if one text follows another");
 }
 
-std::string read_config(const std::string& name) {
+struct Architecture {
+  ModelFamily family;
+  Setting config;
+};
+
+Architecture read_architecture(const std::string& name, const TextKeys& keys,
+                               const Catalogue& catalogue) {
   const std::string path = hub::fetch(name, hub::Files::config);
   std::error_code unreadable;
-  return detail::read_file(std::filesystem::is_directory(path, unreadable) ? path + "/config.json"
-                                                                           : path);
+  const std::string json = detail::read_file(
+      std::filesystem::is_directory(path, unreadable) ? path + "/config.json" : path);
+  const ModelFamily family = models::find_family(catalogue.families, json);
+  if (keys.family && keys.family->model_type != family.model_type)
+    fail<ValueError>(
+        "config.json describes the architecture \"{}\", but this model is \"{}\". The model {} "
+        "takes "
+        "any family.",
+        family.model_type, keys.family->model_type, keys.entry.name);
+  family.head(keys.head());  // throws if it has none
+  return {family, family.read_config(json)};
 }
 
-template <class Config>
-Config with_overrides(const Config& config, const Setting& overrides) {
-  Json json = parse_json(config.to_json());
-  std::vector<std::string> known;
-  for (const auto& [key, value] : json.items()) known.push_back(key);
-  for (const Setting& item : overrides.items) {
-    if (!json.contains(item.key)) refuse_unknown("key", item.key, known, overrides.path + ".");
-    const Json value = try_parse_json(item.text);
-    json[item.key] = value.is_null() && !item.is_null() ? Json(item.text) : value;
+Architecture new_architecture(const TextKeys& keys) {
+  if (!keys.family)
+    fail<ValueError>(
+        "{} learns its family from a config.json. Set pretrained, or config to a file.",
+        keys.entry.name);
+  const ModelFamily& family = *keys.family;
+  return {family, family.sizes.empty() ? family.complete({Setting::Kind::map})
+                                       : family.config_of_size(keys.size)};
+}
+
+void fit_to(const data::Tokenizer& tokenizer, const ModelFamily& family, Setting& config) {
+  const auto set = [&](const char* key, std::optional<int64_t> value) {
+    if (config.find(key) != nullptr) config.entry(key).assign(to_setting(value));
+  };
+  set("vocab_size", tokenizer.vocab_size());
+  set("pad_token_id", tokenizer.find(family.pad_token));
+  set("bos_token_id", tokenizer.separator_id());
+  set("eos_token_id", tokenizer.separator_id());
+}
+
+void apply_changes(const TextKeys& keys, const ModelFamily& family, Setting& config) {
+  if (keys.dropout) {
+    if (family.dropout_keys.empty())
+      fail<ValueError>("dropout must be left out, since \"{}\" has none.", family.model_type);
+    for (const std::string& key : family.dropout_keys)
+      config.entry(key).assign(to_setting(keys.dropout));
   }
-  return Config::from_json(dump_json(json));
+  std::vector<std::string> known;
+  for (const Setting& item : config.items) known.push_back(item.key);
+  for (const Setting& item : keys.config.items) {
+    if (config.find(item.key) == nullptr)
+      refuse_unknown("key", item.key, known, keys.config.path + ".");
+    config.entry(item.key) = item;  // with its path in the recipe, for errors
+  }
+  config = family.complete(config);
 }
 
-void fit_to(const data::Tokenizer& tokenizer, BertConfig& config) {
-  config.vocab_size = tokenizer.vocab_size();
-  config.pad_token_id = tokenizer.find("[PAD]");
+TextSetup text_setup(const TextKeys& keys, const Architecture& model,
+                     const data::Tokenizer& tokenizer) {
+  return {keys.next_sentence ? TextSetup::Objective::masked_pairs : keys.entry.objective, tokenizer,
+          model.family.write_config(model.config),
+          model.config[model.family.positions_key].integer()};
 }
-void fit_to(const data::Tokenizer& tokenizer, Gpt2Config& config) {
-  config.vocab_size = tokenizer.vocab_size();
-  config.bos_token_id = config.eos_token_id = tokenizer.separator_id();
-}
-
-void set_dropout(double p, BertConfig& config) {
-  config.classifier_dropout = config.hidden_dropout_prob = config.attention_probs_dropout_prob = p;
-}
-void set_dropout(double p, Gpt2Config& config) {
-  config.resid_pdrop = config.embd_pdrop = config.attn_pdrop = p;
-}
-
-int64_t positions_of(const BertConfig& config) { return config.max_position_embeddings; }
-int64_t positions_of(const Gpt2Config& config) { return config.n_positions; }
 
 // The architecture is checked first, before anything large is downloaded.
-template <class Config>
-TextSetup from_recipe(const TextKeys& keys, Objective objective, const Catalogue& catalogue) {
-  const Setting& pretrained = keys.pretrained;
-  const Setting& given = keys.config;
-  const Setting& file = given.is_null() || given.is_map() ? pretrained : given;
-  Config config = file.is_null() ? Config::named(keys.size) : file.naming_errors([&] {
-    return Config::from_json(read_config(file.string()));
+TextSetup from_recipe(const TextKeys& keys, const Catalogue& catalogue) {
+  const Setting& file =
+      keys.config.is_null() || keys.config.is_map() ? keys.pretrained : keys.config;
+  Architecture model = file.is_null() ? new_architecture(keys) : file.naming_errors([&] {
+    return read_architecture(file.string(), keys, catalogue);
   });
-  const Setting& source = keys.tokenizer.is_null() ? pretrained : keys.tokenizer;
+  const Setting& source = keys.tokenizer.is_null() ? keys.pretrained : keys.tokenizer;
   if (source.is_null())
     fail<ValueError>(
         "it needs pretrained or, to start from scratch, a tokenizer: a hub name or a folder.");
   const data::Tokenizer tokenizer =
       source.naming_errors([&] { return catalogue.load_tokenizer(source.string()); });
-  if (file.is_null()) fit_to(tokenizer, config);
-  if (keys.dropout) set_dropout(*keys.dropout, config);
-  config = with_overrides(config, given);
-  if (tokenizer.vocab_size() > config.vocab_size)
+  if (file.is_null()) fit_to(tokenizer, model.family, model.config);
+  apply_changes(keys, model.family, model.config);
+  if (const int64_t size = model.config["vocab_size"].integer(); tokenizer.vocab_size() > size)
     fail<ValueError>(
         "the tokenizer has {} tokens, but the model's vocab_size is {}. Use the model's own "
         "tokenizer.",
-        tokenizer.vocab_size(), config.vocab_size);
-  return {objective, tokenizer, config.to_json(), positions_of(config), pretrained.text};
+        tokenizer.vocab_size(), size);
+  return text_setup(keys, model, tokenizer);
 }
 
 // The tokenizer and the config come from the run's folder if there is one, and else from the
 // recipe.
-template <class Config>
-Task text_task(const TextKeys& defaults, Objective usual) {
-  const auto prepare = [=](Setting& recipe, ModelContext& context) {
-    const TextKeys keys = read_fields(recipe["model"], defaults, /*ignores_others=*/true);
-    const Objective objective = keys.next_sentence ? Objective::masked_pairs : usual;
-    if (context.run_folder.empty()) {
-      context.text = recipe["model"].naming_errors(
-          [&] { return from_recipe<Config>(keys, objective, *context.catalogue); });
-    } else {
-      const Config config = Config::from_json(read_config(context.run_folder));
-      context.text = {objective, data::Tokenizer::load(context.run_folder), config.to_json(),
-                      positions_of(config)};
-      // Mapped weights stay in their file even on resuming.
-      if (keys.memory_map && !context.is_finished) context.text->pretrained = keys.pretrained.text;
-    }
-    context.files["config.json"] = context.text->config;
-    context.files["tokenizer.json"] = context.text->tokenizer.to_json();
+void prepare_text(const Setting& map, const TextKeys& defaults, ModelContext& context) {
+  const TextKeys keys = read_fields(map, defaults, /*ignores_others=*/true);
+  const std::string& run = context.run_folder;
+  if (run.empty()) {
+    context.text = map.naming_errors([&] { return from_recipe(keys, *context.catalogue); });
+  } else {
+    const Architecture model = read_architecture(run, keys, *context.catalogue);
+    context.text = text_setup(keys, model, data::Tokenizer::load(run));
+  }
+  // Mapped weights stay in their file even on resuming.
+  if (run.empty() || (keys.memory_map && !context.is_finished))
+    context.text->pretrained = keys.pretrained.text;
+  context.files["config.json"] = context.text->config;
+  context.files["tokenizer.json"] = context.text->tokenizer.to_json();
+}
+
+Model make_text_model(const TextKeys& keys, const ModelContext& context) {
+  const TextSetup& text = *context.text;
+  const ModelFamily family = models::find_family(context.catalogue->families, text.config);
+  const bool has_labels = keys.head() == HeadKind::classification;
+  const auto make = [&] {
+    return family.build(keys.head(), family.read_config(text.config),
+                        {.num_labels = has_labels ? context.num_outputs() : 0});
   };
-  return {usual == Objective::label ? Task::Target::sample : Task::Target::token, true, prepare};
-}
-
-nn::Module with_weights(const TextKeys& keys, const ModelContext& context,
-                        const std::function<nn::Module()>& make) {
-  const std::string& pretrained = context.text->pretrained;
-  if (pretrained.empty()) return nn::initialize(make(), context.seed);
-  return models::from_pretrained(make, hub::fetch(pretrained, hub::Files::weights),
-                                 {context.seed, keys.memory_map, context.catalogue->surgeries});
-}
-
-Model make_classifier(const TextKeys& keys, const ModelContext& context) {
-  const nn::Module net = with_weights(keys, context, [&] {
-    return models::BertClassifier(BertConfig::from_json(context.text->config),
-                                  context.num_outputs());
-  });
+  const nn::Module net =
+      text.pretrained.empty()
+          ? nn::initialize(make(), context.seed)
+          : models::from_pretrained(make, hub::fetch(text.pretrained, hub::Files::weights),
+                                    {context.seed, keys.memory_map, context.catalogue->surgeries});
+  if (!has_labels) return language_model(net);
   return context.has_values ? regressor(net) : classifier(net);
 }
 
-Model make_pretraining(const TextKeys& keys, const ModelContext& context) {
-  return language_model(with_weights(keys, context, [&] {
-    return models::BertPretraining(BertConfig::from_json(context.text->config), keys.next_sentence);
-  }));
-}
-
-Model make_gpt2(const TextKeys& keys, const ModelContext& context) {
-  return language_model(with_weights(
-      keys, context, [&] { return models::Gpt2(Gpt2Config::from_json(context.text->config)); }));
+void add_text_model(Catalogue& catalogue, const std::string& name, const std::string& title,
+                    const TextKeys& defaults) {
+  const Task task{
+      defaults.entry.kind == HeadKind::classification ? Task::Target::sample : Task::Target::token,
+      true, [defaults](Setting& recipe, ModelContext& context) {
+        prepare_text(recipe["model"], defaults, context);
+      }};
+  catalogue.add_model(name, title + ", for " + defaults.entry.purpose, task, make_text_model,
+                      defaults);
 }
 
 }  // namespace
 
-void add_text_models(Catalogue& c) {
-  const TextKeys bert{"base", "without pretrained: tiny, mini, small, medium, base or large"};
-  const TextKeys masked{bert.size, bert.size_help, true};
-  const TextKeys gpt2{"small", "without pretrained: tiny, small, medium, large or xl"};
-  c.add_model("bert_classifier", "BERT, for a class or a value from a text or a pair",
-              text_task<BertConfig>(bert, Objective::label), make_classifier, bert);
-  c.add_model("bert_pretraining", "BERT, for masked tokens",
-              text_task<BertConfig>(masked, Objective::masked_tokens), make_pretraining, masked);
-  c.add_model("gpt2", "GPT-2, for each next token",
-              text_task<Gpt2Config>(gpt2, Objective::next_token), make_gpt2, gpt2);
+void Catalogue::add(const models::ModelFamily& family) {
+  family.check();
+  if (std::ranges::count(families, family.model_type, &ModelFamily::model_type) > 0)
+    fail<ValueError>("the model family '{}' is registered twice. Rename one.", family.model_type);
+  const auto shared = std::make_shared<const ModelFamily>(family);
+  for (const models::TaskHead& head : family.heads) {
+    if (head.recipe_name.empty()) continue;
+    const auto entry = std::ranges::find(kHeadEntries, head.kind, &HeadEntry::kind);
+    if (entry == kHeadEntries.end())
+      fail<ValueError>(
+          "'{}': only a classification, masked_lm or causal_lm head has a recipe_name.",
+          head.recipe_name);
+    add_text_model(*this, head.recipe_name, family.title.empty() ? family.model_type : family.title,
+                   {*entry, shared, family.default_size});
+  }
+  families.push_back(family);
+}
+
+void add_text_models(Catalogue& catalogue) {
+  for (const ModelFamily& family : models::builtin_families()) catalogue.add(family);
+  for (const HeadEntry& entry : kHeadEntries)
+    add_text_model(catalogue, entry.name, "any family", {entry});
 }
 
 }  // namespace stretto::recipe

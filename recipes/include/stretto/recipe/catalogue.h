@@ -4,6 +4,7 @@
 
 #include "stretto/algorithms/surgery.h"
 #include "stretto/base/fields.h"
+#include "stretto/nn/family.h"
 #include "stretto/recipe/task.h"
 
 namespace stretto::recipe {
@@ -105,6 +106,9 @@ class Catalogue {
                  Options defaults = {}) {
     models.add({{name, summary, defaults, make}, task});
   }
+  /// Each head that has a `recipe_name` becomes a model. `causal_lm`, `masked_lm`,
+  /// `text_classifier` and `stretto generate` find the family by its `model_type`.
+  void add(const models::ModelFamily& family);
   /// `make(options, context)` returns a DataSource. The entry also gets the loader's keys.
   template <HasFields Options = NoOptions, class Make>
   void add_data(const std::string& name, const std::string& summary, const Task& task, Make make,
@@ -170,6 +174,7 @@ class Catalogue {
   Registry<Entry<Handle<Metric>>> metrics{"metric"};
   Registry<Entry<data::Tokenizer>> tokenizers{"tokenizer"};
   nn::SurgeryRegistry surgeries;
+  std::vector<models::ModelFamily> families;
 
  private:
   template <class Made, class Options>
