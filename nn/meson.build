@@ -10,6 +10,7 @@ sources += {'nn': files(
   'models/text/bert.cpp',
   'models/text/builtin_families.cpp',
   'models/text/causal_lm.cpp',
+  'models/text/distilbert.cpp',
   'models/text/encoder.cpp',
   'models/text/export.cpp',
   'models/text/family.cpp',

@@ -12,6 +12,7 @@ std::vector<ModelFamily> builtin_families() {
   std::vector<ModelFamily> families;
   STRETTO_ADD_FAMILY(bert_family);
   STRETTO_ADD_FAMILY(gpt2_family);
+  STRETTO_ADD_FAMILY(distilbert_family);
   return families;
 }
 
