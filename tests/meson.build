@@ -65,6 +65,7 @@ suite = executable(
     'fuzz/parsers_test.cpp',
     'kernels/numerics_test.cpp',
     'kernels/properties_test.cpp',
+    'nn/family_test.cpp',
     'nn/module_test.cpp',
     'nn/parity_test.cpp',
     'nn/transformer_test.cpp',

@@ -66,6 +66,28 @@ TEST_CASE("a BERT pre-trains, fine-tunes, and predicts and exports once its sour
         "2 5 6 3\n2 3\n2 8 8 3 9 3\n");
 }
 
+TEST_CASE("a DistilBERT pre-trains, fine-tunes through LoRA, predicts and exports") {
+  const TextWorkplace work;
+  work.write(
+      "masked.yaml",
+      "model: {name: distilbert_pretraining, tokenizer: wordpiece, config: {dim: 16, n_layers: 1, "
+      "n_heads: 2, hidden_dim: 16, max_position_embeddings: 16, initializer_range: 0.2}}\n"
+      "data: {name: text, train: reviews.tsv, batch_size: 4}\noptimizer: adamw\nmax_duration: "
+      "2ba\n");
+  work.train("masked.yaml");
+  work.train(
+      kFineTune +
+      "'model={name: text_classifier, pretrained: runs/masked, dropout: 0}' algorithms=[lora] "
+      "optimizer.lr=2e-2 max_duration=10ep save_interval=10ep");
+  work.write("new.txt", "very good\nvery bad\n");
+  CHECK(work.run("predict runs/sst2 new.txt").out == "praise\tvery good\nnone\tvery bad\n");
+  CHECK(work.run("export runs/sst2 exported").status == 0);
+  CHECK(contains(work.read("exported/config.json"), "DistilBertForSequenceClassification"));
+  work.check_refused(
+      "train masked.yaml 'model={name: masked_lm, pretrained: exported, next_sentence: true}'",
+      "\"distilbert\" has no head for next sentences");
+}
+
 TEST_CASE("a GPT-2 learns a text with the fast recipe") {
   const TextWorkplace work;
   std::string text;
@@ -114,6 +136,13 @@ TEST_CASE("bad input for a model of text is refused by name") {
   work.check_refused(scratch + "model.tokenizer=bpe", "261 tokens");
   work.check_refused(scratch + "'model.config={hiden_size: 8}'",
                      "Did you mean 'model.config.hidden_size'");
+  work.check_refused(scratch + "'model.config={hidden_size: 0}'",
+                     "model.config.hidden_size must be from 1");
+  work.check_refused(scratch + "model.config=" + work.write("t5.json", R"({"model_type": "t5"})"),
+                     "model_type \"t5\", which is unknown. The known ones are: bert, gpt2");
+  work.check_refused(scratch + "model.config=" + fixture_path("tiny/gpt2"),
+                     "The model text_classifier takes any family");
+  work.check_refused("train " + kFineTune + "model=text_classifier", "Set pretrained, or config");
   work.check_refused(scratch + "model=mlp", "data.text must be left out");
   work.check_refused(
       scratch + "data.train=" + work.write("broken.tsv", "sentence\tlabel\né\t0\n\xFF\t1\n"),

@@ -9,7 +9,8 @@ namespace {
 using models::BertConfig;
 using models::Gpt2Config;
 
-const std::vector<std::string> kTinyModels = {"bert_classifier", "bert_pretraining", "gpt2"};
+const std::vector<std::string> kTinyModels = {"bert_classifier", "bert_pretraining", "gpt2",
+                                              "distilbert_classifier", "distilbert_pretraining"};
 
 std::string config_in(const std::string& folder) {
   return detail::read_file(folder + "/config.json");
@@ -24,7 +25,15 @@ struct Tiny {
   Tensor losses;
 
   explicit Tiny(const std::string& name) : folder(fixture_path("tiny/" + name)) {
-    if (name == "gpt2")
+    const bool is_distilled = name.starts_with("distilbert");
+    const auto from_family = [&](models::HeadKind head, int64_t labels) {
+      const auto family = models::find_family(models::builtin_families(), config_in(folder));
+      return family.build(head, family.read_config(config_in(folder)), {labels});
+    };
+    if (name == "distilbert_classifier")
+      model = classifier(from_family(models::HeadKind::classification, 3));
+    else if (is_distilled) model = language_model(from_family(models::HeadKind::masked_lm, 0));
+    else if (name == "gpt2")
       model = language_model(models::Gpt2(Gpt2Config::from_json(config_in(folder))));
     else if (name == "bert_classifier")
       model = classifier(models::BertClassifier(BertConfig::from_json(config_in(folder)), 3));
@@ -33,7 +42,8 @@ struct Tiny {
           language_model(models::BertPretraining(BertConfig::from_json(config_in(folder)), true));
     const nn::UnmatchedKeys unmatched = models::load_pretrained(model.module, folder);
     CHECK(join(unmatched.missing) + join(unmatched.unexpected) == "");
-    for (const auto& [key, values] : load_safetensors(fixture_path("text.safetensors"))) {
+    const char* expected = is_distilled ? "distilbert.safetensors" : "text.safetensors";
+    for (const auto& [key, values] : load_safetensors(fixture_path(expected))) {
       if (key.starts_with(name + "/")) batch[key.substr(name.size() + 1)] = values;
     }
     logits = batch.extract("logits").mapped();
@@ -201,12 +211,24 @@ TEST_CASE("save_pretrained writes the names and layouts that transformers wrote"
                                load_safetensors(tiny.folder + "/model.safetensors")),
                   name);
   }
-  CHECK_ERROR(models::save_pretrained(models::mlp(), ""), ValueError, "only BERT and GPT-2");
+  CHECK_ERROR(models::save_pretrained(models::mlp(), ""), ValueError, "a ModelFamily builds");
   CHECK_ERROR(BertConfig::from_json(R"({"model_type": "roberta"})"), ValueError, "\"roberta\"");
   CHECK_ERROR(BertConfig::from_json(R"({"model_type": "bert", "is_decoder": true})"), ValueError,
               "is_decoder");
   CHECK_ERROR(Gpt2Config::from_json(R"({"n_embd": 1.5})"), ValueError,
               "n_embd must be a whole number");
+}
+
+TEST_CASE("LoRA on DistilBERT trains its adapters and the whole of its new head") {
+  const nn::Module model = Tiny("distilbert_classifier").model.module;
+  CHECK(functional::apply_lora(model) == 4);
+  for (const Parameter& parameter : model.parameters()) {
+    const std::string& path = parameter.path();
+    CHECK_MESSAGE(
+        parameter.requires_grad() == (contains(path, "q_lin.lora") ||
+                                      contains(path, "v_lin.lora") || contains(path, "classifier")),
+        path);
+  }
 }
 
 TEST_CASE("the key-value cache gives what the whole text gives, and sampling follows the logits") {
