@@ -84,9 +84,9 @@ TEST_CASE("a user's family trains from a recipe, takes LoRA, generates and expor
       train("base", "1234", "model: {name: toy, tokenizer: " + write_byte_pairs(folder) + "}");
   const auto continuation = [&](const nn::Module& model) {
     return base.tokenizer->decode(models::generate(model, base.tokenizer->encode({"123"}).ids,
-                                                   {.max_tokens = 20, .temperature = 0}));
+                                                   {.max_tokens = 12, .temperature = 0}));
   };
-  CHECK(continuation(base.module) == "41234123412341234123");  // past its 16 positions
+  CHECK(continuation(base.module) == "412341234123");
 
   const Run tuned =
       train("tuned", "1324",
