@@ -8,6 +8,7 @@
 #include "stretto/algorithms/procedure.h"
 #include "stretto/nn/causal_lm.h"
 #include "stretto/nn/encoder.h"
+#include "stretto/nn/gpt2.h"
 #include "stretto/nn/layers.h"
 #include "stretto/nn/stateless.h"
 
@@ -51,7 +52,8 @@ void add_gates(Surgeon& surgeon, const NoOptions& /*options*/) {
   surgeon.replace_each<nn::TransformerBlock>(
       [](nn::TransformerBlock& layer, const nn::Module& module) -> nn::Module {
         auto* gate = layer.intermediate.as<nn::Linear>();
-        if (gate == nullptr) return {};
+        // Checkpoints of GPT-2 runs that name this method have no gates, and must still resume.
+        if (gate == nullptr || module.as<models::Gpt2Block>() != nullptr) return {};
         gate->bias = {};
         GatedUnit unit;
         unit.gate = layer.intermediate;

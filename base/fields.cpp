@@ -133,6 +133,8 @@ Setting to_setting(double value) {
   std::string text = formatted("{}", value);
   if (const std::size_t at = text.find("e-0"); at != std::string::npos)
     text.erase(at + 2, 1);  // 1e-8
+  // transformers refuses a config.json with 1 where it expects 1.0.
+  if (text.find_first_not_of("-0123456789") == std::string::npos) text += ".0";
   return Setting::scalar(text);
 }
 

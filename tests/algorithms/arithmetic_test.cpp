@@ -130,6 +130,8 @@ TEST_CASE("slopes, shortened texts and gated units are Composer's") {
 
   const nn::Module bert = nn::Sequential{models::BertLayer({9, 4, 1, 2, 6})};
   CHECK(apply_gated_linear_units(bert) == 1);
+  CHECK(apply_gated_linear_units(
+            models::Gpt2({.vocab_size = 9, .n_embd = 8, .n_layer = 1, .n_head = 2})) == 0);
   bert.eval();
   const auto* layer = bert.submodule("0").as<models::BertLayer>();
   const nn::Module net = nn::Sequential{layer->intermediate, layer->output};

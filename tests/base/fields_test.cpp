@@ -58,6 +58,12 @@ TEST_CASE("fields: a map sets the members that it names, and leaves the rest") {
         FilterOptions{.taps = 10, .border = Border::mirror, .weights = {0.5}, .start = 7_ba});
 }
 
+TEST_CASE("fields: a whole real is written as a real") {
+  const std::string json = to_json(write_fields(FilterOptions{.gain = 10000}));
+  CHECK(contains(json, "\"gain\": 10000.0,"));
+  CHECK(contains(json, "\"taps\": 3,"));
+}
+
 TEST_CASE("fields: a bad value is refused under its key") {
   CHECK_ERROR(filter_from("{taps: 100}"), ValueError,
               "filter.taps must be from 1 to 99; got '100'");
