@@ -19,8 +19,12 @@ BATCH_SIZES = {
     "resnet56": 128,
     "resnet50": 16,
     "bert-base": 16,
+    "bert-tiny": 16,
     "gpt2": 4,
+    "gpt2-tiny": 4,
 }
+SEQUENCE_LENGTHS = {"bert-base": 128, "bert-tiny": 128, "gpt2": 256, "gpt2-tiny": 256}
+POSITIONS = {"bert-base": 512, "bert-tiny": 512, "gpt2": 1024, "gpt2-tiny": 1024}
 IMAGE_SHAPES = {
     "mlp": (1, 28, 28),
     "resnet9": (3, 32, 32),
@@ -92,16 +96,21 @@ def on_images(name: str, batch_size: int, layout: torch.memory_format) -> Step:
     return lambda: F.cross_entropy(model(x), labels), sgd
 
 
-def on_text(name: str, batch_size: int) -> Step:
+def on_text(name: str, batch_size: int, length: int) -> Step:
     import transformers as hf
 
-    if name == "bert-base":
-        model = hf.BertForSequenceClassification(hf.BertConfig())
-        ids, labels = torch.randint(30522, (batch_size, 128)), torch.randint(2, (batch_size,))
+    layers, width = (2, 128) if name.endswith("-tiny") else (12, 768)
+    sizes = {"num_hidden_layers": layers, "hidden_size": width, "num_attention_heads": width // 64}
+    if name.startswith("bert"):
+        config = hf.BertConfig(**sizes, intermediate_size=4 * width)
+        model = hf.BertForSequenceClassification(config)
+        ids, labels = torch.randint(30522, (batch_size, length)), torch.randint(2, (batch_size,))
     else:
-        config = hf.GPT2Config(resid_pdrop=0.0, embd_pdrop=0.0, attn_pdrop=0.0, use_cache=False)
+        config = hf.GPT2Config(
+            **sizes, resid_pdrop=0.0, embd_pdrop=0.0, attn_pdrop=0.0, use_cache=False
+        )
         model = hf.GPT2LMHeadModel(config)
-        ids = labels = torch.randint(50257, (batch_size, 256))
+        ids = labels = torch.randint(50257, (batch_size, length))
     adamw = torch.optim.AdamW(model.train().parameters(), 3e-5, fused=True)
     return lambda: model(input_ids=ids, labels=labels).loss, adamw
 
@@ -109,7 +118,7 @@ def on_text(name: str, batch_size: int) -> Step:
 def build(options: argparse.Namespace) -> Step:
     if options.workload in IMAGE_SHAPES:
         return on_images(options.workload, options.batch_size, LAYOUTS[options.layout])
-    return on_text(options.workload, options.batch_size)
+    return on_text(options.workload, options.batch_size, options.sequence_length)
 
 
 def count_flops(options: argparse.Namespace) -> int:
@@ -146,6 +155,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", choices=BATCH_SIZES)
     parser.add_argument("--batch-size", type=int)
+    parser.add_argument("--sequence-length", type=int, help="for BERT and GPT-2")
     parser.add_argument("--steps", type=int, default=5)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--precision", choices=TYPES, default="fp32")
@@ -155,6 +165,12 @@ def main() -> None:
     parser.add_argument("--count-flops", action="store_true")
     options = parser.parse_args()
     options.batch_size = options.batch_size or BATCH_SIZES[options.workload]
+    if options.sequence_length is None:
+        options.sequence_length = SEQUENCE_LENGTHS.get(options.workload)
+    elif options.workload in IMAGE_SHAPES:
+        parser.error(f"--sequence-length is only for text, and {options.workload} takes images")
+    elif not 2 <= options.sequence_length <= POSITIONS[options.workload]:
+        parser.error(f"--sequence-length must be from 2 to {POSITIONS[options.workload]}")
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = options.tf32
     torch.backends.cudnn.benchmark = True
 

@@ -77,9 +77,9 @@ void add_export_command(CLI::App* command, ExportArguments& arguments) {
 
 void add_bench_command(CLI::App* command, BenchArguments& arguments) {
   command
-      ->add_option(
-          "workload", arguments.workload,
-          "mlp, resnet9, resnet56, resnet50, bert-base or gpt2; or fma, for the CPU's peak")
+      ->add_option("workload", arguments.workload,
+                   "mlp, resnet9, resnet56, resnet50, bert-base, bert-tiny, gpt2 or gpt2-tiny; or "
+                   "fma, for the CPU's peak")
       ->required();
   command->add_option("--steps", arguments.steps, "Steps to time, after two to warm up")
       ->check(CLI::Range(1, 10'000'000))
@@ -91,6 +91,10 @@ void add_bench_command(CLI::App* command, BenchArguments& arguments) {
   command->add_option("--device", arguments.device, kDeviceHelp)->capture_default_str();
   command->add_option("--batch-size", arguments.batch_size, "By default the workload's own")
       ->check(CLI::Range(1, 1'000'000));
+  command
+      ->add_option("--sequence-length", arguments.sequence_length,
+                   "Tokens in each sample, for BERT and GPT-2")
+      ->check(CLI::Range(2, 1'000'000));
   command->add_option("--precision", arguments.precision, "fp32, amp_bf16 or amp_fp16")
       ->capture_default_str();
   command->add_flag("--tf32", arguments.tf32, "Let a GPU multiply fp32 on tensor cores");

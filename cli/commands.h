@@ -58,8 +58,9 @@ struct ReportArguments {
 struct BenchArguments {
   std::string workload;
   std::int64_t steps = 5;
-  int threads = 0;              // 0 for the default
-  std::int64_t batch_size = 0;  // 0 for the workload's own
+  int threads = 0;                   // 0 for the default
+  std::int64_t batch_size = 0;       // 0 for the workload's own
+  std::int64_t sequence_length = 0;  // likewise
   std::string precision = "fp32";
   bool tf32 = false;
   std::string backend = "auto";

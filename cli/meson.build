@@ -12,6 +12,7 @@ cli = static_library(
     'score.cpp',
     'text.cpp',
     'train.cpp',
+    'workloads.cpp',
   ),
   dependencies: [internal_dep, cli11],
   build_by_default: false,

@@ -172,6 +172,16 @@ TEST_CASE("bench prints the peer's keys") {
     CHECK(contains(outcome.out, key));
 }
 
+TEST_CASE("bench takes a sequence length only where there is a sequence") {
+  const Workplace work;
+  const Outcome outcome = work.run("bench bert-tiny --json --steps 1 --sequence-length 8");
+  CHECK(number_in(outcome.out, "sequence_length") == 8);
+  work.check_refused("bench mlp --sequence-length 8", "mlp takes images");
+  work.check_refused("bench fma --sequence-length 8", "fma runs no model");
+  work.check_refused("bench gpt2 --sequence-length 1025", "only 1024 positions");
+  work.check_refused("bench gpt2 --sequence-length 1", "--sequence-length");
+}
+
 TEST_CASE("binding OpenMP's threads doesn't change how many there are") {
   const auto threads_with = [](const std::string& variable) {
     const std::string bench = " '" STRETTO_PROGRAM "' bench mlp --json --steps 1";

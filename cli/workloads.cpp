@@ -1,0 +1,119 @@
+#include "cli/workloads.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "recipes/sections.h"
+#include "stretto/nn/bert.h"
+#include "stretto/nn/gpt2.h"
+#include "stretto/nn/models.h"
+#include "stretto/nn/vision.h"
+#include "stretto/optim/optimizers.h"
+#include "stretto/trainer/callbacks.h"
+
+namespace stretto::cli {
+namespace {
+
+struct BatchShape {
+  int64_t samples;
+  int64_t length = 0;  // 0 for images
+};
+
+struct NamedWorkload {
+  std::string name;
+  BatchShape defaults;
+  Workload (*make)(BatchShape shape);
+};
+
+Workload image_workload(const nn::Module& net, BatchShape shape, int64_t channels, int64_t side) {
+  constexpr int64_t kImageClasses = 10;
+  const Tensor images = randn({shape.samples, channels, side, side});
+  return {classifier(net),
+          {{"inputs", images.contiguous(MemoryFormat::channels_last)},
+           {"labels", randint(0, kImageClasses, {shape.samples})}},
+          optim::SGD(net.parameters(), {.lr = 0.01, .momentum = 0.9, .weight_decay = 5e-4})};
+}
+
+Workload text_workload(const Model& model, const Batch& batch) {
+  return {model, batch, optim::AdamW(model.module.parameters(), {.lr = 3e-5})};
+}
+
+Tensor random_ids(BatchShape shape, int64_t vocabulary, int64_t positions) {
+  if (shape.length > positions)
+    fail<ValueError>("--sequence-length is {}, but this model has only {} positions.", shape.length,
+                     positions);
+  return randint(0, vocabulary, {shape.samples, shape.length});
+}
+
+Workload bert_workload(const std::string& size, BatchShape shape) {
+  const auto config = models::BertConfig::named(size);
+  const Tensor ids = random_ids(shape, config.vocab_size, config.max_position_embeddings);
+  return text_workload(classifier(models::BertClassifier(config, 2)),
+                       {{"inputs", ids}, {"labels", randint(0, 2, {shape.samples})}});
+}
+
+Workload gpt2_workload(const std::string& size, BatchShape shape) {
+  auto config = models::Gpt2Config::named(size);
+  config.resid_pdrop = config.embd_pdrop = config.attn_pdrop = 0;
+  const Tensor ids = random_ids(shape, config.vocab_size, config.n_positions);
+  return text_workload(language_model(models::Gpt2(config)), {{"inputs", ids}});
+}
+
+std::vector<NamedWorkload> named_workloads() {
+  using namespace models;
+  return {
+      {"mlp", {32}, [](BatchShape s) { return image_workload(mlp(), s, 1, 28); }},
+      {"resnet9", {128}, [](BatchShape s) { return image_workload(resnet9(), s, 3, 32); }},
+      {"resnet56",
+       {128},
+       [](BatchShape s) { return image_workload(resnet_cifar({56}), s, 3, 32); }},
+      {"resnet50", {16}, [](BatchShape s) { return image_workload(resnet(), s, 3, 224); }},
+      {"bert-base", {16, 128}, [](BatchShape s) { return bert_workload("base", s); }},
+      {"bert-tiny", {16, 128}, [](BatchShape s) { return bert_workload("tiny", s); }},
+      {"gpt2", {4, 256}, [](BatchShape s) { return gpt2_workload("small", s); }},
+      {"gpt2-tiny", {4, 256}, [](BatchShape s) { return gpt2_workload("tiny", s); }},
+  };
+}
+
+}  // namespace
+
+void Workload::preload(Device device) {
+  if (const Tensor inputs = batch["inputs"]; is_floating(inputs.dtype()))
+    batch.set("inputs", inputs.to(device));
+}
+
+Workload make_workload(const std::string& name, int64_t batch_size, int64_t sequence_length) {
+  const std::vector<NamedWorkload> known = named_workloads();
+  const NamedWorkload& workload = recipe::find_named(known, "workload", name);
+  if (sequence_length > 0 && workload.defaults.length == 0)
+    fail<ValueError>("--sequence-length is only for models of text, and {} takes images.", name);
+  return workload.make({batch_size > 0 ? batch_size : workload.defaults.samples,
+                        sequence_length > 0 ? sequence_length : workload.defaults.length});
+}
+
+std::vector<double> time_steps(const Workload& workload, int64_t steps, TrainerOptions options,
+                               int64_t prefetch) {
+  const Batch& batch = workload.batch;
+  const data::Dataset repeated(batch.size() * steps, [&](const std::vector<int64_t>& indices) {
+    return std::ssize(indices) == batch.size() ? batch : batch.slice(0, std::ssize(indices));
+  });
+  std::vector<double> seconds;
+  double previous = 0;
+  options.model = workload.model;
+  options.train = data::Loader(repeated, {.batch_size = batch.size(), .prefetch = prefetch});
+  options.optimizer = workload.optimizer;
+  options.callbacks.emplace_back(OnEvent(Event::batch_end, [&](const State& state) {
+    const double now = state.timestamp.train_seconds;
+    seconds.push_back(now - std::exchange(previous, now));
+  }));
+  Trainer(std::move(options)).fit();
+  return seconds;
+}
+
+double median_after_warmup(std::vector<double> seconds) {
+  seconds.erase(seconds.begin(), seconds.begin() + kWarmupSteps);
+  std::sort(seconds.begin(), seconds.end());
+  return (seconds[(seconds.size() - 1) / 2] + seconds[seconds.size() / 2]) / 2;
+}
+
+}  // namespace stretto::cli
