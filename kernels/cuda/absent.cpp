@@ -1,4 +1,5 @@
-// A build without CUDA. No tensor can be on a GPU then, so only `activate` is ever reached.
+// The CUDA back end in a build without CUDA. Every function exists, so callers need no #if, and
+// those that would use a GPU throw. No tensor can be on one, so only `activate` is ever reached.
 #define STRETTO_CUDA_KERNEL(name, ...) \
   void name(const Context& context, __VA_ARGS__) { activate(context.device.index); }
 

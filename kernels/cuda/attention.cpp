@@ -1,5 +1,9 @@
-// Attention's forward pass through cuDNN, where that can express it. Its one-operation form has no
-// causal mask, and its dropout would not be our draws. Its backward pass isn't deterministic.
+// Attention's forward pass: through cuDNN where it can express the problem, and otherwise through
+// own_attention.cu, which also has the backward pass.
+//
+// We use cuDNN's attention as a graph of one operation. That form takes only 16-bit types and equal
+// lengths, and has no causal mask. Its dropout would not use our random numbers, so it is not used
+// with dropout either. cuDNN divides the work itself.
 #include "kernels/cuda/cudnn_graph.h"
 #include "kernels/cuda/own.h"
 

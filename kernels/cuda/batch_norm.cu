@@ -1,3 +1,11 @@
+// Batch normalization (Ioffe and Szegedy, 2015) of channels-last values x [rows, channels], fused
+// with what follows it: y = activation((x - mean) / sqrt(variance + eps) * weight + bias +
+// residual).
+//
+// The statistics and the gradients of weight and bias are sums down the rows, in f64, which
+// reduce.cuh spreads over blocks. y and dx are element-wise: a thread takes one Pack of
+// neighbouring channels. The backward pass recomputes the activation's input from x, so it need not
+// be saved.
 #include "kernels/cuda/reduce.cuh"
 
 namespace stretto::kernels::cuda {
@@ -5,8 +13,8 @@ namespace {
 
 // Sums are taken about the first row, so that a large mean doesn't cancel the variance.
 template <class P>
-void moments(const Context& context, Source x, int64_t rows, int64_t channels, Target mean,
-             Target variance) {
+void batch_norm_moments(const Context& context, Source x, int64_t rows, int64_t channels,
+                        Target mean, Target variance) {
   using Sums = TwoSums<P::kSize>;
   const auto term = [=] __device__(int64_t /*outer*/, int64_t row, int64_t pack) {
     const Sums both =
@@ -48,7 +56,7 @@ struct Normed {
 };
 
 template <class P>
-void forward(const Context& context, const BatchNorm& n, Target y) {
+void batch_norm_apply(const Context& context, const BatchNorm& n, Target y) {
   for_each_index(context, n.rows * n.channels / P::kSize, [=] __device__(int64_t pack) {
     int64_t row = pack * P::kSize;
     const Normed<P> x(n, pack * P::kSize, take(row, n.channels));
@@ -58,7 +66,7 @@ void forward(const Context& context, const BatchNorm& n, Target y) {
 }
 
 template <class P>
-void backward(const Context& context, const BatchNorm& n, const BatchNormGradients& g) {
+void batch_norm_gradients(const Context& context, const BatchNorm& n, const BatchNormGradients& g) {
   using T = typename P::Value;
   using Sums = TwoSums<P::kSize>;
   const Scratch<T> scratch(context, 2 * n.channels);
@@ -91,28 +99,29 @@ void backward(const Context& context, const BatchNorm& n, const BatchNormGradien
   });
 }
 
-bool suits_fours(const BatchNorm& n) {
-  return in_fours(n.channels, {n.x, n.mean, n.variance, n.weight, n.bias, n.residual});
+bool can_vectorize_norm(const BatchNorm& n) {
+  return can_vectorize(n.channels, {n.x, n.mean, n.variance, n.weight, n.bias, n.residual});
 }
 
 }  // namespace
 
 void channel_moments(const Context& context, Source x, int64_t rows, int64_t channels, Target mean,
                      Target variance) {
-  with_pack(x.dtype, in_fours(channels, {x, mean, variance}),
-            [&]<class P>(P) { moments<P>(context, x, rows, channels, mean, variance); });
+  with_pack(x.dtype, can_vectorize(channels, {x, mean, variance}),
+            [&]<class P>(P) { batch_norm_moments<P>(context, x, rows, channels, mean, variance); });
 }
 
 void batch_norm_forward(const Context& context, const BatchNorm& norm, Target y) {
-  with_pack(y.dtype, suits_fours(norm) && in_fours(0, {y}),
-            [&]<class P>(P) { forward<P>(context, norm, y); });
+  with_pack(y.dtype, can_vectorize_norm(norm) && can_vectorize(0, {y}),
+            [&]<class P>(P) { batch_norm_apply<P>(context, norm, y); });
 }
 
 void batch_norm_backward(const Context& context, const BatchNorm& norm,
                          const BatchNormGradients& g) {
-  with_pack(norm.x.dtype,
-            suits_fours(norm) && in_fours(0, {g.dy, g.dx, g.dweight, g.dbias, g.dresidual}),
-            [&]<class P>(P) { backward<P>(context, norm, g); });
+  with_pack(
+      norm.x.dtype,
+      can_vectorize_norm(norm) && can_vectorize(0, {g.dy, g.dx, g.dweight, g.dbias, g.dresidual}),
+      [&]<class P>(P) { batch_norm_gradients<P>(context, norm, g); });
 }
 
 }  // namespace stretto::kernels::cuda

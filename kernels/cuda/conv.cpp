@@ -1,4 +1,9 @@
-// Convolution through cuDNN. Its sizes are in PyTorch's order, and the strides say channels-last.
+// Convolution and its two gradients, through cuDNN. If cuDNN has no engine that we allow, the
+// direct kernels of own_conv.cu run instead.
+//
+// This file only describes the tensors; cuDNN chooses the algorithm and divides the work. It takes
+// sizes in PyTorch's order (N, C, H, W), and the strides tell it that the memory is channels-last.
+// The bias, and adding to an earlier gradient, are element-wise passes afterwards.
 #include "kernels/cuda/cudnn_graph.h"
 #include "kernels/cuda/own.h"
 

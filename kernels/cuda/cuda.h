@@ -73,7 +73,7 @@ void release(int device, void* memory) noexcept;
 
 // Copies through pinned memory, so `from` may go as soon as this returns.
 void upload(int device, void* to, const void* from, int64_t bytes);
-// The same beside the kernels, on a stream of its own. Kernels launched after the result has been
+// The same on a second stream, to overlap with kernels. Kernels launched after the result has been
 // destroyed see the values; `to` must not be freed before that.
 std::shared_ptr<void> upload_ahead(int device, void* to, const void* from, int64_t bytes);
 // Waits for a GPU, if it is one. What has gone wrong there is left for `download`.

@@ -1,3 +1,11 @@
+// Runs one operation through cuDNN's backend (graph) API, in four stages:
+//
+//   graph_of        describes the tensors and the operation
+//   engine_configs  asks cuDNN's heuristics for engines, which are its kernels, the best first
+//   find_plan       takes the first that meets our rules on precision and determinism
+//   execute         binds the pointers and a workspace to that plan, and launches it
+//
+// Finding a plan is slow, so plans are cached by shapes, strides, types and alignments.
 #include "kernels/cuda/cudnn_graph.h"
 
 #include <algorithm>
@@ -36,14 +44,14 @@ class Descriptor {
   template <class T>
   void set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
            const std::vector<T>& values) {
-    is_sound_ = is_sound_ && cudnnBackendSetAttribute(get(), name, type, std::ssize(values),
+    is_valid_ = is_valid_ && cudnnBackendSetAttribute(get(), name, type, std::ssize(values),
                                                       values.data()) == CUDNN_STATUS_SUCCESS;
   }
   void set(cudnnBackendAttributeName_t name, const std::vector<int64_t>& values) {
     set(name, CUDNN_TYPE_INT64, values);
   }
   void set(cudnnBackendAttributeName_t name, const Descriptor& part) {
-    is_sound_ = is_sound_ && part.is_sound_;
+    is_valid_ = is_valid_ && part.is_valid_;
     set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::vector{part.get()});
     keep(part);
   }
@@ -51,7 +59,7 @@ class Descriptor {
 
   // False if it, or a part of it, was refused.
   bool finalize() {
-    return is_sound_ = is_sound_ && cudnnBackendFinalize(get()) == CUDNN_STATUS_SUCCESS;
+    return is_valid_ = is_valid_ && cudnnBackendFinalize(get()) == CUDNN_STATUS_SUCCESS;
   }
 
   // Returns how many values there are, or -1.
@@ -66,7 +74,7 @@ class Descriptor {
  private:
   std::vector<Descriptor> parts_;  // destroyed after the handle
   std::shared_ptr<void> handle_;
-  bool is_sound_ = true;
+  bool is_valid_ = true;
 };
 
 cudnnDataType_t type_of(DType dtype) {

@@ -1,10 +1,11 @@
+// Gives kernels that need contiguous input a row-major form of a strided array.
 #pragma once
 
 #include "kernels/cuda/cuda.h"
 
 namespace stretto::kernels::cuda {
 
-// Strided values in row-major order: the same memory if they lie so already, or else a copy.
+// Strided values in row-major order: in place if they already are, or else a copy.
 class Dense {
  public:
   Dense(const Context& context, Source values, const Shape& shape, const Shape& strides)

@@ -1,3 +1,9 @@
+// Element-wise ops: out = formula(up to three inputs), with any strides, types and broadcasting.
+// The formulas are the CPU's own source.
+//
+// The host first merges the dimensions that are contiguous in every operand. Then a thread takes
+// one Pack of the output, and turns its index into an offset in each operand. Threads follow the
+// output's order in memory, so stores coalesce. Aligned rows are vectorized, four values at a time.
 #include "kernels/cuda/values.cuh"
 
 namespace stretto::kernels::cuda {
@@ -7,7 +13,8 @@ namespace {
 
 constexpr int kOperands = kMaxMapInputs + 1;  // the output is the last
 
-// Dimensions from the fastest in the output on, with those merged that follow on in every operand.
+// The dimensions, from the output's innermost outwards. Neighbours that are contiguous in every
+// operand are merged into one.
 struct Geometry {
   int rank = 0;
   int64_t sizes[Shape::kMaxRank] = {1};
@@ -29,27 +36,27 @@ Geometry geometry_of(const Shape& shape, std::span<const MapInput> inputs,
     const int64_t dim = order[i];
     if (shape[dim] == 1) continue;
     int64_t* strides = g.strides[g.rank];
-    bool follows_on = g.rank > 0;
+    bool is_contiguous = g.rank > 0;
     for (std::size_t k = 0; k < kOperands; ++k) {
       strides[k] = k == kMaxMapInputs                      ? out_strides[dim]
                    : k < inputs.size() && inputs[k].values ? inputs[k].strides[dim]
                                                            : 0;
-      follows_on = follows_on && strides[k] == g.strides[g.rank - 1][k] * g.sizes[g.rank - 1];
+      is_contiguous = is_contiguous && strides[k] == g.strides[g.rank - 1][k] * g.sizes[g.rank - 1];
     }
-    if (follows_on) g.sizes[g.rank - 1] *= shape[dim];
+    if (is_contiguous) g.sizes[g.rank - 1] *= shape[dim];
     else g.sizes[g.rank++] = shape[dim];
   }
   return g;
 }
 
-// An operand that doesn't move along the fastest dimension is read one value at a time.
+// An operand that is broadcast along the innermost dimension needs no alignment.
 bool has_aligned_rows(const Geometry& g, const Operands<float>& operands) {
   for (int k = 0; k < kOperands; ++k) {
     if (k < kMaxMapInputs && g.strides[0][k] == 0) continue;
     int64_t steps = 0;
     for (int dim = 1; dim < g.rank; ++dim) steps |= g.strides[dim][k];
     if (g.strides[0][k] != 1 ||
-        !in_fours(steps, {k < kMaxMapInputs ? operands.inputs[k] : Source(operands.out)}))
+        !can_vectorize(steps, {k < kMaxMapInputs ? operands.inputs[k] : Source(operands.out)}))
       return false;
   }
   return true;

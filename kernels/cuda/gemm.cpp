@@ -1,5 +1,12 @@
-// Matrix products through cuBLASLt. It is column-major, and our row-major out = a b is its
-// out^T = b^T a^T in the same memory, where the bias has one value for each of its rows.
+// GEMM through cuBLASLt: out = activation(A B + bias), with A [M, K] and B [K, N], in batches.
+//
+// cuBLASLt is column-major, and a row-major matrix is its own transpose in that order. So we ask it
+// for out^T = B^T A^T, which moves no data. The library chooses the kernel and divides the work;
+// its choice is cached for each shape and alignment. There are three attempts:
+//
+//   1. the GEMM with bias and activation fused, as cuBLASLt's epilogue
+//   2. the plain GEMM, followed by our own epilogue kernel
+//   3. our tiled GEMM, in own_gemm.cu
 #include <cublasLt.h>
 
 #include <array>
@@ -29,12 +36,12 @@ cudaDataType type_of(DType dtype) {
   return dtype == DType::f32 ? CUDA_R_32F : dtype == DType::bf16 ? CUDA_R_16BF : CUDA_R_16F;
 }
 
-// A batch of column-major matrices as they lie in memory.
+// A batch of column-major matrices, as they are stored.
 struct Operand {
   Source values;
   int64_t rows;
   int64_t columns;
-  int64_t leading;  // from one column to the next
+  int64_t leading;  // the leading dimension: the stride between columns
   int64_t batch_stride;
   cublasOperation_t operation = CUBLAS_OP_N;
 
@@ -43,7 +50,7 @@ struct Operand {
   }
 };
 
-// The transpose of rows x columns matrices, if the library can read them where they lie.
+// The transpose of rows x columns matrices, if the library can read them in place.
 std::optional<Operand> transpose_of(const Matrices& m, int64_t batch, int64_t rows,
                                     int64_t columns) {
   const int64_t batch_stride = batch > 1 ? m.batch_stride : 0;
@@ -55,7 +62,7 @@ std::optional<Operand> transpose_of(const Matrices& m, int64_t batch, int64_t ro
   return std::nullopt;
 }
 
-// The same in any case, through a copy if need be.
+// The same for any strides: if cuBLASLt can't read them, it gets a contiguous copy.
 class Transposed {
  public:
   Transposed(const Context& context, const Matrices& m, int64_t batch, int64_t rows,
@@ -116,8 +123,8 @@ struct Library {
   std::map<std::vector<int64_t>, std::optional<cublasLtMatmulHeuristicResult_t>> algorithms;
 };
 
-// What the library can do of the bias and the activation, if that is all of it. Its GELU is the
-// tanh form, and may be too rough for f32.
+// The epilogue that applies both the bias and the activation, if cuBLASLt has one. Its GELU is the
+// tanh form, and may be too inexact for f32.
 std::optional<cublasLtEpilogue_t> epilogue_for(const Gemm& p) {
   if (p.batch > 1 || p.out.dtype == DType::f64) return std::nullopt;
   unsigned epilogue = p.bias ? CUBLASLT_EPILOGUE_BIAS : 0;
@@ -129,10 +136,10 @@ std::optional<cublasLtEpilogue_t> epilogue_for(const Gemm& p) {
   return epilogue != 0 ? std::optional(static_cast<cublasLtEpilogue_t>(epilogue)) : std::nullopt;
 }
 
-class Product {
+class LtGemm {
  public:
-  Product(const Context& context, const Gemm& p, const Operand& first, const Operand& second,
-          cublasLtEpilogue_t epilogue)
+  LtGemm(const Context& context, const Gemm& p, const Operand& first, const Operand& second,
+         cublasLtEpilogue_t epilogue)
       : context_(context),
         p_(p),
         epilogue_(epilogue),
@@ -196,11 +203,11 @@ class Product {
     if (library.algorithms.size() > kMostCached) library.algorithms.clear();
     auto known = library.algorithms.find(key);
     if (known == library.algorithms.end())
-      known = library.algorithms.emplace(key, ask(library.handle)).first;
+      known = library.algorithms.emplace(key, query_heuristic(library.handle)).first;
     return {library.handle, known->second};
   }
 
-  Choice ask(cublasLtHandle_t handle) const {
+  Choice query_heuristic(cublasLtHandle_t handle) const {
     const Preference preference(cublasLtMatmulPreferenceCreate);
     preference.set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostWorkspace);
     // Partial sums stay in f32, whatever the output's type.
@@ -239,9 +246,9 @@ void gemm(const Context& context, const Gemm& p) {
   const Transposed first(context, p.b, p.batch, p.k, p.n);
   const Transposed second(context, p.a, p.batch, p.m, p.k);
   if (const auto epilogue = epilogue_for(p);
-      epilogue && Product(context, p, *first, *second, *epilogue).run())
+      epilogue && LtGemm(context, p, *first, *second, *epilogue).run())
     return;
-  if (Product(context, p, *first, *second, CUBLASLT_EPILOGUE_DEFAULT).run())
+  if (LtGemm(context, p, *first, *second, CUBLASLT_EPILOGUE_DEFAULT).run())
     own::gemm_epilogue(context, p);
   else own::gemm(context, p);
 }

@@ -1,3 +1,9 @@
+// Gather, scatter and scatter-add along the middle dimension of [outer, size, inner].
+//
+// In a gather, a thread copies one unit of the output, of up to 16 bytes. A scatter may name one
+// position several times, and atomic adds would make its sums vary from run to run. So it sorts the
+// indices first, and one thread walks each run of equal ones, for one column. A position that is
+// named very often is therefore slow. An index out of range is skipped and flagged as a Fault.
 #include "kernels/cuda/values.cuh"
 
 namespace stretto::kernels::cuda {
@@ -24,7 +30,8 @@ struct Positions {
   }
 };
 
-// Values that are only moved go in the widest units that fit: calls `body(unit, axis in units)`.
+// Values that are only copied move in the widest units that their alignment allows. Calls
+// `body(unit, axis)`, with the axis counted in those units.
 template <class Body>
 void with_unit(Source from, Target to, Axis axis, const Indices& indices, Body body) {
   const int64_t run = size_of(to.dtype) * (indices.per_line ? 1 : axis.inner);

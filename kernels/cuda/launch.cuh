@@ -1,5 +1,11 @@
-// How kernels are started, and how a block's threads work together. This is the only file that
-// differs between nvcc and the tests' emulator.
+// How kernels are launched, and how a block's threads reduce values together.
+//
+// Most kernels are a lambda that is passed to one of two functions. `for_each_index` gives each
+// thread one index at a time, and `for_each_task` gives each block one task at a time, such as a
+// row. Both are grid-stride loops: the grid is only as large as fills the GPU, and loops over the
+// rest. Reductions use shuffles within a warp, and shared memory between warps.
+//
+// This is the only file that differs between nvcc and the tests' emulator.
 #pragma once
 
 #include <algorithm>
@@ -73,15 +79,15 @@ void for_each_task(const Context& context, const Grid& grid, const Body& body) {
   launch(context, each_task<Body>, grid, grid.tasks, body);
 }
 
-// A block for each row, with about four of its items to a thread, and room for `across_block`.
+// A block for each row, with about four of its items to a thread, and room for `block_reduce`.
 inline Grid grid_for_rows(int64_t rows, int64_t items) {
   return {rows, static_cast<int>(std::clamp<int64_t>(round_up(items / 4, kWarp), kWarp, kBlock)),
           kBlock / kWarp * sizeof(double)};
 }
 
-// Merges the values of each `kLanes` neighbouring threads, which all get the result.
+// A butterfly reduction over each `kLanes` neighbouring threads, which all get the result.
 template <int kLanes, class T, class Merge>
-__device__ T across_lanes(T value, Merge merge) {
+__device__ T warp_reduce(T value, Merge merge) {
   for (int step = kLanes / 2; step > 0; step /= 2)
     value = merge(value, __shfl_xor_sync(kAllLanes, value, step));
   return value;
@@ -89,21 +95,21 @@ __device__ T across_lanes(T value, Merge merge) {
 
 // The same for a whole block, in a fixed order.
 template <class T, class Merge>
-__device__ T across_block(T value, Merge merge) {
-  value = across_lanes<kWarp>(value, merge);
+__device__ T block_reduce(T value, Merge merge) {
+  value = warp_reduce<kWarp>(value, merge);
   if (blockDim.x == kWarp) return value;
   T* of_warps = shared_memory<T>();
   if (threadIdx.x % kWarp == 0) of_warps[threadIdx.x / kWarp] = value;
   __syncthreads();
   value = of_warps[0];
   for (unsigned warp = 1; warp < blockDim.x / kWarp; ++warp) value = merge(value, of_warps[warp]);
-  __syncthreads();  // all have read, so the next call may write
+  __syncthreads();  // every thread has read, so the next call may write
   return value;
 }
 
 template <class T>
 __device__ T block_sum(T value) {
-  return across_block(value, [](T a, T b) { return a + b; });
+  return block_reduce(value, [](T a, T b) { return a + b; });
 }
 
 __device__ inline void raise(FaultFlag flag, Fault::Kind kind, int64_t value = 0,

@@ -1,4 +1,11 @@
-#include "kernels/cuda/draws.cuh"
+// Layer normalization (Ba et al., 2016) of each row of x [rows, columns]. The forward pass can
+// first compute x itself, as dropout(input) + residual, which saves a transformer block one launch.
+//
+// A block takes a row, and its threads take interleaved Packs of it. The forward pass reads the row
+// three times: for the mean, for the variance about that mean, and to write y. It saves the mean
+// and 1 / deviation. dx needs two sums along the row, and is divided in the same way. The gradients
+// of weight and bias are sums down the columns, which reduce.cuh spreads over blocks.
+#include "kernels/cuda/random.cuh"
 #include "kernels/cuda/reduce.cuh"
 
 namespace stretto::kernels::cuda {
@@ -6,25 +13,25 @@ namespace {
 
 // If `sum` has a result, that is n.x, and each thread first computes its own part of it.
 template <class P>
-void forward(const Context& context, const DeviceDropoutSum<P>& sum, const LayerNorm& n,
-             Source bias, double eps, Target y) {
+void layer_norm_rows(const Context& context, const DeviceDropoutSum<P>& sum, const LayerNorm& n,
+                     Source bias, double eps, Target y) {
   using T = typename P::Value;
   for_each_task(context, grid_for_rows(n.rows, n.columns / P::kSize), [=] __device__(int64_t row) {
     const int64_t first = row * n.columns;
     const int64_t sample = sum.y ? sum.samples.sample_of(row) : 0;
     T total = 0;
-    for_own_packs<P>(n.columns, [&](int64_t c) {
+    for_thread_packs<P>(n.columns, [&](int64_t c) {
       if (sum.y) sum.write(sample, first + c);
       total += load<P>(n.x, first + c).sum();
     });
     const T mean = block_sum(total) / n.columns;
     T squares = 0;
-    for_own_packs<P>(n.columns, [&](int64_t c) {
+    for_thread_packs<P>(n.columns, [&](int64_t c) {
       const P centred = load<P>(n.x, first + c) - mean;
       squares += (centred * centred).sum();
     });
     const T scale = 1 / sqrt(block_sum(squares) / n.columns + static_cast<T>(eps));
-    for_own_packs<P>(n.columns, [&](int64_t c) {
+    for_thread_packs<P>(n.columns, [&](int64_t c) {
       store(y, first + c,
             (load<P>(n.x, first + c) - mean) * scale * load_or<P>(n.weight, c, 1) +
                 load_or<P>(bias, c, 0));
@@ -43,7 +50,7 @@ __device__ P standardised(const LayerNorm& n, int64_t row, int64_t column) {
 }
 
 template <class P>
-void input_gradient(const Context& context, const LayerNorm& n, Source dy, Target dx) {
+void layer_norm_input_gradient(const Context& context, const LayerNorm& n, Source dy, Target dx) {
   using T = typename P::Value;
   for_each_task(context, grid_for_rows(n.rows, n.columns / P::kSize), [=] __device__(int64_t row) {
     const auto gradient = [&](int64_t c) {
@@ -51,14 +58,14 @@ void input_gradient(const Context& context, const LayerNorm& n, Source dy, Targe
     };
     T offset = 0;
     T slope = 0;
-    for_own_packs<P>(n.columns, [&](int64_t c) {
+    for_thread_packs<P>(n.columns, [&](int64_t c) {
       const P g = gradient(c);
       offset += g.sum();
       slope += (g * standardised<P>(n, row, c)).sum();
     });
     offset = block_sum(offset) / n.columns;
     slope = block_sum(slope) / n.columns;
-    for_own_packs<P>(n.columns, [&](int64_t c) {
+    for_thread_packs<P>(n.columns, [&](int64_t c) {
       store(dx, row * n.columns + c,
             (gradient(c) - offset - standardised<P>(n, row, c) * slope) *
                 n.inverse_deviation.as<T>()[row]);
@@ -67,8 +74,8 @@ void input_gradient(const Context& context, const LayerNorm& n, Source dy, Targe
 }
 
 template <class P>
-void weight_gradients(const Context& context, const LayerNorm& n, Source dy, Target dweight,
-                      Target dbias) {
+void layer_norm_weight_gradients(const Context& context, const LayerNorm& n, Source dy,
+                                 Target dweight, Target dbias) {
   using Sums = TwoSums<P::kSize>;
   const auto term = [=] __device__(int64_t /*outer*/, int64_t row, int64_t pack) {
     const P g = load<P>(dy, row * n.columns + pack * P::kSize);
@@ -85,23 +92,25 @@ void weight_gradients(const Context& context, const LayerNorm& n, Source dy, Tar
 
 void layer_norm_forward(const Context& context, const LayerNorm& norm, Source bias, double eps,
                         Target y) {
-  with_pack(y.dtype, in_fours(norm.columns, {norm.x, norm.weight, bias, y}),
-            [&]<class P>(P) { forward<P>(context, {}, norm, bias, eps, y); });
+  with_pack(y.dtype, can_vectorize(norm.columns, {norm.x, norm.weight, bias, y}),
+            [&]<class P>(P) { layer_norm_rows<P>(context, {}, norm, bias, eps, y); });
 }
 
 void residual_layer_norm(const Context& context, const DropoutSum& sum, const LayerNorm& norm,
                          Source bias, double eps, Target y) {
-  const SentSequences samples(context, sum.samples);
-  with_pack(y.dtype, in_fours(norm.columns, {sum.x, sum.residual, norm.x, norm.weight, bias, y}),
-            [&]<class P>(P) { forward<P>(context, {sum, samples}, norm, bias, eps, y); });
+  const UploadedSequences samples(context, sum.samples);
+  with_pack(y.dtype,
+            can_vectorize(norm.columns, {sum.x, sum.residual, norm.x, norm.weight, bias, y}),
+            [&]<class P>(P) { layer_norm_rows<P>(context, {sum, samples}, norm, bias, eps, y); });
 }
 
 void layer_norm_backward(const Context& context, const LayerNorm& norm, Source dy, Target dx,
                          Target dweight, Target dbias) {
-  with_pack(dy.dtype, in_fours(norm.columns, {norm.x, norm.weight, dy, dx, dweight, dbias}),
+  with_pack(dy.dtype, can_vectorize(norm.columns, {norm.x, norm.weight, dy, dx, dweight, dbias}),
             [&]<class P>(P) {
-              if (dx) input_gradient<P>(context, norm, dy, dx);
-              if (dweight || dbias) weight_gradients<P>(context, norm, dy, dweight, dbias);
+              if (dx) layer_norm_input_gradient<P>(context, norm, dy, dx);
+              if (dweight || dbias)
+                layer_norm_weight_gradients<P>(context, norm, dy, dweight, dbias);
             });
 }
 

@@ -1,5 +1,12 @@
-// All the parameters are cut into chunks, and one launch takes them all. A step that follows a
-// flagged fault changes no weight.
+// Optimizer steps. The update rules are the CPU's own source.
+//
+// A model has hundreds of parameters, many of them tiny, so a launch for each would cost more than
+// the arithmetic. Instead a table on the device lists them all, cut into chunks of 16,384 values,
+// and one launch takes them all (multi-tensor apply). A block takes a chunk, and finds its
+// parameter by binary search. LAMB (You et al., 2020) needs norms of whole parameters, so it takes
+// three launches. In Adam on sparse rows, a block takes a row.
+//
+// A step that follows a flagged Fault changes no weight.
 #include <vector>
 
 #include "kernels/cuda/values.cuh"
@@ -15,7 +22,7 @@ struct Entry {
   ParameterRange range;
   int64_t first_chunk;
   int64_t end_chunk;
-  bool is_in_fours;
+  bool is_vectorized;
 };
 
 struct Table {
@@ -38,19 +45,19 @@ std::vector<Entry> entries_of(std::span<const ParameterRange> ranges) {
     const ParameterRange& r = entries[i].range = ranges[i];
     entries[i].first_chunk = chunks;
     entries[i].end_chunk = chunks += divide_up(r.count, kChunk);
-    entries[i].is_in_fours =
-        in_fours(r.count, {r.weights, r.gradients, r.first_moment, r.second_moment, r.extra});
+    entries[i].is_vectorized =
+        can_vectorize(r.count, {r.weights, r.gradients, r.first_moment, r.second_moment, r.extra});
   }
   return entries;
 }
 
-// Keeps what its Table points to.
-struct SentTable {
+// Owns the device memory that its Table points to.
+struct UploadedTable {
   std::vector<Entry> host;
   Uploaded<Entry> entries;
   Table table;
 
-  SentTable(const Context& context, std::span<const ParameterRange> ranges)
+  UploadedTable(const Context& context, std::span<const ParameterRange> ranges)
       : host(entries_of(ranges)),
         entries(context, host.data(), std::ssize(host)),
         table{entries.data(), std::ssize(host), host.empty() ? 0 : host.back().end_chunk,
@@ -68,7 +75,7 @@ __device__ void update_packs(const ParameterRange& r, int64_t first, Writes writ
   const auto at = [](auto array, int64_t index) {
     return reinterpret_cast<P*>(const_cast<T*>(array.template as<T>()) + index);
   };
-  for_own_packs<P>(std::min(int64_t{kChunk}, r.count - first), [&](int64_t offset) {
+  for_thread_packs<P>(std::min(int64_t{kChunk}, r.count - first), [&](int64_t offset) {
     const int64_t index = first + offset;
     const auto read = [&](Source array) { return array ? *at(array, index) : P::all(0); };
     P weights = read(r.weights), first_moment = read(r.first_moment),
@@ -98,14 +105,15 @@ __device__ void update_chunk(const Entry& entry, int64_t chunk, Writes writes, M
   const int64_t first = (chunk - entry.first_chunk) * kChunk;
   if (r.weights.dtype == DType::f64)
     update_packs<Pack<double, 1>>(r, first, writes, make_rule(double{}));
-  else if (entry.is_in_fours) update_packs<Pack<float, 4>>(r, first, writes, make_rule(float{}));
+  else if (entry.is_vectorized) update_packs<Pack<float, 4>>(r, first, writes, make_rule(float{}));
   else update_packs<Pack<float, 1>>(r, first, writes, make_rule(float{}));
 }
 
 template <class Step>
-void update_all(const Context& context, const Step& step, std::span<const ParameterRange> ranges) {
-  const SentTable sent(context, ranges);
-  const Table table = sent.table;
+void update_parameters(const Context& context, const Step& step,
+                       std::span<const ParameterRange> ranges) {
+  const UploadedTable uploaded(context, ranges);
+  const Table table = uploaded.table;
   for_each_task(context, table.grid(), [=] __device__(int64_t chunk) {
     if (table.is_stopped()) return;
     const Entry& entry = table.entry_of(chunk);
@@ -125,11 +133,11 @@ __device__ void store_block_sum(double* to, double part) {
   if (threadIdx.x == 0) *to = sum;
 }
 
-// Each launch needs sums over all the chunks of the one before. The last makes each direction
-// again from the moments, so that none is stored.
+// Each launch needs sums over all the chunks of the one before. The last recomputes each update
+// direction from the moments, so that none is stored.
 void lamb(const Context& context, const LambStep& step, std::span<const ParameterRange> ranges) {
-  const SentTable sent(context, ranges);
-  const Table table = sent.table;
+  const UploadedTable uploaded(context, ranges);
+  const Table table = uploaded.table;
   const Scratch<double> squares(context, 3 * table.chunks);
   double* of_gradients = squares.data();
   double* of_weights = of_gradients + table.chunks;
@@ -190,7 +198,7 @@ void update_rows(const Context& context, const RowAdamStep& s) {
     T* second = s.second_moment.as<T>() + index * (s.second_per_row ? 1 : s.width);
     T sum = 0;
     T squares = 0;
-    for_own_packs<Pack<T, 1>>(s.width, [&](int64_t i) {
+    for_thread_packs<Pack<T, 1>>(s.width, [&](int64_t i) {
       sum += gradients[i];
       squares += gradients[i] * gradients[i];
     });
@@ -201,7 +209,7 @@ void update_rows(const Context& context, const RowAdamStep& s) {
     __syncthreads();  // all have read the row's own moments
     if (threadIdx.x == 0 && s.first_per_row) *first = row_first;
     if (threadIdx.x == 0 && s.second_per_row) *second = row_second;
-    for_own_packs<Pack<T, 1>>(s.width, [&](int64_t i) {
+    for_thread_packs<Pack<T, 1>>(s.width, [&](int64_t i) {
       T& weight = s.weights.as<T>()[index * s.width + i];
       WeightState<T> w{weight, gradients[i], s.first_per_row ? row_first : first[i],
                        s.second_per_row ? row_second : second[i]};
@@ -217,12 +225,12 @@ void update_rows(const Context& context, const RowAdamStep& s) {
 
 void optimizer_step(const Context& context, const SgdStep& step,
                     std::span<const ParameterRange> ranges) {
-  update_all(context, step, ranges);
+  update_parameters(context, step, ranges);
 }
 
 void optimizer_step(const Context& context, const AdamStep& step,
                     std::span<const ParameterRange> ranges) {
-  update_all(context, step, ranges);
+  update_parameters(context, step, ranges);
 }
 
 void optimizer_step(const Context& context, const LambStep& step,

@@ -1,4 +1,4 @@
-// Our own kernels for what a vendor library computes when it can.
+// Our own kernels for GEMM, convolution and attention. They run when cuBLASLt or cuDNN can't.
 #pragma once
 
 #include "kernels/cuda/cuda.h"
@@ -6,7 +6,7 @@
 namespace stretto::kernels::cuda::own {
 
 void gemm(const Context& context, const Gemm& problem);
-// Only the bias and the activation, on a product that is in `out` already.
+// Only the bias and the activation, on a GEMM's result that is in `out` already.
 void gemm_epilogue(const Context& context, const Gemm& problem);
 
 // These three leave the bias out, and never accumulate.

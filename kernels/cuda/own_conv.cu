@@ -1,4 +1,9 @@
-// Direct convolution: a last resort, so it is plain rather than fast.
+// Direct convolution of channels-last images, for f64 and for what cuDNN refuses. It is a last
+// resort, so it is plain rather than fast: it uses no im2col and no shared memory.
+//
+// In the forward pass a thread computes one output value, and for dx one input value, by looping
+// over the filter's taps and the group's channels. Each weight's gradient is a sum over all the
+// output pixels, which reduce.cuh spreads over blocks.
 #include "kernels/cuda/own.h"
 #include "kernels/cuda/pixels.cuh"
 #include "kernels/cuda/reduce.cuh"
@@ -16,7 +21,8 @@ struct Sizes : ConvShape {
 };
 
 template <class T>
-void forward(const Context& context, const Sizes& s, Source x, Source weight, Target y) {
+void direct_conv_forward(const Context& context, const Sizes& s, Source x, Source weight,
+                         Target y) {
   for_each_index(context, s.out_pixels() * s.out_channels, [=] __device__(int64_t i) {
     const Place output(i, s.height, s.width, s.out_channels);
     const int64_t first = quotient(output.channel, s.outputs) * s.inputs;
@@ -31,7 +37,8 @@ void forward(const Context& context, const Sizes& s, Source x, Source weight, Ta
 }
 
 template <class T>
-void input_gradient(const Context& context, const Sizes& s, Source dy, Source weight, Target dx) {
+void direct_conv_input_gradient(const Context& context, const Sizes& s, Source dy, Source weight,
+                                Target dx) {
   for_each_index(context, s.in_pixels() * s.in_channels, [=] __device__(int64_t i) {
     const Place input(i, s.rows.in, s.columns.in, s.in_channels);
     int64_t group = input.channel;
@@ -47,7 +54,8 @@ void input_gradient(const Context& context, const Sizes& s, Source dy, Source we
 }
 
 template <class T>
-void weight_gradient(const Context& context, const Sizes& s, Source dy, Source x, Target dweight) {
+void direct_conv_weight_gradient(const Context& context, const Sizes& s, Source dy, Source x,
+                                 Target dweight) {
   const auto term = [=] __device__(int64_t /*outer*/, int64_t pixel, int64_t element) -> double {
     const Place output(pixel, s.height, s.width, 1);
     const Place tap(element, s.rows.taps, s.columns.taps, s.inputs);  // whose image is the filter
@@ -70,19 +78,21 @@ void weight_gradient(const Context& context, const Sizes& s, Source dy, Source x
 
 void conv_forward(const Context& context, const ConvShape& shape, Source x, Source weight,
                   Target y) {
-  (y.dtype == DType::f64 ? forward<double> : forward<float>)(context, {shape}, x, weight, y);
+  (y.dtype == DType::f64 ? direct_conv_forward<double>
+                         : direct_conv_forward<float>)(context, {shape}, x, weight, y);
 }
 
 void conv_input_gradient(const Context& context, const ConvShape& shape, Source dy, Source weight,
                          Target dx) {
-  (dx.dtype == DType::f64 ? input_gradient<double> : input_gradient<float>)(context, {shape}, dy,
-                                                                            weight, dx);
+  (dx.dtype == DType::f64 ? direct_conv_input_gradient<double>
+                          : direct_conv_input_gradient<float>)(context, {shape}, dy, weight, dx);
 }
 
 void conv_weight_gradient(const Context& context, const ConvShape& shape, Source dy, Source x,
                           Target dweight) {
-  (dweight.dtype == DType::f64 ? weight_gradient<double> : weight_gradient<float>)(context, {shape},
-                                                                                   dy, x, dweight);
+  (dweight.dtype == DType::f64
+       ? direct_conv_weight_gradient<double>
+       : direct_conv_weight_gradient<float>)(context, {shape}, dy, x, dweight);
 }
 
 }  // namespace stretto::kernels::cuda::own

@@ -1,3 +1,7 @@
+// Our own GEMM, for what cuBLASLt refuses, and the epilogue that adds a bias and an activation.
+//
+// A block computes one 64 x 64 tile of the result, and walks K in steps of 64: see tiles.cuh. The
+// epilogue is a separate element-wise kernel, so that it can follow cuBLASLt's GEMM too.
 #include "kernels/cuda/own.h"
 #include "kernels/cuda/tiles.cuh"
 
@@ -5,7 +9,7 @@ namespace stretto::kernels::cuda::own {
 namespace {
 
 template <class T>
-void multiply(const Context& context, const Gemm& p) {
+void tiled_gemm(const Context& context, const Gemm& p) {
   const int64_t row_tiles = divide_up(p.m, kTile);
   const int64_t column_tiles = divide_up(p.n, kTile);
   for_each_tile_task<T>(
@@ -18,8 +22,8 @@ void multiply(const Context& context, const Gemm& p) {
                                p.b.row_stride};
         const auto out =
             Region<Target>{p.out + matrix * p.m * p.n, p.m, p.n, p.n}.from(row, column);
-        Patch<T> sums;
-        Tiles<T>().add_product(sums, a.from(row, 0), b.from(column, 0));
+        Fragment<T> sums;
+        Tiles<T>().add_gemm(sums, a.from(row, 0), b.from(column, 0));
         for_each_inside(sums, out, [&](int64_t offset, T sum) {
           store_one(out.values, offset, p.accumulate ? sum + load_one<T>(out.values, offset) : sum);
         });
@@ -27,7 +31,7 @@ void multiply(const Context& context, const Gemm& p) {
 }
 
 template <class P>
-void finish(const Context& context, const Gemm& p) {
+void bias_and_activation(const Context& context, const Gemm& p) {
   for_each_index(context, p.batch * p.m * p.n / P::kSize, [=] __device__(int64_t pack) {
     const int64_t index = pack * P::kSize;
     int64_t row = index;
@@ -41,14 +45,14 @@ void finish(const Context& context, const Gemm& p) {
 }  // namespace
 
 void gemm(const Context& context, const Gemm& problem) {
-  (problem.out.dtype == DType::f64 ? multiply<double> : multiply<float>)(context, problem);
+  (problem.out.dtype == DType::f64 ? tiled_gemm<double> : tiled_gemm<float>)(context, problem);
   gemm_epilogue(context, problem);
 }
 
 void gemm_epilogue(const Context& context, const Gemm& p) {
   if (!p.bias && p.activation == Activation::none) return;
-  with_pack(p.out.dtype, in_fours(p.n, {p.out, p.bias, p.activated}),
-            [&]<class P>(P) { finish<P>(context, p); });
+  with_pack(p.out.dtype, can_vectorize(p.n, {p.out, p.bias, p.activated}),
+            [&]<class P>(P) { bias_and_activation<P>(context, p); });
 }
 
 }  // namespace stretto::kernels::cuda::own

@@ -1,11 +1,12 @@
-// Threads laid over channels-last images.
+// Index arithmetic for kernels that slide a window over channels-last images: pooling and direct
+// convolution. Neighbouring threads take neighbouring channels of a pixel, so their loads coalesce.
 #pragma once
 
 #include "kernels/cuda/values.cuh"
 
 namespace stretto::kernels::cuda {
 
-// Where an offset lies in [batch][height][width][channels].
+// The coordinates of an offset in [batch][height][width][channels].
 struct Place {
   int64_t image;
   int64_t channel;

@@ -1,3 +1,9 @@
+// Max pooling and average pooling of channels-last images.
+//
+// In a forward pass, a thread takes one Pack of an output pixel's channels and loops over its
+// window. Max pooling also saves which tap held the maximum. Windows may overlap, so in a backward
+// pass a thread takes a Pack of an input pixel, and gathers from every window that covers it. That
+// needs no atomics.
 #include "kernels/cuda/pixels.cuh"
 
 namespace stretto::kernels::cuda {
@@ -101,23 +107,23 @@ void average_backward(const Context& context, const AveragePool& p, Source dy, T
 
 void max_pool_forward(const Context& context, const MaxPool& pool, Source x, Target y,
                       Target winners) {
-  with_pack(x.dtype, in_fours(pool.channels, {x, y, winners}),
+  with_pack(x.dtype, can_vectorize(pool.channels, {x, y, winners}),
             [&]<class P>(P) { max_forward<P>(context, pool, x, y, winners); });
 }
 
 void max_pool_backward(const Context& context, const MaxPool& pool, Source dy, Source winners,
                        Target dx) {
-  with_pack(dy.dtype, in_fours(pool.channels, {dy, winners, dx}),
+  with_pack(dy.dtype, can_vectorize(pool.channels, {dy, winners, dx}),
             [&]<class P>(P) { max_backward<P>(context, pool, dy, winners, dx); });
 }
 
 void average_pool_forward(const Context& context, const AveragePool& pool, Source x, Target y) {
-  with_pack(x.dtype, in_fours(pool.channels, {x, y}),
+  with_pack(x.dtype, can_vectorize(pool.channels, {x, y}),
             [&]<class P>(P) { average_forward<P>(context, pool, x, y); });
 }
 
 void average_pool_backward(const Context& context, const AveragePool& pool, Source dy, Target dx) {
-  with_pack(dy.dtype, in_fours(pool.channels, {dy, dx}),
+  with_pack(dy.dtype, can_vectorize(pool.channels, {dy, dx}),
             [&]<class P>(P) { average_backward<P>(context, pool, dy, dx); });
 }
 

@@ -1,3 +1,10 @@
+// Reductions (sum, maximum and the like) and cumulative sums, along the middle dimension of
+// [outer, size, inner]. Both accumulate in 64 bits.
+//
+// reduce.cuh divides a reduction's work. A cumulative sum (an inclusive scan) has two kernels. If
+// `inner` is at least a warp wide, a thread scans a whole line, and neighbouring threads' loads
+// coalesce. Otherwise a warp scans a line, 32 values at a time, with shuffles (Hillis and Steele,
+// 1986).
 #include <limits>
 
 #include "kernels/cuda/dense.h"
@@ -28,7 +35,6 @@ void reduce_as(const Context& context, ReduceOp op, Source x, Axis axis, double 
   reduce_axis(context, axis, identity<Total>(op), term, Merge<Total>{op}, finish);
 }
 
-// Where neighbouring lines lie side by side, each has a thread.
 template <class T>
 void scan_by_threads(const Context& context, const T* x, Axis axis, T* out) {
   for_each_index(context, axis.outer * axis.inner, [=] __device__(int64_t line) {

@@ -1,4 +1,12 @@
-// Reduces along the middle dimension of an Axis, in an order that only the sizes decide.
+// A general reduction along the middle dimension of [outer, size, inner]. The caller gives three
+// functions: one makes each term, one merges two totals, and one stores a result.
+//
+// A block's threads form a box of outers x lanes x columns. Columns are neighbours in memory, so
+// loads coalesce. Each lane merges its own rows, and then the lanes merge as a tree, in shared
+// memory. If that gives too few blocks to fill the GPU, the axis is split between blocks, as in a
+// split-K GEMM, and a second launch merges their partial totals.
+//
+// The order of the merges depends only on the sizes, so results repeat bit for bit.
 #pragma once
 
 #include "kernels/cuda/values.cuh"
@@ -10,11 +18,11 @@ struct ReduceShape {
   int columns;
   int lanes;  // along the axis
   int outers;
-  int64_t strips;
-  int64_t groups;
-  int64_t parts;  // into which a long axis is cut, so that there are enough blocks
+  int64_t column_blocks;
+  int64_t outer_blocks;
+  int64_t parts;  // into which a long axis is split, so that there are enough blocks
 
-  ReduceShape(Axis axis, bool may_cut) {
+  ReduceShape(Axis axis, bool may_split) {
     constexpr int64_t kEnoughBlocks = 1024;
     constexpr int64_t kLeastPerThread = 16;
     const auto fitting = [](int64_t size, int most) {
@@ -23,12 +31,12 @@ struct ReduceShape {
     columns = fitting(axis.inner, kWarp);
     lanes = fitting(axis.size, kBlock / columns);
     outers = fitting(axis.outer, kBlock / columns / lanes);
-    strips = divide_up(axis.inner, columns);
-    groups = divide_up(axis.outer, outers);
-    parts = std::max<int64_t>(
-        may_cut ? std::min(kEnoughBlocks / (strips * groups), axis.size / (lanes * kLeastPerThread))
-                : 1,
-        1);
+    column_blocks = divide_up(axis.inner, columns);
+    outer_blocks = divide_up(axis.outer, outers);
+    parts = std::max<int64_t>(may_split ? std::min(kEnoughBlocks / (column_blocks * outer_blocks),
+                                                   axis.size / (lanes * kLeastPerThread))
+                                        : 1,
+                              1);
   }
 };
 
@@ -40,9 +48,10 @@ __global__ void __launch_bounds__(kBlock)
                  Total* partial) {
   Total* totals = shared_memory<Total>() + threadIdx.x;
   const int lane = threadIdx.x / s.columns % s.lanes;
-  for (int64_t task = blockIdx.x; task < s.groups * s.parts * s.strips; task += gridDim.x) {
+  for (int64_t task = blockIdx.x; task < s.outer_blocks * s.parts * s.column_blocks;
+       task += gridDim.x) {
     int64_t rest = task;
-    const int64_t column = take(rest, s.strips) * s.columns + threadIdx.x % s.columns;
+    const int64_t column = take(rest, s.column_blocks) * s.columns + threadIdx.x % s.columns;
     const int64_t part = take(rest, s.parts);
     const int64_t outer = rest * s.outers + threadIdx.x / s.columns / s.lanes;
     const bool is_inside = column < axis.inner && outer < axis.outer;
@@ -59,7 +68,7 @@ __global__ void __launch_bounds__(kBlock)
       if (s.parts > 1) partial[(outer * s.parts + part) * axis.inner + column] = total;
       else finish(outer * axis.inner + column, total);
     }
-    __syncthreads();  // all have read, so the next task may write
+    __syncthreads();  // every thread has read, so the next task may write
   }
 }
 
@@ -80,8 +89,8 @@ void reduce_axis(const Context& context, Axis axis, Total identity, Term term, M
   const auto run = [&]<class Read>(Axis along, const ReduceShape& s, Read read, Total* partial) {
     const int threads = s.columns * s.lanes * s.outers;
     launch(context, reduce_parts<Total, Read, Merge, Finish>,
-           {s.groups * s.parts * s.strips, threads, threads * int{sizeof(Total)}}, along, s,
-           identity, read, merge, finish, partial);
+           {s.outer_blocks * s.parts * s.column_blocks, threads, threads * int{sizeof(Total)}},
+           along, s, identity, read, merge, finish, partial);
   };
   const ReduceShape shape(axis, true);
   const Axis parts{axis.outer, shape.parts, axis.inner};

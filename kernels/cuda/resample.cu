@@ -1,3 +1,8 @@
+// Resampling along the middle dimension of [outer, size, inner]. Each output is a weighted sum of a
+// few inputs, which a sparse table lists. That serves interpolation, and with the transposed table
+// its gradient.
+//
+// A thread computes one Pack of the output, so no two threads write to one place.
 #include "kernels/cuda/values.cuh"
 
 namespace stretto::kernels::cuda {
@@ -21,7 +26,7 @@ void resample_as(const Context& context, Source x, Axis axis, const TapTable& ta
 }  // namespace
 
 void resample(const Context& context, Source x, Axis axis, const TapTable& taps, Target y) {
-  with_pack(y.dtype, in_fours(axis.inner, {x, y}),
+  with_pack(y.dtype, can_vectorize(axis.inner, {x, y}),
             [&]<class P>(P) { resample_as<P>(context, x, axis, taps, y); });
 }
 

@@ -1,3 +1,9 @@
+// Devices, streams, memory and copies, on the CUDA runtime API. It launches no kernel.
+//
+// Each GPU has two streams. All kernels run on the first, in order, so memory can be reused as soon
+// as the host has freed it. The second carries the loader's uploads, which overlap with the
+// kernels; events order the two. An upload goes through a pinned staging buffer, so the host need
+// not wait for it. A download does wait, and then throws any Fault that a kernel has flagged.
 #include "kernels/cuda/runtime.h"
 
 #include <algorithm>

@@ -1,4 +1,9 @@
-// A block takes a row. It reads it once for each of three passes, the later ones from the cache.
+// Softmax, log-softmax and cross-entropy, on each row of logits [rows, classes].
+//
+// A block takes a row, and its threads take interleaved Packs of it. It reads the row three times:
+// for the maximum, which keeps exp from overflowing; for the sum of the exponentials; and to write
+// the result. Cross-entropy can give the loss and its gradient in one launch, and the gradient may
+// overwrite the logits.
 #include "kernels/cuda/values.cuh"
 
 namespace stretto::kernels::cuda {
@@ -15,11 +20,11 @@ struct Row {
 
   __device__ Row(const Logits& x, int64_t row)
       : logits(x.values + row * x.classes), classes(x.classes) {
-    for_own_packs<P>(classes, [&](int64_t column) {
+    for_thread_packs<P>(classes, [&](int64_t column) {
       for (const T value : load<P>(logits, column).at) largest = std::fmax(largest, value);
     });
-    largest = across_block(largest, [](T a, T b) { return std::fmax(a, b); });
-    for_own_packs<P>(classes, [&](int64_t column) {
+    largest = block_reduce(largest, [](T a, T b) { return std::fmax(a, b); });
+    for_thread_packs<P>(classes, [&](int64_t column) {
       const P shifted = load<P>(logits, column) - largest;
       total += P::of([&](int i) { return exp(shifted.at[i]); }).sum();
       sum_of_logits += shifted.sum();
@@ -30,7 +35,7 @@ struct Row {
   // Writes `result(class, its logit less the largest)` for each class.
   template <class Result>
   __device__ void write(Target out, Result result) const {
-    for_own_packs<P>(classes, [&](int64_t column) {
+    for_thread_packs<P>(classes, [&](int64_t column) {
       const P shifted = load<P>(logits, column) - largest;
       store(out, column, P::of([&](int i) { return result(column + i, shifted.at[i]); }));
     });
@@ -38,7 +43,7 @@ struct Row {
 };
 
 template <class P>
-void normalise(const Context& context, const Logits& x, bool logarithm, Target y) {
+void softmax_rows(const Context& context, const Logits& x, bool logarithm, Target y) {
   using T = typename P::Value;
   for_each_task(context, grid_for_rows(x.rows, x.classes / P::kSize),
                 [=] __device__(int64_t number) {
@@ -52,8 +57,8 @@ void normalise(const Context& context, const Logits& x, bool logarithm, Target y
 
 // Each of `losses`, `dlosses` and `dx` is optional.
 template <class P>
-void score_rows(const Context& context, const Logits& x, const Labels& labels, Target losses,
-                Source dlosses, Target dx) {
+void cross_entropy_rows(const Context& context, const Logits& x, const Labels& labels,
+                        Target losses, Source dlosses, Target dx) {
   using T = typename P::Value;
   const FaultFlag flag = fault_flag(context, "cross_entropy");
   const auto sharp = static_cast<T>(1 - labels.smoothing);
@@ -66,8 +71,8 @@ void score_rows(const Context& context, const Logits& x, const Labels& labels, T
           if (label != labels.ignore_index) raise(flag, Fault::label, label, x.classes);
           if (losses && threadIdx.x == 0) store_one(losses, number, T(0));
           if (dx)
-            for_own_packs<P>(x.classes,
-                             [&](int64_t column) { store(dx, first + column, P::all(0)); });
+            for_thread_packs<P>(x.classes,
+                                [&](int64_t column) { store(dx, first + column, P::all(0)); });
           return;
         }
         const T own_logit = load_one<T>(x.values, first + label);
@@ -87,15 +92,15 @@ void score_rows(const Context& context, const Logits& x, const Labels& labels, T
 
 void cross_entropy(const Context& context, const Logits& x, const Labels& labels, Target losses,
                    Source dlosses, Target dx) {
-  with_pack(x.values.dtype, in_fours(x.classes, {x.values, dx}),
-            [&]<class P>(P) { score_rows<P>(context, x, labels, losses, dlosses, dx); });
+  with_pack(x.values.dtype, can_vectorize(x.classes, {x.values, dx}),
+            [&]<class P>(P) { cross_entropy_rows<P>(context, x, labels, losses, dlosses, dx); });
 }
 
 }  // namespace
 
 void softmax(const Context& context, const Logits& x, bool logarithm, Target y) {
-  with_pack(y.dtype, in_fours(x.classes, {x.values, y}),
-            [&]<class P>(P) { normalise<P>(context, x, logarithm, y); });
+  with_pack(y.dtype, can_vectorize(x.classes, {x.values, y}),
+            [&]<class P>(P) { softmax_rows<P>(context, x, logarithm, y); });
 }
 
 void cross_entropy_forward(const Context& context, const Logits& x, const Labels& labels,

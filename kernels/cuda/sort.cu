@@ -1,3 +1,10 @@
+// A stable argsort, or its first `count` places (top-k), along the middle dimension of
+// [outer, size, inner].
+//
+// It is a bottom-up merge sort, with one launch for each doubling of the sorted runs. A thread
+// takes one entry. Its rank after a merge is its rank in its own run, plus the number of entries
+// that precede it in the other run, which a binary search finds. The first place alone (argmax or
+// argmin) is a reduction instead.
 #include "kernels/cuda/reduce.cuh"
 
 namespace stretto::kernels::cuda {

@@ -1,5 +1,9 @@
-// Products of 64 x 64 tiles in shared memory. Each of a block's threads holds a 4 x 4 patch of the
-// result: four neighbouring columns, of rows that lie 16 apart.
+// The tiled GEMM inside own_gemm.cu and own_attention.cu. It uses no tensor cores.
+//
+// A block of 256 threads computes a 64 x 64 tile of the result. For each 64 steps of K, it copies a
+// tile of each operand into shared memory, converted to the compute type. Each thread accumulates a
+// 4 x 4 Fragment of the result in registers (register blocking): four neighbouring columns, of four
+// rows that are 16 apart. So eight loads from shared memory feed 16 multiply-adds.
 #pragma once
 
 #include "kernels/cuda/values.cuh"
@@ -7,26 +11,26 @@
 namespace stretto::kernels::cuda {
 
 constexpr int kTile = 64;
-constexpr int kPatch = 4;
-constexpr int kRowThreads = kTile / kPatch;  // that share the rows of a patch
-constexpr int kTileStride = kTile + 1;       // so that a column's values lie in different banks
+constexpr int kFragment = 4;
+constexpr int kRowThreads = kTile / kFragment;  // that share the rows of a fragment
+constexpr int kTileStride = kTile + 1;          // padded, to avoid bank conflicts
 static_assert(kRowThreads * kRowThreads == kBlock);
 
-__device__ inline int patch_row(int i) { return threadIdx.x / kRowThreads + i * kRowThreads; }
-__device__ inline int patch_column() { return threadIdx.x % kRowThreads * kPatch; }
+__device__ inline int fragment_row(int i) { return threadIdx.x / kRowThreads + i * kRowThreads; }
+__device__ inline int fragment_column() { return threadIdx.x % kRowThreads * kFragment; }
 
 template <class T>
-struct Patch {
-  Pack<T, kPatch> rows[kPatch] = {};
+struct Fragment {
+  Pack<T, kFragment> rows[kFragment] = {};
 };
 
 template <class Visit>
-__device__ void for_patch_rows(Visit visit) {
+__device__ void for_fragment_rows(Visit visit) {
 #pragma unroll
-  for (int i = 0; i < kPatch; ++i) visit(i);
+  for (int i = 0; i < kFragment; ++i) visit(i);
 }
 
-// Part of a matrix in device memory. What lies beyond its rows and columns counts as zero.
+// Part of a matrix in device memory. Anything beyond its rows and columns reads as zero.
 template <class Array>
 struct Region {
   Array values;
@@ -44,7 +48,7 @@ struct Region {
   }
 };
 
-// As `for_each_task`, for a block with Tiles<T>. Its patches may take all the registers there are.
+// As `for_each_task`, for a block with Tiles<T>. It may use all the registers there are.
 template <class Body>
 __global__ void __launch_bounds__(kBlock, 1) each_tile_task(int64_t count, Body body) {
   for (int64_t task = blockIdx.x; task < count; task += gridDim.x) body(task);
@@ -61,10 +65,10 @@ template <class T>
 class Tiles {
  public:
   // result += a b^T, for the first 64 rows of each, and all their columns.
-  __device__ void add_product(Patch<T>& result, const Region<Source>& a,
-                              const Region<Source>& b) const {
+  __device__ void add_gemm(Fragment<T>& result, const Region<Source>& a,
+                           const Region<Source>& b) const {
     for (int64_t k = 0; k < a.columns; k += kTile) {
-      __syncthreads();  // all have finished with the old tiles
+      __syncthreads();  // every thread has finished reading the old tiles
       fill(left_, a.from(0, k));
       fill(right_, b.from(0, k));
       multiply(result, a.columns - k);
@@ -73,14 +77,15 @@ class Tiles {
 
   // result += a b, or a^T b, where the threads hold a, and b is one tile.
   template <bool kTransposed>
-  __device__ void add_product(Patch<T>& result, const Patch<T>& a, const Region<Source>& b) const {
+  __device__ void add_gemm(Fragment<T>& result, const Fragment<T>& a,
+                           const Region<Source>& b) const {
     __syncthreads();
-    for_patch_rows([&](int i) {
+    for_fragment_rows([&](int i) {
 #pragma unroll
-      for (int j = 0; j < kPatch; ++j) {
-        const int column = patch_column() + j;
-        left_[kTransposed ? column * kTileStride + patch_row(i)
-                          : patch_row(i) * kTileStride + column] = a.rows[i].at[j];
+      for (int j = 0; j < kFragment; ++j) {
+        const int column = fragment_column() + j;
+        left_[kTransposed ? column * kTileStride + fragment_row(i)
+                          : fragment_row(i) * kTileStride + column] = a.rows[i].at[j];
       }
     });
     fill(right_, b.transposed());
@@ -88,7 +93,7 @@ class Tiles {
   }
 
  private:
-  // Neighbouring threads read neighbours in memory, whichever way the matrix lies.
+  // Neighbouring threads read neighbours in memory, in either layout, so that loads coalesce.
   __device__ static void fill(T* tile, const Region<Source>& from) {
     const bool is_row_major = from.column_stride <= from.row_stride;
     for (int i = threadIdx.x; i < kTile * kTile; i += kBlock) {
@@ -101,16 +106,16 @@ class Tiles {
     }
   }
 
-  __device__ void multiply(Patch<T>& result, int64_t depth) const {
-    __syncthreads();  // the new tiles are whole
-    const int count = depth < kTile ? static_cast<int>(depth) : kTile;
+  __device__ void multiply(Fragment<T>& result, int64_t k_left) const {
+    __syncthreads();  // every thread has finished writing the new tiles
+    const int count = k_left < kTile ? static_cast<int>(k_left) : kTile;
 
 #pragma unroll 2
     for (int k = 0; k < count; ++k) {
-      const auto b = Pack<T, kPatch>::of(
-          [&](int j) { return right_[(patch_column() + j) * kTileStride + k]; });
-      for_patch_rows([&](int i) {
-        result.rows[i] = result.rows[i] + b * left_[patch_row(i) * kTileStride + k];
+      const auto b = Pack<T, kFragment>::of(
+          [&](int j) { return right_[(fragment_column() + j) * kTileStride + k]; });
+      for_fragment_rows([&](int i) {
+        result.rows[i] = result.rows[i] + b * left_[fragment_row(i) * kTileStride + k];
       });
     }
   }
@@ -119,21 +124,23 @@ class Tiles {
   T* right_ = left_ + kTile * kTileStride;
 };
 
-// Calls `visit(offset, value)` for each of a patch's values that lies inside the region.
+// Calls `visit(offset, value)` for each of a fragment's values that is inside the region.
 template <class T, class Visit>
-__device__ void for_each_inside(const Patch<T>& patch, const Region<Target>& region, Visit visit) {
-  for_patch_rows([&](int i) {
+__device__ void for_each_inside(const Fragment<T>& fragment, const Region<Target>& region,
+                                Visit visit) {
+  for_fragment_rows([&](int i) {
 #pragma unroll
-    for (int j = 0; j < kPatch; ++j) {
-      if (patch_row(i) < region.rows && patch_column() + j < region.columns)
-        visit(patch_row(i) * region.row_stride + patch_column() + j, patch.rows[i].at[j]);
+    for (int j = 0; j < kFragment; ++j) {
+      if (fragment_row(i) < region.rows && fragment_column() + j < region.columns)
+        visit(fragment_row(i) * region.row_stride + fragment_column() + j, fragment.rows[i].at[j]);
     }
   });
 }
 
 template <class T>
-__device__ void store_patch(const Region<Target>& to, const Patch<T>& patch) {
-  for_each_inside(patch, to, [&](int64_t offset, T value) { store_one(to.values, offset, value); });
+__device__ void store_fragment(const Region<Target>& to, const Fragment<T>& fragment) {
+  for_each_inside(fragment, to,
+                  [&](int64_t offset, T value) { store_one(to.values, offset, value); });
 }
 
 }  // namespace stretto::kernels::cuda

@@ -1,4 +1,7 @@
-// The numbers that one thread holds, and the maths on them.
+// The values that one thread holds, and how it loads, converts and stores them.
+//
+// A Pack is a short vector of neighbouring values: four floats where alignment allows, which move
+// in one vectorized load or store, and otherwise one value.
 //
 // A kernel is compiled for the type that it computes in, and not for each type that it may find in
 // memory. That choice is a branch which all threads take alike, beside a load that costs far more.
@@ -41,7 +44,7 @@ struct alignas(std::min<std::size_t>(sizeof(T) * kCount, 16)) Pack {
   static constexpr int kSize = kCount;
   T at[kCount];
 
-  // Of `make(i)` for each place.
+  // The pack whose value `i` is `make(i)`.
   template <class Make>
   __device__ static Pack of(Make make) {
     Pack result;
@@ -74,17 +77,17 @@ struct alignas(std::min<std::size_t>(sizeof(T) * kCount, 16)) Pack {
 };
 
 // Whether rows of this length, in these arrays, can be read four values at a time.
-inline bool in_fours(int64_t length, std::initializer_list<Source> arrays) {
+inline bool can_vectorize(int64_t length, std::initializer_list<Source> arrays) {
   return length % 4 == 0 && std::all_of(arrays.begin(), arrays.end(), [](Source array) {
            return alignment_of(array.data, 16) >= std::min<int64_t>(4 * size_of(array.dtype), 16);
          });
 }
 
-// Calls `body(Pack)` with the one that computes floating values of this type.
+// Calls `body` with the kind of Pack in which values of this floating type are computed.
 template <class Body>
-void with_pack(DType dtype, bool is_in_fours, Body body) {
+void with_pack(DType dtype, bool is_vectorized, Body body) {
   if (dtype == DType::f64) body(Pack<double, 1>{});
-  else if (is_in_fours) body(Pack<float, 4>{});
+  else if (is_vectorized) body(Pack<float, 4>{});
   else body(Pack<float, 1>{});
 }
 
@@ -155,7 +158,7 @@ __device__ void store_one(Target to, int64_t index, T value) {
 
 // Calls `visit(column)` for each of this thread's packs in a row that its block shares.
 template <class P, class Visit>
-__device__ void for_own_packs(int64_t columns, Visit visit) {
+__device__ void for_thread_packs(int64_t columns, Visit visit) {
   for (int64_t column = int64_t{threadIdx.x} * P::kSize; column < columns;
        column += blockDim.x * P::kSize)
     visit(column);
@@ -166,7 +169,7 @@ __device__ inline int64_t quotient(int64_t a, int64_t b) {
   return (a | b) >> 32 == 0 ? static_cast<std::uint32_t>(a) / static_cast<std::uint32_t>(b) : a / b;
 }
 
-// How many of the numbers below `count` pass a test that all the smallest pass.
+// Binary search: the first number below `count` that fails the test, or `count` if all pass.
 template <class Test>
 __device__ int64_t partition_point(int64_t count, Test passes) {
   int64_t low = 0;
@@ -178,7 +181,7 @@ __device__ int64_t partition_point(int64_t count, Test passes) {
   return low;
 }
 
-// Takes the fastest coordinate, of this size, off an index.
+// Splits off an index's innermost coordinate: returns index % size, and leaves index / size.
 __device__ inline int64_t take(int64_t& index, int64_t size) {
   const int64_t whole = index;
   index = quotient(whole, size);

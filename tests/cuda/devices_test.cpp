@@ -5,7 +5,7 @@
 namespace stretto::testing {
 namespace {
 
-TEST_CASE("tensors, gradients and random draws cross between devices" * needs_gpu()) {
+TEST_CASE("tensors, gradients and random numbers cross between devices" * needs_gpu()) {
   const Tensor x = arange(6.0).view({2, 3}).requires_grad_();
   const Tensor y = x.t().to(kGpu);
   CHECK(to_string(y[0].detach()) == "tensor([0., 3.], device=cuda:0)");
@@ -63,8 +63,7 @@ TEST_CASE("a GPU's pool is capped by itself, and a repeated step asks it for not
   CHECK(ones({5}, kGpu).sum().item() == 5);
 }
 
-TEST_CASE("batches that are loaded ahead arrive whole, and may be dropped on the way" *
-          needs_gpu()) {
+TEST_CASE("batches that are prefetched arrive whole, and may be dropped on the way" * needs_gpu()) {
   const Uncached memory;
   const Tensor values = arange(4000.0).view({40, 100});
   const data::Loader loader(data::from_tensors(values, arange(40)),
@@ -82,11 +81,11 @@ TEST_CASE("TF32 is used only on request" * needs_gpu()) {
   const Tensor w = randn({32, 32, 3, 3});
   const auto error = [&](bool tf32) {
     const Override setting(scope().tf32, tf32);
-    const auto products = [&](Device device) {
+    const auto conv_and_gemm = [&](Device device) {
       return cat({conv2d(x.to(device), w.to(device)).flatten(),
                   matmul(x.to(device).view({64, 256}), x.to(device).view({256, 64})).flatten()});
     };
-    return relative_error(products(kGpu), products(Device::cpu()));
+    return relative_error(conv_and_gemm(kGpu), conv_and_gemm(Device::cpu()));
   };
   CHECK(error(false) < 3e-5);
   CHECK(error(true) > 3e-5);

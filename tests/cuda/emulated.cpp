@@ -53,11 +53,11 @@ TEST_CASE("a step waits for the device only to log, and asks the libraries nothi
                            CHECK(machine().host_waits == 0);
                          }};
     options.callbacks = {OnEvent(Event::before_dataloader, [](State& /*state*/) {
-      machine().host_waits = machine().library_questions = 0;
+      machine().host_waits = machine().heuristic_queries = 0;
     })};
     const int calls = machine().library_calls;
     fit(options);
-    if (name == "resnet") CHECK(machine().library_questions == 0);
+    if (name == "resnet") CHECK(machine().heuristic_queries == 0);
     if (name != "ratings") CHECK(machine().library_calls > calls);
   }
 }

@@ -1,4 +1,4 @@
-# The same suites are linked to the real libraries, for tools/gpu-check, and to the emulator.
+# The same suites and measurements are linked to the real libraries, and to the emulator.
 checks_nccl = nccl.found() and mpi.found()
 suites = static_library(
   'gpu-suites',
@@ -17,6 +17,11 @@ gpu_tests = executable(
   override_options: cold_code,
 )
 test('real', gpu_tests, suite: 'cuda', timeout: 600)
+test('gpu-check', find_program('python3'), args: files('gpu_check_test.py'), env: {'PYTHONPATH': meson.project_source_root() / 'tools'}, suite: 'cuda')
+
+# An emulated program links the emulator's objects whole, so the linker takes none of the library's
+# CUDA objects. They compile one by one, since a planted fault replaces a single one.
+apart = ['unity=off']
 
 # Meson would hand a .cu file to nvcc, so g++ reaches each through a .cpp file of one line.
 kernel_folder = meson.project_source_root() / 'kernels/cuda'
@@ -38,25 +43,29 @@ foreach name, source : sources_by_part
     source,
     cpp_args: name in shims ? emulated_args : [],
     dependencies: [internal_dep, cuda_headers],
-    override_options: ['optimization=1'],
+    override_options: apart + ['optimization=1'],
   )}
 endforeach
 
+cupti = cpp.find_library('cupti', dirs: toolkit_libraries, has_headers: 'cupti_activity.h', header_dependencies: cuda_headers, required: false)
 emulator = static_library(
   'emulator',
-  files('emulated.cpp', 'emulator/blocks.cpp', 'emulator/cublas.cpp', 'emulator/cudnn.cpp', 'emulator/memory.cpp', 'emulator/runtime.cpp'),
+  files('emulator/blocks.cpp', 'emulator/cublas.cpp', 'emulator/cudnn.cpp', 'emulator/memory.cpp', 'emulator/runtime.cpp'),
   checks_nccl ? files('emulator/nccl.cpp') : [],
+  cupti.found() ? files('emulator/cupti.cpp') : [],
   dependencies: [internal_dep, cuda_headers, mpi],
+  override_options: apart + ['optimization=2'],
 )
+emulator_suite = static_library('emulator-suite', 'emulated.cpp', dependencies: internal_dep, override_options: cold_code)
 
 # Each fault is one edit of one part, and the cases that must then fail.
 variants = {
   'stretto-emulated-tests': {},
-  'missing-barrier': {'part': 'own_attention', 'file': 'tiles.cuh', 'edit': '/all have finished with the old tiles/d', 'ops': 'attend(*x, 2)'},
+  'missing-barrier': {'part': 'own_attention', 'file': 'tiles.cuh', 'edit': '/every thread has finished reading the old tiles/d', 'ops': 'attend(*x, 2)'},
   'wrong-leading-dimension': {'part': 'gemm', 'file': 'gemm.cpp', 'edit': 's/rows == 1 ? columns : m.row_stride/columns/', 'ops': '1:10] @'},
 }
 foreach name, fault : variants
-  whole = [suites, support, emulator]
+  whole = [suites, emulator_suite, support, emulator]
   foreach part, objects : parts
     whole += part == fault.get('part', '') ? [] : objects
   endforeach
@@ -71,7 +80,6 @@ foreach name, fault : variants
       depend_files: kernel_folder / 'own_attention.cu',
     )
   endif
-  # These come before the library, so the linker takes none of its CUDA objects.
   variant = executable(
     name,
     planted,
@@ -79,9 +87,10 @@ foreach name, fault : variants
     link_whole: whole,
     link_with: [op_table, recipes],
     dependencies: [internal_dep, cuda_headers],
-    override_options: cold_code,
+    override_options: apart + cold_code,
   )
   if fault == {}
+    emulated_tests = variant
     foreach filter : ['--test-case=f32 and*', '--test-case=16-bit*', '--test-case-exclude=f32 and*,16-bit*']
       test('emulated ' + filter, variant, args: filter, suite: 'cuda', timeout: 900)
     endforeach
@@ -93,3 +102,26 @@ foreach name, fault : variants
     test(name, variant, args: '--test-case=f32 and*', env: {'STRETTO_OPS': fault['ops']}, should_fail: true, suite: 'cuda')
   endif
 endforeach
+
+# The other programs that tools/gpu-check runs. `ninja gpu-check` builds all that it packs, and
+# `ninja gpu-check-rehearsal` their emulated twins.
+if cupti.found()
+  measurements = static_library(
+    'gpu-measurements',
+    files('measure/device.cpp', 'measure/gradients.cpp', 'measure/main.cpp', 'measure/speed.cpp', 'measure/trace.cpp'),
+    dependencies: [internal_dep, cuda_headers],
+    override_options: cold_code,
+  )
+  emulation = [emulator]
+  foreach part, objects : parts
+    emulation += objects
+  endforeach
+  with_cli = [internal_dep, stretto_cli_dep]
+  alias_target('gpu-check', program, gpu_tests, executable('stretto-gpu-measure', link_whole: measurements, dependencies: [with_cli, cupti]))
+  alias_target(
+    'gpu-check-rehearsal',
+    emulated_tests,
+    executable('stretto-emulated', '../../cli/main.cpp', link_whole: emulation, dependencies: with_cli, override_options: cold_code),
+    executable('stretto-emulated-measure', link_whole: [measurements, emulation], dependencies: with_cli),
+  )
+endif

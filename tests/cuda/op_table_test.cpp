@@ -52,7 +52,7 @@ TEST_CASE("16-bit types match the reference on a GPU" * needs_gpu()) {
 }
 
 // On the emulator's cuda:1 the libraries refuse what is fused, and on cuda:2 everything.
-TEST_CASE("products are right when a vendor's library refuses them" *
+TEST_CASE("GEMMs and convolutions are right when a vendor's library refuses them" *
           doctest::skip(!is_emulated())) {
   const Uncached memory;
   for (const OpCase& op : chosen_cases()) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 
 #include "tests/cuda/emulator/emulator.h"
 #include "tests/cuda/emulator/machine.h"
@@ -69,6 +70,10 @@ void fiber_main() {
                       static_cast<std::size_t>(fiber.stack.end - fiber.stack.begin)};
   makecontext(&context, fiber_main, 0);
   if (__builtin_setjmp(scheduler.data()) == 0) setcontext(&context);
+}
+
+std::uint64_t now_ns() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
 unsigned nth(unsigned i, unsigned count) { return machine().reverse ? count - 1 - i : i; }
@@ -137,6 +142,7 @@ void run(const Launch& launch, std::span<const std::uintptr_t> words,
       "too much shared memory");
   require(launch.stream != nullptr, "a launch on the default stream, which ours don't wait for");
   ++machine().launches;
+  const std::uint64_t start_ns = now_ns();
   while (std::ssize(fibers) < launch.threads) add_fiber();
   static const GuardedPages& shared = *new GuardedPages(128 << 10);
   shared.set_open(true);
@@ -153,6 +159,7 @@ void run(const Launch& launch, std::span<const std::uintptr_t> words,
     if (launch.blocks > 1) access.note_stores();
   }
   access.check_margins();
+  if (machine().is_tracing) machine().trace.push_back({launch.name, start_ns, now_ns()});
 }
 
 }  // namespace stretto::emulator

@@ -1,4 +1,4 @@
-// A stand-in for cuBLASLt, from its header: D = epilogue(alpha op(A) op(B) + beta C), column-major.
+// A mock of cuBLASLt, from its header: D = epilogue(alpha op(A) op(B) + beta C), column-major.
 #include <cublasLt.h>
 
 #include <algorithm>
@@ -6,7 +6,7 @@
 #include <numbers>
 #include <optional>
 
-#include "tests/cuda/emulator/stand_in.h"
+#include "tests/cuda/emulator/mock.h"
 
 namespace stretto::emulator {
 namespace {
@@ -71,15 +71,15 @@ cublasStatus_t assign(T& field, const void* value, std::size_t size) {
 }
 
 bool is_valid(const Matmul& m, const Layout& a, const Layout& b, const Layout& d) {
-  const auto [a_rows, a_depth] =
+  const auto [a_rows, a_k] =
       m.transpose_a == CUBLAS_OP_T ? std::pair(a.columns, a.rows) : std::pair(a.rows, a.columns);
-  const auto [b_depth, b_columns] =
+  const auto [b_k, b_columns] =
       m.transpose_b == CUBLAS_OP_T ? std::pair(b.columns, b.rows) : std::pair(b.rows, b.columns);
   const bool is_wide = d.dtype == DType::f64;
   for (const Layout& each : {a, b, d}) {
     if (each.leading < each.rows || each.dtype != d.dtype || each.batch != d.batch) return false;
   }
-  return a_rows == d.rows && b_columns == d.columns && a_depth == b_depth &&
+  return a_rows == d.rows && b_columns == d.columns && a_k == b_k &&
          is_wide == (m.compute == CUBLAS_COMPUTE_64F) &&
          m.scale == (is_wide ? CUDA_R_64F : CUDA_R_32F) &&
          m.has(CUBLASLT_EPILOGUE_BIAS) == (m.bias != nullptr) &&
@@ -113,13 +113,13 @@ void multiply(const Matmul& m, double alpha, const Matrix& a, const Matrix& b, d
   if (m.bias != nullptr) bias.emplace(m.bias, out.dtype, out.rows);
   if (m.has(CUBLASLT_EPILOGUE_GELU_AUX))
     aux.emplace(m.aux, out.dtype, (out.columns - 1) * m.aux_leading + out.rows);
-  const int64_t depth = m.transpose_a == CUBLAS_OP_T ? a.layout.rows : a.layout.columns;
+  const int64_t k_size = m.transpose_a == CUBLAS_OP_T ? a.layout.rows : a.layout.columns;
   for (int64_t i = 0; i < out.batch * out.columns * out.rows; ++i) {
     const int64_t matrix = i / out.rows / out.columns;
     const int64_t column = i / out.rows % out.columns;
     const int64_t row = i % out.rows;
     double sum = 0;
-    for (int64_t k = 0; k < depth; ++k)
+    for (int64_t k = 0; k < k_size; ++k)
       sum += left[a.layout.at(matrix, row, k, m.transpose_a == CUBLAS_OP_T)] *
              right[b.layout.at(matrix, k, column, m.transpose_b == CUBLAS_OP_T)];
     sum = alpha * sum + (beta != 0 ? beta * c.values[c.layout.at(matrix, row, column)] : 0) +
@@ -134,7 +134,8 @@ void multiply(const Matmul& m, double alpha, const Matrix& a, const Matrix& b, d
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 extern "C" {
 
-const char* cublasLtGetStatusString(cublasStatus_t /*status*/) { return "the stand-in refused it"; }
+const char* cublasLtGetStatusString(cublasStatus_t /*status*/) { return "the mock refused it"; }
+std::size_t cublasLtGetVersion() { return CUBLAS_VERSION; }
 cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) { return create(handle, 0); }
 
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type,
@@ -207,7 +208,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     cublasLtMatrixLayout_t b, cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t d,
     cublasLtMatmulPreference_t preference, int /*wanted*/,
     cublasLtMatmulHeuristicResult_t results[], int* count) {
-  ++machine().library_questions;
+  ++machine().heuristic_queries;
   if (!is_valid(own<Matmul>(matmul), own<Layout>(a), own<Layout>(b), own<Layout>(d)))
     return CUBLAS_STATUS_INVALID_VALUE;
   if (current_support() == Support::nothing) return CUBLAS_STATUS_NOT_SUPPORTED;

@@ -1,4 +1,4 @@
-// A stand-in for cuDNN's backend API, from its header and manual: descriptors hold attributes, a
+// A mock of cuDNN's backend API, from its header and manual: descriptors hold attributes, a
 // heuristic lists engines, and a plan runs on the pointers of a variant pack.
 #include <cudnn_graph.h>
 
@@ -6,7 +6,7 @@
 #include <array>
 #include <optional>
 
-#include "tests/cuda/emulator/stand_in.h"
+#include "tests/cuda/emulator/mock.h"
 
 namespace stretto::emulator {
 namespace {
@@ -216,7 +216,9 @@ std::vector<Engine> engines_for(const Descriptor& heuristic) {
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 extern "C" {
 
-const char* cudnnGetErrorString(cudnnStatus_t /*status*/) { return "the stand-in refused it"; }
+const char* cudnnGetErrorString(cudnnStatus_t /*status*/) { return "the mock refused it"; }
+
+std::size_t cudnnGetVersion() { return CUDNN_VERSION; }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
   *handle = reinterpret_cast<cudnnHandle_t>(new cudaStream_t());
@@ -253,7 +255,7 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, Name
 
 cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
   Descriptor& d = own(descriptor);
-  if (d.kind == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR) ++machine().library_questions;
+  if (d.kind == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR) ++machine().heuristic_queries;
   d.is_final = d.kind != CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR ||
                d.part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG).engine != Engine::unsupported;
   return d.is_final ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
@@ -279,9 +281,13 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor, Name
     *static_cast<cudnnBackendNumericalNote_t*>(values) =
         d.engine == Engine::tensor_core ? CUDNN_NUMERICAL_NOTE_TENSOR_CORE
                                         : CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC;
+  } else if (name == CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION) {
+    const std::string json = R"({"deviceName":"emulator"})";
+    *count = std::ssize(json);
+    std::copy_n(json.begin(), std::min(wanted, *count), static_cast<char*>(values));
   } else {
     require(name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
-            "the stand-in doesn't know this attribute");
+            "the mock doesn't know this attribute");
     *static_cast<int64_t*>(values) = kWorkspaceBytes;
   }
   return CUDNN_STATUS_SUCCESS;

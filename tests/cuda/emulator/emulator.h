@@ -8,6 +8,7 @@
 #include <cstring>
 #include <functional>
 #include <span>
+#include <typeinfo>
 #include <vector>
 
 #undef __launch_bounds__
@@ -24,6 +25,7 @@ struct Launch {
   int shared_bytes;
   cudaStream_t stream;
   const void* kernel = nullptr;
+  const char* name = nullptr;  // its mangled type, which names the lambda that it runs
 };
 
 // `words` are the arguments, in which it finds the memory that the kernel may touch.
@@ -45,6 +47,7 @@ void launch(void (*kernel)(Arguments...), Launch settings, const Arguments&... a
   std::vector<std::uintptr_t> words;
   (append_words(arguments, words), ...);
   settings.kernel = reinterpret_cast<const void*>(kernel);
+  settings.name = typeid(kernel).name();
   run(settings, words, [&] { kernel(arguments...); });
 }
 

@@ -10,8 +10,14 @@
 
 namespace stretto::emulator {
 
-// What the vendor libraries' stand-ins say that they support.
+// What the vendor libraries' mocks say that they support.
 enum class Support : std::uint8_t { all, unfused, nothing };
+
+struct TracedLaunch {
+  const char* name;
+  std::uint64_t start_ns;
+  std::uint64_t end_ns;
+};
 
 struct Machine {
   bool reverse = false;  // the last block, warp and lane first, and buffers at the lower guard page
@@ -24,8 +30,9 @@ struct Machine {
   int launches = 0;
   int host_waits = 0;
   int library_calls = 0;
-
-  int library_questions = 0;
+  int heuristic_queries = 0;
+  bool is_tracing = false;  // the mock of CUPTI sets this, and reads the trace
+  std::vector<TracedLaunch> trace;
   std::map<const void*, int> shared_limits;  // by kernel
 
   std::recursive_mutex mutex;
@@ -61,7 +68,7 @@ void free_on_device(void* memory);
 // Opens some device memory while it lives.
 class Access {
  public:
-  // Throws unless all these bytes lie in one allocation.
+  // Throws unless all these bytes are in one allocation.
   Access(const void* data, std::size_t bytes);
   // All that a kernel's arguments lead to. Throws if one points into the host's memory.
   explicit Access(std::span<const std::uintptr_t> words);

@@ -132,10 +132,10 @@ void Access::follow(std::span<const std::uintptr_t> words, bool refuses_host) {
 }
 
 void Access::note_stores() {
-  constexpr std::size_t kStretch = 256;
+  constexpr std::size_t kChunk = 256;
   for (auto& [allocation, seen, was_changed] : opened_) {
-    for (std::size_t first = 0; first < seen.size(); first += kStretch) {
-      const std::size_t end = std::min(first + kStretch, seen.size());
+    for (std::size_t first = 0; first < seen.size(); first += kChunk) {
+      const std::size_t end = std::min(first + kChunk, seen.size());
       if (std::memcmp(&seen[first], allocation->data + first, end - first) == 0) continue;
       for (std::size_t i = first; i < end; ++i) {
         if (seen[i] == allocation->data[i]) continue;

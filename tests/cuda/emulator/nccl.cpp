@@ -1,4 +1,4 @@
-// A stand-in for NCCL, written from its header, with MPI between the processes. It checks that the
+// A mock of NCCL, written from its header, with MPI between the processes. It checks that the
 // ranks agree on each call, and answers that it is in progress before it succeeds.
 #define OMPI_SKIP_MPICXX 1
 #include <mpi.h>
@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "tests/cuda/emulator/stand_in.h"
+#include "tests/cuda/emulator/mock.h"
 
 using namespace stretto;
 using namespace stretto::emulator;

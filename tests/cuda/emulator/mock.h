@@ -1,4 +1,4 @@
-// What the stand-ins for the vendors' libraries share.
+// What the mocks of the vendors' libraries share.
 #pragma once
 
 #include <bit>

@@ -1,15 +1,19 @@
-// Random draws and dropout, for the kernels that make them as they go.
+// Random numbers and dropout, for the kernels that generate them as they go.
+//
+// The generator is Philox4x32-10 (Salmon et al., 2011). It is counter-based: four numbers are a
+// pure function of a key, a sample and a position. So threads share no state, a backward pass
+// generates a mask again instead of storing it, and the GPU gets the same numbers as the CPU.
 #pragma once
 
 #include "kernels/cuda/values.cuh"
 
 namespace stretto::kernels::cuda {
 
-// A sample's draws from its element `first`, which is a multiple of the pack's size: Philox4x32-10,
-// as `random_words` has it.
+// A sample's uniform numbers in [0, 1), from its element `first`, which is a multiple of the pack's
+// size. They match the CPU's `random_words`.
 template <int kCount>
-__device__ Pack<float, kCount> uniform_draws(std::uint64_t key, std::uint64_t sample,
-                                             std::uint64_t first) {
+__device__ Pack<float, kCount> philox_uniform(std::uint64_t key, std::uint64_t sample,
+                                              std::uint64_t first) {
   const auto low = [](std::uint64_t value) { return static_cast<std::uint32_t>(value); };
   std::uint32_t words[4] = {low(first / 4), low(first / 4 >> 32U), low(sample), low(sample >> 32U)};
 #pragma unroll
@@ -42,9 +46,9 @@ struct Dropper {
   __device__ Pack<T, kCount> operator()(const Pack<T, kCount>& x, int64_t sample,
                                         int64_t first) const {
     if (p == 0) return x;
-    const Pack<float, kCount> draws =
-        uniform_draws<kCount>(mask.key, mask.first_sample + sample, first);
-    return Pack<T, kCount>::of([&](int i) { return draws.at[i] < p ? T(0) : x.at[i] * gain; });
+    const Pack<float, kCount> uniform =
+        philox_uniform<kCount>(mask.key, mask.first_sample + sample, first);
+    return Pack<T, kCount>::of([&](int i) { return uniform.at[i] < p ? T(0) : x.at[i] * gain; });
   }
 };
 
@@ -64,10 +68,10 @@ struct DeviceSequences {
   }
 };
 
-// Keeps what its DeviceSequences point to.
-class SentSequences {
+// Owns the device memory that its DeviceSequences point to.
+class UploadedSequences {
  public:
-  SentSequences(const Context& context, const Sequences& host)
+  UploadedSequences(const Context& context, const Sequences& host)
       : count_(host.count),
         longest_(host.longest()),
         starts_(context, host.starts, host.rows() == count_ * longest_ ? 0 : count_ + 1) {}
@@ -91,9 +95,9 @@ struct DeviceDropoutSum {
   Target y;
 
   DeviceDropoutSum() = default;
-  DeviceDropoutSum(const DropoutSum& sum, const SentSequences& sent)
+  DeviceDropoutSum(const DropoutSum& sum, const UploadedSequences& uploaded)
       : drop{sum.mask},
-        samples(sent.view()),
+        samples(uploaded.view()),
         columns(sum.columns),
         x(sum.x),
         residual(sum.residual),
