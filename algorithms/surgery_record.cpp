@@ -1,6 +1,6 @@
 // A surgery's options as a checkpoint holds them: a map of names to numbers. A choice is its enum's
-// value, a string is the key "NAME STRING", and a list's numbers are "NAME[0]", "NAME[1]" and so
-// on.
+// value, a string is the key "NAME STRING", null is the key "NAME=null", and a list's numbers are
+// "NAME[0]", "NAME[1]" and so on.
 #include "base/format.h"
 #include "stretto/algorithms/procedure.h"
 
@@ -13,6 +13,7 @@ void record_value(const Field& field, const std::string& key, const Setting& val
     fail<ValueError>("the option '{}' is a map, which a surgery's record can't hold.", field.name);
   for (std::size_t i = 0; i < value.items.size(); ++i)
     record_value(field, formatted("{}[{}]", key, i), value.items[i], arguments);
+  if (value.is_null()) arguments[key + "=null"] = 1;
   if (value.kind != Setting::Kind::scalar) return;
   for (const auto& [word, number] : field.choices) {
     if (word == value.text) arguments[key] = number;
@@ -24,6 +25,7 @@ void record_value(const Field& field, const std::string& key, const Setting& val
 
 Setting recorded_value(const Field& field, const nn::Surgery::Arguments& arguments) {
   const std::string& name = field.record_name;
+  if (arguments.contains(name + "=null")) return {};
   if (arguments.contains(name)) {
     for (const auto& [word, number] : field.choices) {
       if (number == arguments.at(name)) return to_setting(word);

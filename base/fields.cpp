@@ -28,6 +28,11 @@ Field& Field::null_is(std::int64_t value) {
   return *this;
 }
 
+Field& Field::may_be_null() {
+  may_be_null_ = true;
+  return *this;
+}
+
 Field& Field::recorded_as(std::string other_name) {
   record_name = std::move(other_name);
   return *this;
@@ -44,6 +49,7 @@ Setting Field::get() const {
 }
 
 void Field::set(const Setting& value) const {
+  if (may_be_null_ && value.is_null()) return;
   if (!is_named_) {
     set_(null_value_ && value.is_null() ? to_setting(*null_value_) : value, member_);
     return check(value);

@@ -1,6 +1,7 @@
 #include "cli/comparison.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <set>
 
@@ -12,6 +13,15 @@
 namespace stretto::cli {
 namespace {
 
+// So that 1e-3 and 0.001 are one recipe.
+void respell_numbers(Setting& setting) {
+  for (Setting& item : setting.items) respell_numbers(item);
+  const char* end = setting.text.data() + setting.text.size();
+  double number = 0;
+  const auto [stop, error] = std::from_chars(setting.text.c_str(), end, number);
+  if (error == std::errc() && stop == end) setting.text = formatted("{}", number);
+}
+
 // Empty for a run that no recipe made.
 std::string recipe_but_for_seed(const std::string& folder, std::string& seed) {
   const std::string path = folder + "/config.yaml";
@@ -19,6 +29,7 @@ std::string recipe_but_for_seed(const std::string& folder, std::string& seed) {
   Setting settings = recipe::parse_yaml(detail::read_file(path), path);
   seed = settings.entry("seed").text;
   for (const char* key : {"seed", "save_folder", "autoresume"}) settings.entry(key).assign({});
+  respell_numbers(settings);
   const std::string description = folder + "/run.json";
   const detail::Json run = detail::is_present(description)
                                ? detail::try_parse_json(detail::read_file(description))

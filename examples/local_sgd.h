@@ -34,7 +34,9 @@ class LocalSgd final : public TrainingStrategy {
   }
 
   void finish(State& state) override {
-    if (!state.pause_requested) average_weights(state);
+    if (state.pause_requested || state.timestamp.batch % period_ == 0) return;
+    average_weights(state);
+    state.evaluated_batch = -1;  // so that the average is scored
   }
 
   // Between averages the ranks' weights differ, so a checkpoint keeps them all. Plain SGD has no

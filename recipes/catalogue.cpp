@@ -63,6 +63,8 @@ void fields(LoaderKeys& o, Fields& list) {
 std::vector<Key> keys_of(const Fields& list) {
   std::vector<Key> keys;
   for (const Field& field : list.all) {
+    if (field.name == "name")
+      fail<ValueError>("an option can't be called 'name', which names the entry in a recipe.");
     keys.push_back({field.name, field.is_required ? std::nullopt : std::optional(field.get()),
                     field.help, field.path_kind});
   }
@@ -72,6 +74,16 @@ std::vector<Key> keys_of(const Fields& list) {
 void Catalogue::add_with_loader(DataEntry entry) {
   append_keys(entry, default_keys<LoaderKeys>());
   data.add(std::move(entry));
+}
+
+// One class may have several entries, with different defaults.
+void Catalogue::add_surgery(const algorithms::SurgeryAlgorithm& method) {
+  nn::SurgeryRegistry own;
+  method.add_to(own);
+  const std::string& name = own.begin()->first;
+  if (*surgery_classes_.try_emplace(name, &typeid(method)).first->second != typeid(method))
+    fail<ValueError>("the surgery '{}' is registered twice. Rename one Procedure.", name);
+  method.add_to(surgeries);
 }
 
 void Catalogue::add_optimizer(OptimizerEntry entry) {
@@ -106,6 +118,7 @@ std::string ModelContext::saved_file(const std::string& name) const {
 }
 
 Task supervised(Run::SampleReader read_samples) {
+  if (!read_samples) return {};
   return {.prepare_prediction = [read = std::move(read_samples)](
                                     const Setting& /*recipe*/, const ModelContext& /*context*/,
                                     Run& run) { run.read_samples = read; }};

@@ -6,6 +6,7 @@
 namespace stretto::recipe {
 
 constexpr const char* kRecipeFile = "config.yaml";
+constexpr const char* kTableFile = "preprocessing.json";
 
 // The keys at a recipe's top level.
 std::vector<Key> top_level_keys();

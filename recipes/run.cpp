@@ -90,38 +90,49 @@ Evaluators make_evaluators(const Setting& keys, const DataSource& source,
   return make_loader(keys, dataset, Split::test);
 }
 
+bool has_values(const Task& data, const ModelContext& context) {
+  return context.class_names.empty() && data.target == Task::Target::sample;
+}
+
+void learn_samples(const data::Dataset& train, const Task& task, ModelContext& context) {
+  const Batch sample = train.get({0});
+  context.input_shape = sample["inputs"][0].shape();
+  context.class_names = train.class_names();
+  context.has_values = has_values(task, context);
+  if (context.has_values && sample.contains("labels") && !is_floating(sample["labels"].dtype()))
+    fail<ValueError>(
+        "the labels are integers, but the data set has no class names. Name the classes or, for "
+        "regression, give floating labels.");
+}
+
 DataSource add_data(const Catalogue& catalogue, const Setting& keys, ModelContext& context,
                     TrainerOptions& options) {
   DataSource source = catalogue.data.make(keys, context);
   if (!source.read) return source;
   keys.naming_errors([&] {
     options.train = make_loader(keys, source.read(Split::train), Split::train);
-    const Batch sample = options.train.dataset().get({0});
-    context.input_shape = sample["inputs"][0].shape();
-    context.class_names = options.train.dataset().class_names();
-    context.has_values =
-        context.class_names.empty() && task_of(catalogue.data, keys).target == Task::Target::sample;
-    if (context.has_values && sample.contains("labels") && !is_floating(sample["labels"].dtype()))
-      fail<ValueError>(
-          "the labels are integers, but the data set has no class names. Name the classes or, for "
-          "regression, give floating labels.");
+    learn_samples(options.train.dataset(), task_of(catalogue.data, keys), context);
     context.table = source.table;
     if (options.eval_interval.value > 0) options.eval = make_evaluators(keys, source, context);
   });
   return source;
 }
 
+nn::Module meta_model(const Catalogue& catalogue, const Setting& keys, ModelContext context) {
+  context.is_finished = true;
+  if (context.text) context.text->pretrained.clear();
+  return nn::detail::uninitialized([&] { return catalogue.models.make(keys, context).module; });
+}
+
 // If the weights don't fit under the limit, the error says how large they are.
-Model make_bare_model(const Catalogue& catalogue, const Setting& keys, ModelContext context) {
+Model make_bare_model(const Catalogue& catalogue, const Setting& keys,
+                      const ModelContext& context) {
   try {
     return catalogue.models.make(keys, context);
   } catch (const OutOfMemoryError&) {
     if (scope().allocator.limit() == 0) throw;
   }
-  context.is_finished = true;
-  if (context.text) context.text->pretrained.clear();
-  const nn::Module meta =
-      nn::detail::uninitialized([&] { return catalogue.models.make(keys, context).module; });
+  const nn::Module meta = meta_model(catalogue, keys, context);
   fail<OutOfMemoryError>(
       "memory_limit is {} MiB, and the model's weights alone need {} MiB beside the data. Training "
       "all of them needs 3 times that with momentum, or 4 with Adam, and room for activations.",
@@ -165,9 +176,13 @@ optim::Optimizer make_optimizer(const Catalogue& catalogue, const Setting& secti
   return optim::combine(parts);
 }
 
-bool is_resuming(const TrainerOptions& options) {
-  return options.autoresume && !detail::list_checkpoints(options.save_folder).empty() &&
-         detail::is_present(options.save_folder + "/" + kRecipeFile);
+// Empty unless the recipe goes on from a checkpoint in its own folder.
+std::string folder_to_resume(const Setting& recipe) {
+  const std::string& folder = recipe["save_folder"].text;
+  const bool resumes = recipe["autoresume"].boolean() &&
+                       !detail::list_checkpoints(folder).empty() &&
+                       detail::is_present(folder + "/" + kRecipeFile);
+  return resumes ? folder : "";
 }
 
 // Data that isn't there at all gets the recipe's word on where to find it.
@@ -235,6 +250,21 @@ void add_run_files(Setting recipe, const ModelContext& context, const DataSource
   options.save_files.insert(source.files.begin(), source.files.end());
 }
 
+// A recipe's regressor gives standardised values, and is scaled to the label's units. One that C++
+// trains gives those units itself, so its run must not be scaled.
+void describe_table(const data::TableEncoder& fitted, ModelContext& context,
+                    TrainerOptions& options) {
+  const auto own = options.save_files.find(kTableFile);
+  data::TableEncoder encoder =
+      own == options.save_files.end() ? fitted : data::TableEncoder::from_json(own->second);
+  if (encoder.options.ids.empty()) {
+    encoder.label_mean = 0;
+    encoder.label_stddev = 1;
+  }
+  options.save_files[kTableFile] = encoder.to_json();
+  context.table = encoder;
+}
+
 data::Table rows_to_show(const Setting& count, const DataSource& source) {
   if (count.integer() == 0) return {};
   if (!source.table || source.table->options.text.empty())
@@ -249,13 +279,13 @@ data::Table rows_to_show(const Setting& count, const DataSource& source) {
 Training prepare_training(const Catalogue& catalogue, Setting recipe, const parallel::World& world,
                           std::string checkpoint) {
   require_data(catalogue, recipe["data"]);
-  TrainerOptions options = training_options(catalogue, recipe, world);
-  options.load_bytes = std::move(checkpoint);
-  ModelContext context{.seed = options.seed,
-                       .run_folder = is_resuming(options) ? options.save_folder : ""};
-  prepare_tasks(catalogue, recipe, context);
+  ModelContext context{.run_folder = folder_to_resume(recipe)};
+  from_setting(recipe["seed"], context.seed);
+  prepare_tasks(catalogue, recipe, context);  // first, since it may fill in the recipe
 
   const Override settings(scope(), scope_for(recipe, world));
+  TrainerOptions options = training_options(catalogue, recipe, world);
+  options.load_bytes = std::move(checkpoint);
   const DataSource source = add_data(catalogue, recipe["data"], context, options);
   if (!context.run_folder.empty()) check_is_same_run(catalogue, recipe, source, context.run_folder);
   add_run_files(recipe, context, source, options);
@@ -278,9 +308,9 @@ FinishedRun open_run(const Catalogue& catalogue, const std::string& folder,
   FinishedRun run{resolve_recipe(catalogue, recipe, overrides),
                   {.input_shape = saved.input_shape,
                    .class_names = saved.class_names,
-                   .has_values = saved.class_names.empty(),
                    .run_folder = folder,
                    .is_finished = true}};
+  run.context.has_values = has_values(task_of(catalogue.data, run.recipe["data"]), run.context);
   prepare_tasks(catalogue, run.recipe, run.context);
   run.model = make_model(catalogue, run.recipe, run.context);
   nn::replay_surgery(run.model.module, saved.metadata, catalogue.surgeries);
@@ -310,7 +340,19 @@ void describe(TrainerOptions& options, const std::string& yaml, const Catalogue&
   recipe = resolve_recipe(catalogue, recipe);
   ModelContext context{.seed = options.seed};
   prepare_tasks(catalogue, recipe, context);
-  add_run_files(recipe, context, catalogue.data.make(recipe["data"], context), options);
+  const DataSource source = catalogue.data.make(recipe["data"], context);
+  if (!options.model.module.defined() || options.train.dataset().size() == 0)
+    fail<ValueError>("describe: set the options' `model` and `train` first.");
+  if (source.read)
+    learn_samples(options.train.dataset(), task_of(catalogue.data, recipe["data"]), context);
+  if (source.table) describe_table(*source.table, context, options);
+
+  const nn::Module described = meta_model(catalogue, recipe["model"], context);
+  recipe["model"].naming_errors([&] {
+    nn::replay_surgery(described, nn::surgery_metadata(options.model.module), catalogue.surgeries);
+    described.check_state_dict(options.model.module.state_dict());
+  });
+  add_run_files(recipe, context, source, options);
 }
 
 }  // namespace stretto::recipe

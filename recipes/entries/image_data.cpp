@@ -65,7 +65,8 @@ void fields(SmallSetKeys& o, Fields& list) {
   list.add("download", o.download, "whether to fetch what path lacks; or a mirror's address");
   if (!o.is_cifar())
     list.add("kind", o.kind, "which to download: digits or fashion",
-             {{"digits", PublicSet::mnist}, {"fashion", PublicSet::fashion_mnist}});
+             {{"digits", PublicSet::mnist}, {"fashion", PublicSet::fashion_mnist}})
+        .may_be_null();
 }
 
 struct ShiftKeys : data::ImageOptions {};
@@ -143,7 +144,7 @@ void fields(FolderKeys& o, Fields& list) {
   list.add("eval", o.eval,
            "a folder to evaluate on; without it, some of train's files are held out")
       .path();
-  list.add("eval_fraction", o.folder.eval_fraction, "the share to hold out");
+  list.add("eval_fraction", o.folder.eval_fraction, "the share to hold out").may_be_null();
   list.add("image_size", o.image_size,
            "a side, or [height, width]; 224 or the pretrained model's by default");
   list.add("eval_image_size", o.eval_image_size,

@@ -1,10 +1,9 @@
 // The `table` data set: CSV, TSV or JSON Lines.
 #include "recipes/entries/entries.h"
+#include "recipes/options.h"
 
 namespace stretto::recipe {
 namespace {
-
-constexpr const char* kTableFile = "preprocessing.json";
 
 struct TableKeys {
   Setting train, eval;
@@ -24,7 +23,8 @@ void fields(TableKeys& o, Fields& list) {
   list.add("eval", o.eval, "a file to evaluate on; without it, some of train's rows are held out")
       .path();
   list.add("eval_fraction", o.eval_fraction,
-           "the share to hold out: at random, or the tail if there is a window");
+           "the share to hold out: at random, or the tail if there is a window")
+      .may_be_null();
   list.add("eval_every", o.eval_every, "hold out each n-th row instead").at_least(2);
   list.add("label", t.label, "the column to predict");
   list.add("task", t.task,

@@ -24,12 +24,14 @@ void fields(CorpusKeys& o, Fields& list) {
       .path();
   list.add("eval_fraction", o.eval_fraction, "the share of the tokens to hold out")
       .at_least(0)
-      .below(1);
+      .below(1)
+      .may_be_null();
   list.add("field", o.corpus.field, "the key that holds a document in JSON Lines");
   list.add("max_length", o.max_length, "tokens in each sample; by default all that the model takes")
       .at_least(1);
   list.add("mask_probability", o.mask_probability,
-           "the share of tokens that a masked language model predicts");
+           "the share of tokens that a masked language model predicts")
+      .may_be_null();
   list.add("cache", o.corpus.cache,
            "where the tokens are kept; by default $STRETTO_CACHE or ~/.cache/stretto")
       .path();

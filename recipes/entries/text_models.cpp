@@ -60,7 +60,8 @@ void fields(TextKeys& o, Fields& list) {
            "whether those weights stay in their file, outside memory_limit");
   list.add("tokenizer", o.tokenizer, "a hub name or a folder; needed without pretrained")
       .path(if_present);
-  if (o.family && !o.family->sizes.empty()) list.add("size", o.size, size_help(*o.family));
+  if (o.family && !o.family->sizes.empty())
+    list.add("size", o.size, size_help(*o.family)).may_be_null();
   list.add("config", o.config, "a config.json to use instead, or a map of changes to its keys")
       .path(if_present);
   list.add("dropout", o.dropout, "one probability for every dropout; by default the config's")

@@ -11,7 +11,7 @@ struct FilterOptions {
   double gain = 1;
   bool is_causal = false;
   Border border = Border::zeros;
-  std::optional<bool> normalize;
+  std::optional<bool> normalize = true;
   std::string name = "box";
   std::vector<double> weights;
   std::vector<std::string> layers = {"a"};
@@ -42,7 +42,7 @@ FilterOptions random_filter(RandomStream& random) {
   const auto below = [&](int count) { return static_cast<int>(random.uniform() * count); };
   FilterOptions o{1 + below(99), std::exp(40 * random.uniform() - 20), below(2) == 0,
                   static_cast<Border>(below(2))};
-  if (below(3) > 0) o.normalize = below(2) == 0;
+  o.normalize = below(3) > 0 ? std::optional(below(2) == 0) : std::nullopt;
   o.name = std::array{"12", "true", "*.x", "a b: c"}[below(4)];
   o.weights.resize(below(13));
   for (double& weight : o.weights) weight = random.uniform();

@@ -116,6 +116,50 @@ TEST_CASE("catalogue: a described run from C++ is scored and opened, with a user
               "Did you mean 'mlp'?");
 }
 
+TEST_CASE("catalogue: a described regressor predicts in its label's units") {
+  const Workplace place;
+  const std::string path = place.write("prices.csv", "x,label\n1,100\n2,300\n3,500\n4,700\n");
+  const data::Table table = data::read_table(path);
+  const auto encoder =
+      data::TableEncoder::fit({.label = "label", .task = data::Task::regression}, table);
+  TrainerOptions options{.model = regressor(models::mlp({1, {4}, 1})),
+                         .train = data::Loader(encoder.encode(table)),
+                         .max_duration = 1_ba,
+                         .save_folder = place / "run"};
+  const auto description = [&](int hidden) {
+    return formatted(
+        "model: {{name: mlp, hidden: [{}]}}\n"
+        "data: {{name: table, train: {}, task: regression}}",
+        hidden, path);
+  };
+  options.save_files["preprocessing.json"] = encoder.to_json();
+  CHECK_ERROR(recipe::describe(options, description(5)), ShapeError, "but the model's is [5, 1]");
+  recipe::describe(options, description(4));
+  Trainer(options).fit();
+
+  const auto own = options.model.module(encoder.encode(table).get({0})["inputs"]).item<double>();
+  CHECK(load_run(place / "run").predict(path).at(0).scores.at(0) == doctest::Approx(own));
+}
+
+TEST_CASE("catalogue: two surgeries can't share a name") {
+  struct Twin final : algorithms::SurgeryAlgorithm {
+    Twin() : SurgeryAlgorithm(SwapToTanh()) {}
+  };
+  recipe::Catalogue catalogue;
+  catalogue.add_algorithm<SwapToTanh>("tanh", "");
+  catalogue.add_algorithm<SwapToTanh>("alias", "");
+  CHECK_ERROR(catalogue.add_algorithm<Twin>("twin", ""), ValueError,
+              "the surgery 'tanh' is registered twice");
+}
+
+TEST_CASE("catalogue: a key that another makes needless may be null") {
+  const Workplace place;
+  const std::string path = place.write("rows.csv", "x,label\n1,a\n2,b\n");
+  const Outcome run = place.run(formatted(
+      "train tabular data.train={0} data.eval={0} data.eval_fraction=null max_duration=1ba", path));
+  CHECK_MESSAGE(run.status == 0, run.err);
+}
+
 TEST_CASE("catalogue: a run keeps the tokenizer that a user registered") {
   const Workplace place;
   recipe::Catalogue catalogue = recipe::builtin_catalogue();

@@ -167,8 +167,23 @@ TEST_CASE("a family that is malformed, taken or misconfigured is refused by name
               "\"toy\" has no head for classification");
   family.heads[0].build = models::builder<ToyConfig>([](const ToyConfig&) { return nn::ReLU(); });
   CHECK_ERROR(new_toy({}, family), ValueError, "must also derive from FamilyModel");
+  family.heads[0].build = models::builder<ToyConfig>([](const ToyConfig& c) {
+    const nn::Module model = toy_model(c);
+    model.as<models::CausalLM>()->blocks[1] =
+        nn::TransformerBlock({.width = c.width, .attention = {.heads = 2}});
+    return model;
+  });
+  CHECK_ERROR(new_toy({}, family), ValueError, "is not causal");
   family.dropout_keys = {"drop"};
   CHECK_ERROR(family.check(), ValueError, "needs 'drop' among its config's fields");
+}
+
+TEST_CASE("a family that builds BERT's classes is still their family") {
+  models::ModelFamily family =
+      models::find_family(models::builtin_families(), R"({"model_type": "bert"})");
+  family.model_type = "cousin";
+  const nn::Module model = family.build(HeadKind::none, family.config_of_size("tiny"));
+  CHECK(models::origin_of(model).family->model_type == "cousin");
 }
 
 TEST_CASE("a user's own head on GPT-2's blocks still loads transformers' weights") {

@@ -194,6 +194,19 @@ TEST_CASE("evaluation divides each term by its own count, and metrics see the ma
   for (const auto& [name, value] : expected) CHECK(scores.at(name) == doctest::Approx(value));
 }
 
+TEST_CASE("a metric of the loss follows the model's own term, without its weight or the others") {
+  const auto with_square = [](const nn::Module& /*net*/, const Batch& batch) {
+    return NamedTensors{{kMainOutput, batch["inputs"]}, {"square", square(batch["inputs"])}};
+  };
+  Model model = regressor(nn::Identity());
+  model.loss_metrics["twice"] = [](double loss) { return 2 * loss; };
+  Trainer trainer(
+      {.model = model, .phases = {{"", with_square, {{"mse", 3}, total_of("square")}}}});
+  const Scalars scores =
+      trainer.eval(data::Loader(data::from_tensors(tensor({1.0, 2.0, 5.0}), ones({3}))));
+  CHECK(scores.at("eval/twice") == doctest::Approx(2 * 17.0 / 3));
+}
+
 TEST_CASE("a stopper can watch a loss term, of which less is better") {
   TrainerOptions run = vae_run();
   run.callbacks = {callbacks::ThresholdStopper({"eval/loss/kl", 1e6})};

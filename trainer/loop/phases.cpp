@@ -161,9 +161,11 @@ void check_phases(const State& state) {
     fail<ValueError>(
         "the Trainer's model needs a module and a loss. Wrap a module in classifier() or "
         "regressor(), or give each of the `phases` its own losses.");
-  if (!uses_model_loss && (state.model.loss || state.model.loss_count))
+  if (!uses_model_loss &&
+      (state.model.loss || state.model.loss_count || !state.model.loss_metrics.empty()))
     fail<ValueError>(
-        "no phase uses the model's `loss` and `loss_count`. Leave them out, or add a LossTerm "
+        "no phase uses the model's `loss`, `loss_count` or `loss_metrics`. Leave them out, or add "
+        "a LossTerm "
         "without a `sum`, which stands for them.");
 }
 
@@ -188,7 +190,9 @@ std::map<std::string, optim::Optimizer> State::optimizers() const {
   std::map<std::string, optim::Optimizer> all;
   if (optimizer.defined()) all[""] = optimizer;
   for (const Phase& each : phases) {
-    if (each.optimizer.defined()) all[each.name] = each.optimizer;
+    if (!each.optimizer.defined()) continue;
+    if (each.name == phase) all.erase("");  // `optimizer` is this one while its phase runs
+    all[each.name] = each.optimizer;
   }
   return all;
 }

@@ -42,12 +42,18 @@ class Scores {
   // Returns the earlier phases' scores with this one's added. "PREFIX/loss" is the sum over phases.
   Scalars named(const std::string& prefix, double loss, const std::vector<double>& term_means,
                 Scalars scores) const {
-    const double total = scores[prefix + "/loss"] += loss;
+    scores[prefix + "/loss"] += loss;
     if (!phase_.given().name.empty()) scores[phase_.loss_key(prefix)] = loss;
     for (std::size_t i = 0; phase_.logs_terms() && i < term_means.size(); ++i)
       scores[phase_.loss_key(prefix, phase_.terms().at(i).name)] = term_means[i];
-    for (const auto& [name, of_loss] : state_.model.loss_metrics)
-      scores[prefix + "/" + name] = of_loss(total);
+    // Perplexity and its kin follow from the model's own loss, without any other term or weight.
+    for (std::size_t i = 0; i < phase_.terms().size(); ++i) {
+      const LossTerm& term = phase_.terms()[i];
+      if (term.sum) continue;
+      const double mean = phase_.logs_terms() ? term_means.at(i) : loss / term.weight;
+      for (const auto& [name, of_loss] : state_.model.loss_metrics)
+        scores[prefix + "/" + name] = of_loss(mean);
+    }
     for (const Handle<Metric>& metric : metrics())
       scores[prefix + "/" + metric->name()] = metric->compute();
     return scores;

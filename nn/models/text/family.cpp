@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "stretto/nn/layers.h"
 
 namespace stretto::models {
 namespace {
@@ -103,13 +104,28 @@ nn::Module ModelFamily::build(HeadKind kind, const Setting& config,
   if (model == nullptr)
     fail<ValueError>("the model family '{}' built a {}, which must also derive from FamilyModel.",
                      model_type, module.layer().describe());
+  for (const auto& [path, part] : module.named_modules()) {
+    const auto* attention = part.as<nn::Attention>();
+    if (kind == HeadKind::causal_lm && attention != nullptr && !attention->options.causal)
+      fail<ValueError>(
+          "the model family '{}' has a causal_lm whose '{}' is not causal, so it would see the "
+          "tokens that it predicts. Set `causal`.",
+          model_type, path);
+  }
   model->origin_ = {std::make_shared<ModelFamily>(*this), kind, whole, options};
   return module;
 }
 
 ModelOrigin origin_of(const nn::Module& module) {
   const auto* model = module.as<FamilyModel>();
-  return model != nullptr ? model->origin() : ModelOrigin();
+  if (model == nullptr) return {};
+  // A family may build another's classes, such as BertClassifier, and is then still their family.
+  ModelOrigin own = model->origin();
+  ModelOrigin built = model->FamilyModel::origin();
+  const bool is_borrowed =
+      built.family && own.family && built.family->model_type != own.family->model_type;
+  if (is_borrowed) return built;
+  return own;
 }
 
 ModelFamily find_family(const std::vector<ModelFamily>& families, const std::string& json) {

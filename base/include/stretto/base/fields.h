@@ -42,6 +42,8 @@ class Field {
   Field& path(Path kind = Path::yes);
   /// Shows this value of an integer, which stands for "none" or "all" in C++, as null.
   Field& null_is(std::int64_t value);
+  /// Null leaves the default. It suits a key that other keys can make needless.
+  Field& may_be_null();
   /// Sets `record_name`.
   Field& recorded_as(std::string other_name);
 
@@ -66,6 +68,7 @@ class Field {
   Setting (*get_)(const void* member) = nullptr;
   void (*set_)(const Setting& value, void* member) = nullptr;
   bool is_named_ = false;
+  bool may_be_null_ = false;
   std::optional<Bound> low_, high_;
   std::optional<std::int64_t> null_value_;
 };
@@ -200,7 +203,9 @@ void from_setting(const Setting& setting, std::vector<T>& values) {
   values.clear();
   for (const Setting& item : setting.list()) {
     if (item.is_null()) item.refuse("a value");
-    from_setting(item, values.emplace_back());
+    T value{};
+    from_setting(item, value);
+    values.push_back(std::move(value));
   }
 }
 template <class T>

@@ -131,12 +131,13 @@ class Catalogue {
                      Options defaults = {}) {
     schedulers.add({name, summary, defaults, make});
   }
-  /// `Method(options)` is an Algorithm. If it is a surgery, runs can replay it too.
+  /// `Method(options)` is an Algorithm. If it is a surgery, runs can replay it too, and its
+  /// defaults must be in range.
   template <class Method, HasFields Options = NoOptions>
   void add_algorithm(const std::string& name, const std::string& summary, Options defaults = {}) {
     algorithms.add({name, summary, defaults, construct<Method, Options>});
     if constexpr (std::derived_from<Method, algorithms::SurgeryAlgorithm>)
-      construct<Method>(defaults).add_to(surgeries);
+      add_surgery(construct<Method>(defaults));
   }
   /// `Made(options)` is a Callback.
   template <class Made, HasFields Options = NoOptions>
@@ -183,6 +184,9 @@ class Catalogue {
     else return Made(options);
   }
   void add_with_loader(DataEntry entry);
+  void add_surgery(const algorithms::SurgeryAlgorithm& method);
+
+  std::map<std::string, const std::type_info*> surgery_classes_;
 };
 
 /// All that the `stretto` program can name.
@@ -192,8 +196,9 @@ Catalogue builtin_catalogue();
 Run load_run(const Catalogue& catalogue, const std::string& folder, Device device = {});
 
 /// Lets `load_run`, `stretto eval` and `stretto predict` open the run that these options will save.
-/// `yaml` is a recipe with at least the `model` and the `data` that match them. It is checked, and
-/// goes into `save_files`, with any file that its data needs and that isn't there yet.
+/// `yaml` is a recipe with at least the `model` and the `data` that match them. It is checked
+/// against the model's weights, and goes into `save_files`, with any file that its data needs and
+/// that isn't there yet.
 void describe(TrainerOptions& options, const std::string& yaml,
               const Catalogue& catalogue = builtin_catalogue());
 

@@ -58,6 +58,7 @@ class TrainingStrategy {
   virtual void reduce_gradients(State& /*state*/) {}
 
   /// Called after the last batch of a `fit`, before its last evaluation, and also when it pauses.
+  /// If it changes the weights, set `state.evaluated_batch` to -1, so that they are scored again.
   virtual void finish(State& /*state*/) {}
 
   /// Called on every peer for each checkpoint, which otherwise holds only rank 0's state. What it
