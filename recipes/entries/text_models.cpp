@@ -88,8 +88,7 @@ Architecture read_architecture(const std::string& name, const TextKeys& keys,
   if (keys.family && keys.family->model_type != family.model_type)
     fail<ValueError>(
         "config.json describes the architecture \"{}\", but this model is \"{}\". The model {} "
-        "takes "
-        "any family.",
+        "takes any family.",
         family.model_type, keys.family->model_type, keys.entry.name);
   family.head(keys.head());  // throws if it has none
   return {family, family.read_config(json)};

@@ -133,7 +133,7 @@ TEST_CASE("catalogue: a described regressor predicts in its label's units") {
         hidden, path);
   };
   options.save_files["preprocessing.json"] = encoder.to_json();
-  CHECK_ERROR(recipe::describe(options, description(5)), ShapeError, "but the model's is [5, 1]");
+  CHECK_ERROR(recipe::describe(options, description(5)), ValueError, "but the model's is [5, 1]");
   recipe::describe(options, description(4));
   Trainer(options).fit();
 

@@ -165,8 +165,7 @@ void check_phases(const State& state) {
       (state.model.loss || state.model.loss_count || !state.model.loss_metrics.empty()))
     fail<ValueError>(
         "no phase uses the model's `loss`, `loss_count` or `loss_metrics`. Leave them out, or add "
-        "a LossTerm "
-        "without a `sum`, which stands for them.");
+        "a LossTerm without a `sum`, which stands for them.");
 }
 
 void check_optimizers(const State& state) {

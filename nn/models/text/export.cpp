@@ -56,8 +56,7 @@ void save_pretrained(const nn::Module& module, const std::string& folder,
   if (!origin.family)
     fail<ValueError>(
         "transformers has no model like this {}. Only one that a ModelFamily builds, such as a "
-        "BERT "
-        "or a GPT-2, can be exported.",
+        "BERT or a GPT-2, can be exported.",
         module.layer().describe());
   require_unchanged(module, origin);
   NamedTensors weights = module.state_dict();
