@@ -62,10 +62,18 @@ def find_tcmalloc() -> str | None:
     return ctypes.util.find_library("tcmalloc_minimal")
 
 
+def peer_environment() -> dict[str, str]:
+    variables = {}
+    if tcmalloc := find_tcmalloc():
+        variables["LD_PRELOAD"] = tcmalloc
+    # On a processor that it doesn't know, OpenBLAS falls back to AVX2, at under half the speed.
+    if "avx512vl" in Path("/proc/cpuinfo").read_text():
+        variables["OPENBLAS_CORETYPE"] = "SkylakeX"
+    return variables
+
+
 def run_peer(script: str, *arguments: object) -> Result:
-    tcmalloc = find_tcmalloc()
-    command = [sys.executable, HERE / script, *arguments]
-    return run(command, {"LD_PRELOAD": tcmalloc} if tcmalloc else {})
+    return run([sys.executable, HERE / script, *arguments], peer_environment())
 
 
 def fastest(results: list[Result]) -> Result:
