@@ -105,7 +105,7 @@ std::string canonical_yaml(const YAML::Node& node) {
 
 std::string canonical_default(const detail::Json& value) {
   if (value.is_null()) return "(required)";
-  const std::string text = value.get<std::string>();
+  std::string text = value.get<std::string>();
   try {
     return canonical_yaml(YAML::Load(text));
   } catch (const YAML::Exception&) {
