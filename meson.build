@@ -47,11 +47,13 @@ foreach name : ['libhwy', 'fmt', 'nlohmann_json']
 endforeach
 eigen = dependency('eigen3', include_type: 'system').partial_dependency(compile_args: true, includes: true)
 cpp.has_header('Random123/philox.h', required: true)
+cpp.has_header('xxhash.h', required: true)
 has_protozero = cpp.has_header('protozero/pbf_writer.hpp', required: get_option('tensorboard'))
 has_dlpack = cpp.has_header('dlpack/dlpack.h', required: get_option('dlpack'))
 
 openmp = dependency('openmp', required: get_option('openmp'))
 utf8proc = dependency('libutf8proc', required: get_option('tokenizers'))
+pcre2 = dependency('libpcre2-32', version: '>=10.40', required: get_option('tokenizers'))
 curl = dependency('libcurl', required: get_option('downloads'))
 zlib = dependency('zlib', required: get_option('zlib'))
 checksums = curl.found() ? dependency('libmd', required: get_option('downloads')) : curl
@@ -72,6 +74,7 @@ configure_file(
     'STRETTO_HAS_CURL': checksums.found().to_int(),
     'STRETTO_HAS_DLPACK': has_dlpack.to_int(),
     'STRETTO_HAS_IMAGES': (image_codecs[0].found() and image_codecs[1].found()).to_int(),
+    'STRETTO_HAS_PCRE2': pcre2.found().to_int(),
     'STRETTO_HAS_PROTOZERO': has_protozero.to_int(),
     'STRETTO_HAS_UTF8PROC': utf8proc.found().to_int(),
     'STRETTO_HAS_ZLIB': zlib.found().to_int(),
@@ -87,7 +90,7 @@ foreach layer : layers
   subdir(layer)
 endforeach
 
-linked_libraries = [dependency('threads'), openmp, onednn, zlib, utf8proc, checksums, image_codecs, cuda_libraries, nccl]
+linked_libraries = [dependency('threads'), openmp, onednn, zlib, utf8proc, pcre2, checksums, image_codecs, cuda_libraries, nccl]
 linked_libraries += [mpi.partial_dependency(link_args: true), curl.partial_dependency(link_args: true)]
 private_includes = include_directories('.')
 # Meson ignores a subproject's default for this.
@@ -128,7 +131,7 @@ foreach layer, layer_sources : sources
     layer_sources,
     cpp_args: fuzzing_args,
     include_directories: [public_includes, private_includes],
-    dependencies: [header_libraries, layer == 'data' ? [zlib, utf8proc, image_codecs] : []],
+    dependencies: [header_libraries, layer == 'data' ? [zlib, utf8proc, pcre2, image_codecs] : []],
     override_options: unity,
   )
 endforeach

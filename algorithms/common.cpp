@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "nn/compact_weights.h"
 #include "trainer/loop/steps.h"
 
 namespace stretto::detail {
@@ -23,6 +24,12 @@ double log_gamma_sample(RandomStream& rng, double alpha) {
 }
 
 }  // namespace
+
+void require_plain(const char* method, const Parameter& weight) {
+  if (is_quantized(weight))
+    fail<ValueError>("{} can't change a quantised layer. Leave it or quantize out.", method);
+  nn::detail::widen(weight);
+}
 
 void require_within(const char* method, const char* key, double value, double low, double high) {
   if (!(value >= low && value <= high))

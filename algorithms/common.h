@@ -40,6 +40,10 @@ std::vector<RandomStream> sample_streams(int64_t count);
 std::vector<double> dirichlet(RandomStream& rng, double alpha, int64_t count);
 inline double beta(RandomStream& rng, double alpha) { return dirichlet(rng, alpha, 2)[0]; }
 
+// For a method that makes new layers from a weight: widens a frozen 16-bit one, and refuses a
+// quantised one.
+void require_plain(const char* method, const Parameter& weight);
+
 // A new module, with the type and the device of an old weight.
 inline nn::Module like(const Tensor& weight, const nn::Module& module) {
   return module.to(weight.dtype()).to(weight.device());

@@ -50,6 +50,7 @@ void split_layers(Surgeon& surgeon, const FactorizeOptions& o) {
   });
   surgeon.replace_each<nn::Linear>(
       [&](const nn::Linear& dense, const nn::Module& /*module*/) -> nn::Module {
+        if (o.factorize_linears) detail::require_plain("factorize", dense.weight);
         const int64_t rank = rank_for(dense.weight, o.min_features, o.latent_features);
         if (!o.factorize_linears || rank == 0) return {};
         return in_place_of(dense, nn::Linear(dense.weight.size(1), rank, {.bias = false}),

@@ -7,31 +7,33 @@
 
 #include "algorithms/common.h"
 #include "algorithms/lora_defaults.h"
+#include "autograd/ops/lora_linear.h"
+#include "nn/compact_weights.h"
 #include "stretto/algorithms/procedure.h"
+#include "stretto/nn/causal_lm.h"
 #include "stretto/nn/init.h"
 #include "stretto/nn/layers.h"
 
 namespace stretto {
 namespace {
 
-// The base layer's weights keep their names.
-class LoraLinear final : public nn::Layer {
+class LoraLinear final : public nn::detail::AdaptedLinear {
  public:
-  LoraLinear(const nn::Linear& layer, const LoraOptions& o)
-      : base_(layer),
-        down_(empty({o.rank, layer.weight.size(1)}, options_of(layer.weight))),
-        up_(empty({layer.weight.size(0), o.rank}, options_of(layer.weight))),
+  LoraLinear(const nn::Linear& layer, const LoraOptions& o, const TensorOptions& type)
+      : AdaptedLinear(layer),
+        down_(empty({o.rank, detail::logical_shape(layer.weight)[1]}, type)),
+        up_(empty({layer.weight.size(0), o.rank}, type)),
         scale_(o.alpha / static_cast<double>(o.rank)),
         dropout_(o.dropout) {
     reset_parameters();
   }
 
   Tensor forward(const Tensor& x) override {
-    return base_.forward(x) +
-           linear(linear(dropout(x, dropout_, is_training()), down_) * scale_, up_);
+    return detail::lora_linear(x, base.weight, base.bias,
+                               {dropout(x, dropout_, is_training()), down_, up_, scale_});
   }
   void members(nn::Members& list) override {
-    base_.members(list);
+    base.members(list);
     list.parameter("lora_A", down_);
     list.parameter("lora_B", up_);
   }
@@ -40,14 +42,15 @@ class LoraLinear final : public nn::Layer {
     nn::init::zeros_(up_);
   }
 
+  // A 16-bit weight would round most of a small update away, so the sum has the adapter's type.
   nn::Linear merged() const {
     const auto guard = no_grad();
-    base_.weight.add_(matmul(up_, down_) * scale_);
-    return base_;
+    if (base.weight.dtype() != up_.dtype()) nn::detail::widen(base.weight);
+    base.weight.add_(matmul(up_, down_) * scale_);
+    return base;
   }
 
  private:
-  nn::Linear base_;
   Parameter down_;
   Parameter up_;
   double scale_;
@@ -62,6 +65,16 @@ bool matches(const std::vector<std::string>& patterns, const std::string& path) 
   });
 }
 
+// As in PEFT, all-linear leaves out the layers that give the model's output.
+bool is_target(const LoraOptions& o, const nn::Module& model, const std::string& path,
+               const nn::Module& part) {
+  if (matches(o.target_modules, path)) return true;
+  const auto* language_model = model.as<models::CausalLM>();
+  return std::ranges::count(o.target_modules, "all-linear") > 0 &&
+         !matches(o.modules_to_save, path) &&
+         (language_model == nullptr || language_model->lm_head.as<nn::Layer>() != &part.layer());
+}
+
 void add_adapters(algorithms::Surgeon& surgeon, const LoraOptions& given) {
   const LoraOptions o = detail::with_model_defaults(given, surgeon.model);
   std::vector<std::string> paths;
@@ -69,19 +82,24 @@ void add_adapters(algorithms::Surgeon& surgeon, const LoraOptions& given) {
   for (const auto& [path, part] : surgeon.model.named_modules()) {
     if (part.as<nn::Linear>() == nullptr || path.empty()) continue;
     if (paths.size() < 6) paths.push_back(path);
-    if (matches(o.target_modules, path)) targets.push_back(part.as<nn::Linear>());
+    if (is_target(o, surgeon.model, path, part)) targets.push_back(part.as<nn::Linear>());
   }
   if (targets.empty())
     fail<ValueError>(
         "lora: no linear layer matches target_modules ({}). The model's first are: {}.",
         join(o.target_modules), paths.empty() ? "none" : join(paths));
+  // Such a model computes in f32, so whatever trains in it must be f32 too.
+  const bool is_compact = std::ranges::any_of(surgeon.model.parameters(), detail::is_compact);
   surgeon.model.requires_grad_(false);
   for (const auto& [path, part] : surgeon.model.named_modules()) {
-    if (matches(o.modules_to_save, path)) part.requires_grad_(true);
+    if (!matches(o.modules_to_save, path)) continue;
+    if (is_compact) std::ranges::for_each(part.parameters(), nn::detail::widen);
+    part.requires_grad_(true);
   }
   surgeon.replace_each<nn::Linear>([&](const nn::Linear& layer, const nn::Module& /*module*/) {
-    const bool is_target = std::find(targets.begin(), targets.end(), &layer) != targets.end();
-    return is_target ? nn::Module(LoraLinear(layer, o)) : nn::Module();
+    if (std::ranges::count(targets, &layer) == 0) return nn::Module();
+    return nn::Module(LoraLinear(
+        layer, o, {is_compact ? DType::f32 : layer.weight.dtype(), layer.weight.device()}));
   });
 }
 
@@ -95,7 +113,8 @@ void fields(LoraOptions& o, Fields& list) {
   list.add("rank", o.rank, "of each adapter").within(1, 65536);
   list.add("alpha", o.alpha, "its output is multiplied by alpha / rank").at_least(0);
   list.add("dropout", o.dropout, "on its input").within(0, 0.99);
-  list.add("target_modules", o.target_modules, "patterns for the layers that get one")
+  list.add("target_modules", o.target_modules,
+           "patterns for the layers that get one, or all-linear")
       .recorded_as("target");
   list.add("modules_to_save", o.modules_to_save,
            "patterns for the layers that go on training whole")
@@ -112,6 +131,9 @@ int64_t functional::merge_lora(const nn::Module& model) {
   surgeon.replace_each<LoraLinear>([](const LoraLinear& layer, const nn::Module& /*module*/) {
     return nn::Module(layer.merged());
   });
+  for (const Parameter& parameter : model.parameters()) {
+    if (detail::is_quantized(parameter)) nn::detail::widen(parameter);
+  }
   for (const auto& [path, part] : model.named_modules())
     std::erase_if(part.layer().surgeries,
                   [](const nn::Surgery& done) { return done.name == lora().name; });

@@ -10,6 +10,7 @@ sources += {'algorithms': files(
   'gradient_clipping.cpp',
   'lora.cpp',
   'mixing.cpp',
+  'peft.cpp',
   'pixels.cpp',
   'selective_backprop.cpp',
   'seq_length_warmup.cpp',

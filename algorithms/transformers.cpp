@@ -29,6 +29,7 @@ void bias_attention(Surgeon& surgeon, const NoOptions& /*options*/) {
     attention->options.alibi_slopes = functional::alibi_slopes(attention->options.heads);
     ++surgeon.changed;
   }
+  for (auto* block : surgeon.all<nn::TransformerBlock>()) block->rope_frequencies.clear();
   for (auto* model : surgeon.all<models::Encoder>()) model->position_embeddings = NoPositions();
   for (auto* model : surgeon.all<models::CausalLM>()) model->position_embeddings = NoPositions();
 }
@@ -54,6 +55,8 @@ void add_gates(Surgeon& surgeon, const NoOptions& /*options*/) {
         auto* gate = layer.intermediate.as<nn::Linear>();
         // Checkpoints of GPT-2 runs that name this method have no gates, and must still resume.
         if (gate == nullptr || module.as<models::Gpt2Block>() != nullptr) return {};
+        if (layer.gate.defined()) return {};
+        detail::require_plain("gated_linear_units", gate->weight);
         gate->bias = {};
         GatedUnit unit;
         unit.gate = layer.intermediate;

@@ -56,7 +56,8 @@ void Field::set(const Setting& value) const {
   }
   std::vector<std::string> words;
   for (const auto& [word, number] : choices) {
-    if (words.emplace_back(word) == value.text) return set_(to_setting(number), member_);
+    if (word == value.text && value.items.empty()) return set_(to_setting(number), member_);
+    words.push_back(word.empty() ? "null" : word);
   }
   value.refuse("one of " + join(words));
 }

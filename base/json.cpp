@@ -1,5 +1,7 @@
 #include "base/json.h"
 
+#include <utility>
+
 #include "base/format.h"
 #include "stretto/base/setting.h"
 
@@ -44,15 +46,38 @@ Json as_json(const Setting& setting) {
   return parent;
 }
 
-}  // namespace
-
-Json parse_json(std::string_view text) {
+Json parse_watched(std::string_view text, const Json::parser_callback_t& watch) {
   if (is_too_deep(text)) fail<ValueError>("its JSON is nested more than {} deep", kMaxNesting);
   try {
-    return Json::parse(text);
+    return Json::parse(text, watch);
   } catch (const Json::exception& error) {
     fail<ValueError>("its JSON is damaged: {}", error.what());
   }
+}
+
+}  // namespace
+
+Json parse_json(std::string_view text) { return parse_watched(text, nullptr); }
+
+Setting parse_json_in_order(std::string_view text) {
+  using enum Json::parse_event_t;
+  std::vector<Setting> open(1);  // the containers that the parser is in, under a root
+  std::string name;
+  parse_watched(text, [&](int /*depth*/, Json::parse_event_t event, const Json& json) {
+    if (event == key) {
+      name = json;
+    } else if (event == object_start || event == array_start) {
+      open.push_back({.kind = event == object_start ? Setting::Kind::map : Setting::Kind::list,
+                      .key = std::exchange(name, "")});
+    } else if (event == value) {
+      open.back().items.emplace_back(as_setting(json)).key = std::exchange(name, "");
+    } else {
+      open.end()[-2].items.push_back(std::move(open.back()));
+      open.pop_back();
+    }
+    return true;
+  });
+  return std::move(open[0].items[0]);
 }
 
 Json try_parse_json(std::string_view text) {

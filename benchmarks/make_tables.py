@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Measure sections of docs/performance.md, and write their tables into it.
 
-Run it on an idle machine, with a Python that has torch, transformers and matplotlib. The page holds
-figures from one machine, so another processor or PyTorch clears the sections that were there.
+Run it on an idle machine, with a Python that has torch, transformers, peft and matplotlib. The page
+holds figures from one machine, so another processor or PyTorch clears the sections that were there.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import chat_tables
 import step_tables
 import training_tables
 from bench_runs import (
@@ -32,10 +33,11 @@ SECTIONS = {
     "steps": (step_tables.steps, []),
     "cifar10": (training_tables.cifar10, [CIFAR10]),
     "sst2": (training_tables.sst2, [SST2]),
+    "chat": (chat_tables.chat, [chat_tables.E2E]),
     "scaling": (step_tables.scaling, []),
     "twins": (training_tables.twins, [CIFAR10, SHAKESPEARE]),
 }
-USUAL_SECTIONS = ["steps", "cifar10", "sst2"]
+USUAL_SECTIONS = ["steps", "cifar10", "sst2", "chat"]
 # It runs in a process of its own, since a child's peak memory starts from its parent's.
 PEER_VERSIONS = """import json, torch, importlib.metadata as m
 print(json.dumps({"torch": torch.__version__, "config": torch.__config__.show(),
@@ -79,13 +81,14 @@ def write_section(page: Path, name: str, text: str) -> bool:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; the first three by default")
+    add("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; the first four by default")
     add("--program", type=program_path, default=str(HERE.parent / "build/tools/stretto"))
     add("--datasets", type=Path, default="datasets", help="laid out as the recipes expect")
     add("--page", type=Path, default=HERE.parent / "docs/performance.md")
     add_step_options(parser)
     add("--seeds", type=count, default=3, help="for cifar10 and twins; 3 by default")
     add("--sst2-batches", type=count, default=150, help="to time; all 150 by default")
+    add("--chat-batches", type=count, default=30, help="to time; 30 by default")
     add("--compile", action="store_true", help="add torch.compile to steps")
     add("--plain-peers", action="store_true", help="add the slow peers to cifar10 and sst2")
     options = parser.parse_args()

@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdio>
 #include <filesystem>
 
@@ -50,35 +51,51 @@ void add_tokenize_command(CLI::App* command, TokenizeArguments& arguments) {
   command->add_flag("--json", arguments.json, kJsonHelp);
 }
 
-void add_generate_command(CLI::App* command, GenerateArguments& arguments) {
-  models::GenerateOptions& options = arguments.options;
-  command->option_defaults()->always_capture_default();
+// What `generate` and `chat` share.
+void add_generation_flags(CLI::App* command, GenerateArguments& arguments) {
+  TextGeneratorOptions& options = arguments.options;
   command
       ->add_option("model", arguments.model,
                    "A causal language model: a hub name, a folder or a run")
       ->required();
-  command->add_option("--prompt", arguments.prompt, "The text to go on from");
-  command->add_option("--max-tokens", options.max_tokens, "The most tokens to add")
-      ->check(CLI::Range(0, 1'000'000'000));
-  command->add_option("--temperature", options.temperature, "0 always takes the likeliest token");
-  command
-      ->add_option("--top-k", options.top_k, "Draw only from so many of the likeliest; 0 for all")
-      ->check(CLI::Range(0, 1'000'000'000));
-  command->add_option("--top-p", options.top_p, "Draw only from those that hold this share");
-  command->add_option("--seed", options.seed, "Seeds the sampling");
-  command->add_option("--device", arguments.device, kDeviceHelp);
+  for (const stretto::Field& field : fields_of(options).all) {
+    if (field.name == "chat") continue;
+    std::string flag = "--" + field.name;
+    std::ranges::replace(flag, '_', '-');
+    const auto set = [field, flag](const std::string& text) {
+      field.set({.kind = Setting::Kind::scalar, .text = text, .path = flag});
+    };
+    command->add_option_function<std::string>(flag, set, field.help)->type_name("VALUE");
+  }
+  command->add_option("--threads", arguments.threads, "By default, one for each processor")
+      ->check(CLI::Range(1, 4096));
+  command->add_option("--device", arguments.device, kDeviceHelp)->capture_default_str();
   command->add_flag("--json", arguments.json, kJsonHelp);
+}
+
+void add_generate_command(CLI::App* command, GenerateArguments& arguments) {
+  command->add_option("--prompt", arguments.prompt, "The text to go on from");
+  command->add_flag("--chat", arguments.options.chat, "Take the prompt as a user's turn");
+  add_generation_flags(command, arguments);
 }
 
 void add_export_command(CLI::App* command, ExportArguments& arguments) {
   command->add_option("run", arguments.run, "A run's folder")->required();
-  command->add_option("folder", arguments.folder, "A new or empty folder")->required();
+  command->add_option("path", arguments.path, "A new file, or a new or empty folder")->required();
+  command
+      ->add_option("--format", arguments.format,
+                   "By default gguf for a path that ends in .gguf, and otherwise transformers")
+      ->check(CLI::IsMember({"transformers", "peft", "gguf"}));
+  command
+      ->add_option("--quantize", arguments.quantize, "For GGUF: Q8_0 or Q4_0 in the place of f16")
+      ->check(CLI::IsMember({"int8", "int4"}));
 }
 
 void add_bench_command(CLI::App* command, BenchArguments& arguments) {
   command
       ->add_option("workload", arguments.workload,
-                   "mlp, resnet9, resnet56, resnet50, bert-base, bert-tiny, gpt2 or gpt2-tiny; or "
+                   "mlp, resnet9, resnet56, resnet50, bert-base, bert-tiny, gpt2, gpt2-tiny or "
+                   "smollm2-lora; or "
                    "fma, for the CPU's peak")
       ->required();
   command->add_option("--steps", arguments.steps, "Steps to time, after two to warm up")
@@ -141,8 +158,12 @@ int run(const recipe::Catalogue& catalogue, int argc, char** argv) {
     });
   };
   RunArguments run{program};
-  add_run_command(command("train", "Train a model from a recipe", train, run), "recipe",
-                  "A YAML file, or a name from `stretto list recipes`", run);
+  CLI::App* training = command("train", "Train a model from a recipe", train, run);
+  add_run_command(training, "recipe", "A YAML file, or a name from `stretto list recipes`", run);
+  training
+      ->add_option("--show-samples", run.show_samples,
+                   "Print so many samples as a language model sees them, and train nothing")
+      ->check(CLI::Range(1, 1'000'000'000));
   add_run_command(command("eval", "Score a finished run's model", eval, run), "run",
                   "A run's folder", run);
   add_run_command(command("score", "Score a run's snapshots", score, run), "run", "A run's folder",
@@ -156,12 +177,15 @@ int run(const recipe::Catalogue& catalogue, int argc, char** argv) {
   GenerateArguments prompt;
   add_generate_command(command("generate", "Sample text from a language model", generate, prompt),
                        prompt);
+  GenerateArguments talk{.options = {.chat = true}};
+  add_generation_flags(command("chat", "Talk with a chat model, a line at a time", chat, talk),
+                       talk);
   TokenizeArguments lines;
   add_tokenize_command(command("tokenize", "Print the token ids of each line", tokenize, lines),
                        lines);
   ExportArguments target;
   add_export_command(
-      command("export", "Write a run as a folder that transformers loads", export_run, target),
+      command("export", "Write a run for transformers, PEFT or llama.cpp", export_run, target),
       target);
   BenchArguments workload;
   add_bench_command(command("bench", "Time a training step", bench, workload), workload);

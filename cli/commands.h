@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "stretto/nn/gpt2.h"
 #include "stretto/recipe/catalogue.h"
+#include "stretto/text_generator.h"
 
 namespace stretto::cli {
 
@@ -14,6 +14,7 @@ struct RunArguments {
   std::string program;  // its name, for the command that resumes
   std::string source;   // a recipe, or a run folder
   std::vector<std::string> overrides;
+  std::int64_t show_samples = 0;
   bool json = false;
 };
 
@@ -36,14 +37,17 @@ struct TokenizeArguments {
 struct GenerateArguments {
   std::string model;
   std::string prompt;
-  models::GenerateOptions options;
+  TextGeneratorOptions options;
   std::string device = "cpu";
+  int threads = 0;  // 0 for the default
   bool json = false;
 };
 
 struct ExportArguments {
   std::string run;
-  std::string folder;
+  std::string path;
+  std::string format;
+  std::string quantize;
 };
 
 struct ReportArguments {
@@ -81,6 +85,7 @@ void report(const ReportArguments& arguments);
 void predict(const recipe::Catalogue& catalogue, const PredictArguments& arguments);
 void tokenize(const recipe::Catalogue& catalogue, const TokenizeArguments& arguments);
 void generate(const recipe::Catalogue& catalogue, const GenerateArguments& arguments);
+void chat(const recipe::Catalogue& catalogue, const GenerateArguments& arguments);
 void export_run(const recipe::Catalogue& catalogue, const ExportArguments& arguments);
 void bench(const BenchArguments& arguments);
 void list(const recipe::Catalogue& catalogue, const ListArguments& arguments);

@@ -3,6 +3,8 @@ cli = static_library(
   files(
     'bench.cpp',
     'comparison.cpp',
+    'export.cpp',
+    'generate.cpp',
     'list.cpp',
     'commands.cpp',
     'output.cpp',
@@ -10,7 +12,7 @@ cli = static_library(
     'report.cpp',
     'report_page.cpp',
     'score.cpp',
-    'text.cpp',
+    'tokenize.cpp',
     'train.cpp',
     'workloads.cpp',
   ),

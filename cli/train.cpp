@@ -1,4 +1,6 @@
 // The `train` and `eval` commands.
+#include <malloc.h>
+
 #include <atomic>
 #include <csignal>
 #include <cstdio>
@@ -75,10 +77,38 @@ void show_predictions(const recipe::Training& training, bool json) {
   else print("\n" + table_text(rows));
 }
 
+// The tokens that have a loss go between brackets that no template uses.
+void show_samples(const recipe::Catalogue& catalogue, const Setting& settings,
+                  const RunArguments& arguments) {
+  const auto [samples, tokenizer] = recipe::read_token_samples(catalogue, settings);
+  for (std::int64_t i = 0; i < std::min(arguments.show_samples, samples.size()); ++i) {
+    const Batch sample = samples.get({i});
+    const auto ids = sample["inputs"].to_vector<std::int64_t>();
+    const auto labels =
+        sample.contains("labels") ? sample["labels"].to_vector<std::int64_t>() : ids;
+    std::string text;
+    std::int64_t trained = 0;
+    for (std::size_t at = 0; at < ids.size(); ++at) {
+      const auto has_loss = [&](std::size_t place) {
+        return place < ids.size() && labels[place] >= 0;
+      };
+      if (has_loss(at) && (at == 0 || !has_loss(at - 1))) text += "⟦";
+      text += at == 0 ? tokenizer.decode({ids[at]}) : tokenizer.decode_next(ids[at]);
+      if (has_loss(at) && !has_loss(at + 1)) text += "⟧";
+      trained += has_loss(at) ? 1 : 0;
+    }
+    if (arguments.json) print_fields({{"text", text}, {"inputs", ids}, {"labels", labels}}, true);
+    else
+      print(formatted("Sample {} of {}: {} tokens, with a loss on the {} in ⟦ ⟧.\n{}\n\n", i + 1,
+                      samples.size(), ids.size(), trained, text));
+  }
+}
+
 }  // namespace
 
 void train(const recipe::Catalogue& catalogue, const RunArguments& arguments) {
   Setting settings = recipe::resolve_recipe(catalogue, arguments.source, arguments.overrides);
+  if (arguments.show_samples > 0) return show_samples(catalogue, settings, arguments);
   const parallel::World world = recipe::join_ranks(settings);
   if (settings["save_folder"].is_null()) {
     if (settings["autoresume"].boolean())
@@ -91,6 +121,10 @@ void train(const recipe::Catalogue& catalogue, const RunArguments& arguments) {
   State& state = training.trainer.state();
   if (state.train.size() == 0)
     fail<ValueError>("data: 'host' comes only through the C API. Name a data set.");
+#ifdef __GLIBC__
+  malloc_trim(
+      0);  // parsing a tokenizer leaves tens of MiB free on the heap, which tensors never use
+#endif
   pause_on_signals(state);
   if (world.rank() == 0) announce(settings, state, training.context);
   training.trainer.fit();

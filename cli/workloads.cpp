@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "recipes/sections.h"
+#include "stretto/algorithms/lora.h"
 #include "stretto/nn/bert.h"
 #include "stretto/nn/gpt2.h"
 #include "stretto/nn/models.h"
@@ -59,6 +60,17 @@ Workload gpt2_workload(const std::string& size, BatchShape shape) {
   return text_workload(language_model(models::Gpt2(config)), {{"inputs", ids}});
 }
 
+// The base is random, and stays in f32.
+Workload smollm2_lora_workload(BatchShape shape) {
+  const auto family = models::find_family(models::builtin_families(), R"({"model_type": "llama"})");
+  const Setting config = family.config_of_size("135m");
+  const Tensor ids =
+      random_ids(shape, config["vocab_size"].integer(), config[family.positions_key].integer());
+  const nn::Module net = family.build(models::HeadKind::causal_lm, config);
+  functional::apply_lora(net, {.target_modules = {"all-linear"}});
+  return text_workload(language_model(net), {{"inputs", ids}});
+}
+
 std::vector<NamedWorkload> named_workloads() {
   using namespace models;
   return {
@@ -72,6 +84,7 @@ std::vector<NamedWorkload> named_workloads() {
       {"bert-tiny", {16, 128}, [](BatchShape s) { return bert_workload("tiny", s); }},
       {"gpt2", {4, 256}, [](BatchShape s) { return gpt2_workload("small", s); }},
       {"gpt2-tiny", {4, 256}, [](BatchShape s) { return gpt2_workload("tiny", s); }},
+      {"smollm2-lora", {8, 128}, smollm2_lora_workload},
   };
 }
 

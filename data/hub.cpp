@@ -90,6 +90,17 @@ class Repository {
     return holds(file) || download(file, locks / (file + ".incomplete"));
   }
 
+  // For a file that a model can do without, so that what the cache holds works with no network.
+  void get_if_reachable(const std::string& file) {
+    if (is_offline() || is_unreachable_) return;
+    try {
+      get(file);
+    } catch (const Error& error) {
+      is_unreachable_ = true;
+      notify(formatted("Going on without any {} of {}: {}", file, name_, error.what()));
+    }
+  }
+
   void require(const std::string& file) {
     if (!get(file)) fail<FileError>("the hub's model '{}' has no {}.", name_, file);
   }
@@ -144,10 +155,11 @@ class Repository {
   std::string commit_;
   fs::path cache_;
   std::string key_;
+  bool is_unreachable_ = false;
 };
 
 // Where the cache has enough in any form, the network is not asked for another.
-void get_tokenizer(Repository& model) {
+void get_vocabulary(Repository& model) {
   const auto has_tokenizer = [](const auto& has) {
     return has("tokenizer.json") || has("vocab.txt") || (has("vocab.json") && has("merges.txt"));
   };
@@ -170,15 +182,32 @@ void get_weights(Repository& model, const std::string& name) {
     model.require(shard);
 }
 
+// A model whose weights are in the cache is not asked whether it is an adapter.
+void get_adapter(Repository& model) {
+  if (model.holds(detail::kWholeWeights) || model.holds(detail::kShardIndex)) return;
+  if (!model.holds(detail::kAdapterConfig) && (is_offline() || !model.get(detail::kAdapterConfig)))
+    return;
+  model.require(detail::kAdapterWeights);
+  for (const char* file :
+       {"tokenizer.json", "tokenizer_config.json", "chat_template.jinja", "generation_config.json"})
+    model.get_if_reachable(file);
+}
+
 }  // namespace
 
 std::string fetch(const std::string& name, Files files) {
   if (is_present(name)) return name;
   Repository model(name);
   if (files == Files::config) model.require("config.json");
-  if (files == Files::tokenizer) get_tokenizer(model);
+  if (files == Files::tokenizer) {
+    get_vocabulary(model);
+    model.get_if_reachable("tokenizer_config.json");
+    model.get_if_reachable("chat_template.jinja");
+  }
+  if (files == Files::generation) model.get_if_reachable("generation_config.json");
   if (files == Files::preprocessor && !is_offline()) model.get("preprocessor_config.json");
   if (files == Files::weights) get_weights(model, name);
+  if (files == Files::adapter) get_adapter(model);
   return model.snapshot();
 }
 

@@ -16,12 +16,15 @@ struct Attention {
   Source q;
   Source k;
   Source v;
-  int64_t row_stride;    // of those three and of their gradients; the output's rows have no gaps
+  int64_t row_stride;    // of q and of all three gradients; the output's rows have no gaps
   const bool* key_mask;  // optional: for each row of keys, whether it may be seen
   const double* slopes;  // optional: for each head, ALiBi's penalty per step of distance
   double scale;
   bool causal;
   DropoutMask dropout;
+  int64_t group = 1;                // how many neighbouring heads of q share one head of k and v
+  int64_t key_stride = row_stride;  // of the rows of k and v
+  int64_t window = 0;               // if positive, the most keys that a causal query sees
 
   int64_t width() const { return heads * head_size; }
   // The last query is aligned with the last key, so new queries can follow cached keys.
@@ -32,6 +35,17 @@ struct Attention {
   int64_t reach(int64_t sample, int64_t query) const {
     return causal ? std::max<int64_t>(position(sample, query) + 1, 0) : keys.length(sample);
   }
+  // The first of those that is inside its window.
+  int64_t first_seen(int64_t sample, int64_t query) const {
+    return window > 0 ? std::max<int64_t>(reach(sample, query) - window, 0) : 0;
+  }
+  // Where a head's keys start in k and v, and where their gradients start.
+  int64_t key_offset(int64_t sample, int64_t head) const {
+    return keys.starts[sample] * key_stride + head / group * head_size;
+  }
+  int64_t key_gradient_offset(int64_t sample, int64_t head) const {
+    return keys.starts[sample] * row_stride + head * head_size;
+  }
   // Where a query's dropout mask starts among its sample's random numbers. It doesn't depend on
   // any length, so padding doesn't change the mask.
   static constexpr int64_t first_random_index(int64_t head, int64_t query) {
@@ -39,6 +53,7 @@ struct Attention {
   }
 };
 
+// dk and dv have as many heads as q, so that each has one writer. The caller sums each group's.
 struct AttentionGradients {
   Source dout;
   Target dq;

@@ -10,7 +10,7 @@
 #ifdef __CUDACC__
 #define STRETTO_FORMULA __device__
 #else
-#define STRETTO_FORMULA
+#define STRETTO_FORMULA inline
 #endif
 
 namespace stretto::kernels {
@@ -69,6 +69,10 @@ enum class MapOp : std::uint8_t {
   gelu_tanh_backward,
   silu,
   silu_backward,
+  swiglu,
+  swiglu_backward,
+  geglu,
+  geglu_backward,
   softplus,
   box_muller,
 };

@@ -161,6 +161,17 @@ STRETTO_FORMULA void with_formula(MapOp op, Apply apply) {
     case MapOp::silu: return apply([&](V x) { return activate(Activation::silu, x); });
     case MapOp::silu_backward:
       return apply([&](V dy, V x) { return activate_backward(Activation::silu, dy, x); });
+    case MapOp::swiglu:
+      return apply([&](V gate, V up) { return activate(Activation::silu, gate) * up; });
+    case MapOp::swiglu_backward:
+      return apply(
+          [&](V dy, V gate, V up) { return activate_backward(Activation::silu, dy * up, gate); });
+    case MapOp::geglu:
+      return apply([&](V gate, V up) { return activate(Activation::gelu_tanh, gate) * up; });
+    case MapOp::geglu_backward:
+      return apply([&](V dy, V gate, V up) {
+        return activate_backward(Activation::gelu_tanh, dy * up, gate);
+      });
     case MapOp::leaky_relu:
       return apply([&](V x, V slope) { return select(V(0) < x, x, x * slope); });
     case MapOp::leaky_relu_backward:

@@ -1,6 +1,7 @@
 // GEMM: general matrix multiplication, batched, with a fused bias and activation.
 #pragma once
 
+#include "stretto/base/quantization.h"
 #include "stretto/kernels/context.h"
 
 namespace stretto::kernels {
@@ -11,9 +12,14 @@ struct Matrices {
   int64_t batch_stride;
   int64_t row_stride;
   int64_t column_stride;
+  // If it is set, `values` is blocks (quantized.h). Strides still count values: one is 1, and the
+  // other whole blocks.
+  Quantization quantization = Quantization::none;
 };
 
-// out = activation(a b + bias), or out += a b. All arrays have one floating type.
+// out = activation(a b + bias), or out += a b. All arrays have one floating type, except that b
+// may be 16-bit when the rest are f32, or on a CPU quantised. The result is then, bit for bit, that
+// of its values in f32.
 struct Gemm {
   int64_t batch;
   int64_t m;
@@ -29,5 +35,7 @@ struct Gemm {
 };
 
 void gemm(const Context& context, const Gemm& problem);
+// The same, but faster if a has only a few rows. Its sums are in another order.
+void gemv(const Context& context, const Gemm& p);
 
 }  // namespace stretto::kernels

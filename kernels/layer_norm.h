@@ -1,5 +1,5 @@
 // Layer normalisation of each row of a matrix. All but x, y and their gradients have the compute
-// type.
+// type. With no `mean` it is RMS normalisation, which takes the mean to be 0.
 #pragma once
 
 #include "stretto/kernels/context.h"

@@ -1,10 +1,13 @@
 #include "stretto/nn/layers.h"
 
+#include <array>
 #include <cmath>
 
 #include "base/format.h"
+#include "stretto/autograd/ops.h"
 #include "stretto/nn/init.h"
 #include "stretto/tensor/factories.h"
+#include "tensor/quantized.h"
 
 namespace stretto::nn {
 namespace {
@@ -32,6 +35,13 @@ std::string describe_conv(const char* layer, const WeightedLayer& conv, Size ker
                    o.dilation == 1 ? "" : formatted(", dilation={}", o.dilation),
                    o.groups == 1 ? "" : formatted(", groups={}", o.groups),
                    conv.bias.defined() ? "" : ", bias=false");
+}
+
+int64_t width_of(const Tensor& weight) { return stretto::detail::logical_shape(weight)[1]; }
+
+const char* format_note(const Tensor& weight) {
+  constexpr std::array kNotes = {"", ", int8", ", int4"};
+  return kNotes.at(static_cast<std::size_t>(stretto::detail::quantization_of(weight)));
 }
 
 void reset_to_identity(const WeightedLayer& norm) {
@@ -71,8 +81,8 @@ void Linear::reset_parameters() {
 }
 
 std::string Linear::describe() const {
-  return formatted("Linear({}, {}{})", weight.size(1), weight.size(0),
-                   bias.defined() ? "" : ", bias=false");
+  return formatted("Linear({}, {}{}{})", width_of(weight), weight.size(0),
+                   bias.defined() ? "" : ", bias=false", format_note(weight));
 }
 
 Conv1d::Conv1d(int64_t in_channels, int64_t out_channels, int64_t kernel_size,
@@ -110,14 +120,19 @@ Embedding::Embedding(int64_t num_embeddings, int64_t embedding_dim,
   reset_parameters();
 }
 
+Tensor Embedding::forward(const Tensor& x) {
+  const Tensor rows = embedding(x, weight, {options.padding_idx, options.sparse});
+  return widens && size_of(rows.dtype()) == 2 ? rows.to(DType::f32) : rows;
+}
+
 void Embedding::reset_parameters() {
   init::normal_(weight, 0, options.stddev);
   if (options.padding_idx) init::zeros_(weight.detach()[*options.padding_idx]);
 }
 
 std::string Embedding::describe() const {
-  return formatted("Embedding({}, {}{})", weight.size(0), weight.size(1),
-                   options.sparse ? ", sparse=true" : "");
+  return formatted("Embedding({}, {}{}{})", weight.size(0), width_of(weight),
+                   options.sparse ? ", sparse=true" : "", format_note(weight));
 }
 
 BatchNorm::BatchNorm(int64_t num_features, const BatchNormOptions& settings)
@@ -159,6 +174,28 @@ LayerNorm::LayerNorm(const Dims& shape, const LayerNormOptions& options)
 void LayerNorm::reset_parameters() { reset_to_identity(*this); }
 
 std::string LayerNorm::describe() const { return formatted("LayerNorm({})", normalized_shape); }
+
+RMSNorm::RMSNorm(const Dims& shape, const RMSNormOptions& settings)
+    : normalized_shape(positive_sizes("RMSNorm", shape)), options(settings) {
+  if (options.elementwise_affine)
+    weight = Parameter(options.zero_centered ? zeros(shape) : ones(shape));
+}
+
+Tensor RMSNorm::forward(const Tensor& x) {
+  if (!weight.defined() || !options.zero_centered)
+    return rms_norm(x, normalized_shape, weight, options.eps);
+  // In 16 bits, the sum would lose most of a small weight.
+  return rms_norm(x, normalized_shape,
+                  1 + (size_of(weight.dtype()) == 2 ? weight.to(DType::f32) : Tensor(weight)),
+                  options.eps);
+}
+
+void RMSNorm::reset_parameters() {
+  if (weight.defined() && options.zero_centered) init::zeros_(weight);
+  else reset_to_identity(*this);
+}
+
+std::string RMSNorm::describe() const { return formatted("RMSNorm({})", normalized_shape); }
 
 ConvTranspose2d::ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
                                  const ConvTransposeOptions& settings, bool has_bias)

@@ -6,9 +6,11 @@
 
 #include "base/format.h"
 #include "nn/tree.h"
+#include "stretto/tensor/factories.h"
 #include "stretto/tensor/random.h"
 #include "stretto/tensor/scope.h"
 #include "tensor/named.h"
+#include "tensor/quantized.h"
 
 namespace stretto::nn {
 namespace {
@@ -108,7 +110,8 @@ std::vector<Parameter> Module::parameters() const {
 
 int64_t Module::num_parameters() const {
   int64_t count = 0;
-  for (const Parameter& parameter : parameters()) count += parameter.numel();
+  for (const Parameter& parameter : parameters())
+    count += stretto::detail::logical_shape(parameter).numel();
   return count;
 }
 
@@ -140,7 +143,14 @@ void Module::zero_grad() const {
 }
 
 void Module::requires_grad_(bool enabled) const {
-  for (const Parameter& parameter : parameters()) parameter.requires_grad_(enabled);
+  const std::vector<Parameter> all = parameters();
+  if (const auto fixed = std::ranges::find_if(all, stretto::detail::is_quantized);
+      enabled && fixed != all.end())
+    fail<DTypeError>(
+        "requires_grad_: '{}' is quantised, so it can't train. Use LoRA, or load it without "
+        "quantize.",
+        fixed->path());
+  for (const Parameter& parameter : all) parameter.requires_grad_(enabled);
 }
 
 Module Module::to(DType dtype) const {
@@ -148,8 +158,9 @@ Module Module::to(DType dtype) const {
     fail<DTypeError>("Module::to: parameters must stay floating; got {}.", dtype);
   for (const auto& [path, module] : named_modules()) {
     const Members members = members_of(module);
-    for (const auto& [name, parameter] : members.parameters)
-      parameter->set_data(parameter->detach().to(dtype));
+    for (const auto& [name, parameter] : members.parameters) {
+      if (is_floating(parameter->dtype())) parameter->set_data(parameter->detach().to(dtype));
+    }
     for (const auto& [name, buffer] : members.buffers) {
       if (is_floating(buffer->dtype())) buffer->set_data(buffer->to(dtype));
     }
@@ -189,8 +200,10 @@ Module Module::clone(Copies& copies) const {
   for (const auto& [name, buffer] : members.buffers) *buffer = buffer->clone();
   for (const auto& [name, parameter] : members.parameters) {
     Parameter& twin = copies.parameters[&parameter->impl()];
-    if (!twin.defined()) twin = Parameter(parameter->detach().clone());
-    twin.requires_grad_(parameter->requires_grad());
+    if (!twin.defined()) {  // it starts empty, since a quantised one may never require a gradient
+      twin = Parameter(empty({0}));
+      twin.requires_grad_(parameter->requires_grad()).set_data(parameter->detach().clone());
+    }
     *parameter = twin;
   }
   return copy;

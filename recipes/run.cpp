@@ -5,8 +5,10 @@
 
 #include "base/files.h"
 #include "nn/tree.h"
+#include "recipes/base_model.h"
 #include "stretto/nn/layers.h"
 #include "stretto/optim/optimizers.h"
+#include "trainer/checkpoint/base_weights.h"
 #include "trainer/checkpoint/checkpoint.h"
 #include "trainer/checkpoint/run_folder.h"
 
@@ -281,6 +283,8 @@ Training prepare_training(const Catalogue& catalogue, Setting recipe, const para
   require_data(catalogue, recipe["data"]);
   ModelContext context{.run_folder = folder_to_resume(recipe)};
   from_setting(recipe["seed"], context.seed);
+  if (!context.run_folder.empty())
+    context.base_model = base_of_file(detail::list_checkpoints(context.run_folder).back());
   prepare_tasks(catalogue, recipe, context);  // first, since it may fill in the recipe
 
   const Override settings(scope(), scope_for(recipe, world));
@@ -290,9 +294,23 @@ Training prepare_training(const Catalogue& catalogue, Setting recipe, const para
   if (!context.run_folder.empty()) check_is_same_run(catalogue, recipe, source, context.run_folder);
   add_run_files(recipe, context, source, options);
   options.model = make_model(catalogue, recipe, context);
+  options.base_model = context.base_model;
+  if (context.run_folder.empty() && context.text && !context.text->saves_base &&
+      !context.text->pretrained.empty())
+    options.base_model = identify_base(context.text->pretrained);
   options.optimizer = make_optimizer(catalogue, recipe["optimizer"], options.model.module);
   data::Table examples = rows_to_show(recipe["show_predictions"], source);
   return {Trainer(std::move(options)), context, std::move(examples)};
+}
+
+std::pair<data::Dataset, data::Tokenizer> read_token_samples(const Catalogue& catalogue,
+                                                             Setting recipe) {
+  ModelContext context;
+  prepare_tasks(catalogue, recipe, context);
+  const DataSource source = catalogue.data.make(recipe["data"], context);
+  if (!source.read || !context.text || context.text->objective == TextSetup::Objective::label)
+    fail<ValueError>("only a language model's samples can be shown.");
+  return {source.read(Split::train), context.text->tokenizer};
 }
 
 FinishedRun open_run(const Catalogue& catalogue, const std::string& folder,
@@ -309,12 +327,13 @@ FinishedRun open_run(const Catalogue& catalogue, const std::string& folder,
                   {.input_shape = saved.input_shape,
                    .class_names = saved.class_names,
                    .run_folder = folder,
-                   .is_finished = true}};
+                   .is_finished = true,
+                   .base_model = detail::base_model_in(saved.metadata)}};
+  from_setting(run.recipe["seed"], run.context.seed);
   run.context.has_values = has_values(task_of(catalogue.data, run.recipe["data"]), run.context);
   prepare_tasks(catalogue, run.recipe, run.context);
   run.model = make_model(catalogue, run.recipe, run.context);
-  nn::replay_surgery(run.model.module, saved.metadata, catalogue.surgeries);
-  run.model.module.load_state_dict(saved.weights);
+  load_trained(run.model.module, saved.weights, saved.metadata, catalogue.surgeries);
   return run;
 }
 

@@ -16,6 +16,10 @@ struct Training {
 Training prepare_training(const Catalogue& catalogue, Setting recipe,
                           const parallel::World& world = {}, std::string checkpoint = {});
 
+// A language model's training samples. No weights are fetched.
+std::pair<data::Dataset, data::Tokenizer> read_token_samples(const Catalogue& catalogue,
+                                                             Setting recipe);
+
 // A Trainer to score a finished run's model, with its own recipe and these overrides.
 Trainer prepare_evaluation(const Catalogue& catalogue, const std::string& folder,
                            const std::vector<std::string>& overrides);

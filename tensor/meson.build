@@ -8,6 +8,7 @@ sources += {'tensor': files(
   'packing.cpp',
   'pages.cpp',
   'print.cpp',
+  'quantized.cpp',
   'random.cpp',
   'raw.cpp',
   'safetensors.cpp',

@@ -22,6 +22,10 @@ void discard_pages(std::byte* start, std::int64_t bytes) {
     madvise(start + skipped, (bytes - skipped) / kHugePage * kHugePage, MADV_DONTNEED);
 }
 
+void drop_mapped_pages(std::byte* start, std::int64_t bytes) {
+  madvise(start, bytes, MADV_DONTNEED);
+}
+
 void release_addresses(std::byte* start, std::int64_t bytes) { munmap(start, bytes); }
 
 }  // namespace stretto::detail

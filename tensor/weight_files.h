@@ -8,6 +8,12 @@ namespace stretto::detail {
 
 constexpr const char* kWholeWeights = "model.safetensors";
 constexpr const char* kShardIndex = "model.safetensors.index.json";
+constexpr const char* kAdapterConfig = "adapter_config.json";
+constexpr const char* kAdapterWeights = "adapter_model.safetensors";
+// In the metadata of a file that leaves out its base model's frozen weights.
+constexpr const char* kBaseNameKey = "stretto_base_name";
+constexpr const char* kBaseRevisionKey = "stretto_base_revision";
+constexpr const char* kBaseDigestKey = "stretto_base_digest";
 constexpr const char* kPickleAdvice =
     "Stretto can't read pytorch_model.bin, which is a Python pickle. Convert it once: load the "
     "model with transformers, call save_pretrained(FOLDER) on it and on its tokenizer, and name "

@@ -49,10 +49,12 @@ suite = executable(
     'algorithms/arithmetic_test.cpp',
     'algorithms/distributions_test.cpp',
     'algorithms/every_method_test.cpp',
+    'algorithms/peft_test.cpp',
     'algorithms/traps_test.cpp',
     'autograd/op_errors_test.cpp',
     'autograd/tape_test.cpp',
     'base/fields_test.cpp',
+    'data/chat_test.cpp',
     'data/corpus_test.cpp',
     'data/files_test.cpp',
     'data/hub_test.cpp',
@@ -63,11 +65,14 @@ suite = executable(
     'data/table_test.cpp',
     'data/tokenizer_test.cpp',
     'fuzz/parsers_test.cpp',
+    'kernels/compact_weights_test.cpp',
     'kernels/numerics_test.cpp',
     'kernels/properties_test.cpp',
     'nn/family_test.cpp',
+    'nn/llama_test.cpp',
     'nn/module_test.cpp',
     'nn/parity_test.cpp',
+    'nn/quantization_test.cpp',
     'nn/transformer_test.cpp',
     'nn/vision_test.cpp',
     'optim/optimizer_test.cpp',
@@ -79,9 +84,12 @@ suite = executable(
     'tensor/random_test.cpp',
     'tensor/safetensors_test.cpp',
     'tensor/tensor_test.cpp',
+    'cli/base_model_test.cpp',
     'cli/c_api_test.cpp',
     'cli/catalogue_test.cpp',
+    'cli/export_test.cpp',
     'cli/formats_test.cpp',
+    'cli/generate_test.cpp',
     'cli/program_test.cpp',
     'cli/report_test.cpp',
     'cli/resume_test.cpp',
@@ -123,6 +131,8 @@ executable(
   dependencies: internal_dep,
   override_options: cold_code,
 )
+
+executable('render-chats', 'fixtures/render_chats.cpp', dependencies: internal_dep, build_by_default: false)
 
 if has_cuda
   subdir('cuda')

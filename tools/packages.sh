@@ -1,8 +1,9 @@
 # Sourced by the other scripts: Debian's names for what each needs, and how to install it.
 
 build_packages=(g++ meson ninja-build pkg-config libhwy-dev libfmt-dev nlohmann-json3-dev
-  librandom123-dev libeigen3-dev zlib1g-dev libprotozero-dev libutf8proc-dev libcurl4-openssl-dev
-  libmd-dev libjpeg-dev libpng-dev libyaml-cpp-dev libcli11-dev dataset-fashion-mnist)
+  librandom123-dev libxxhash-dev libeigen3-dev zlib1g-dev libprotozero-dev libutf8proc-dev
+  libpcre2-dev libcurl4-openssl-dev libmd-dev libjpeg-dev libpng-dev libyaml-cpp-dev libcli11-dev
+  dataset-fashion-mnist)
 test_packages=("${build_packages[@]}" doctest-dev libdnnl-dev libopenmpi-dev openmpi-bin ccache
   libdlpack-dev locales)
 

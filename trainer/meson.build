@@ -3,6 +3,7 @@ sources += {'trainer': files(
   'callbacks/monitors.cpp',
   'callbacks/profiler.cpp',
   'callbacks/stoppers.cpp',
+  'checkpoint/base_weights.cpp',
   'checkpoint/checkpoint.cpp',
   'checkpoint/records.cpp',
   'checkpoint/run_folder.cpp',

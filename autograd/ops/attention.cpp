@@ -22,13 +22,35 @@ Packing samples_of(const Tensor& x) {
   return scope().packing;
 }
 
+Packing key_samples_of(const Tensor& x, const Packing& queries, const Packing& given) {
+  if (!given.defined()) return samples_of(x);
+  if (x.dim() != 2 || x.size(0) != given.tokens() || given.size() != queries.size())
+    fail<ShapeError>(
+        "attention: key_packing has {} tokens in {} sequences, but the keys are {} and the queries "
+        "have {} sequences.",
+        given.tokens(), given.size(), x.shape(), queries.size());
+  return given;
+}
+
+// How many heads of the queries share one head of the keys.
+int64_t group_size(const AttentionOptions& options, bool is_joined) {
+  const int64_t kv_heads = options.kv_heads.value_or(options.heads);
+  if (kv_heads < 1 || options.heads % kv_heads != 0)
+    fail<ValueError>("attention: kv_heads must divide the {} heads; got {}.", options.heads,
+                     kv_heads);
+  if (is_joined && kv_heads != options.heads)
+    fail<ValueError>(
+        "self_attention: with fewer kv_heads than heads, pass q, k and v apart to attention.");
+  return options.heads / kv_heads;
+}
+
 // One call. Its operands are q, k and v, or one tensor that holds them side by side.
 class Call {
  public:
   Call(Saved operands, const AttentionOptions& options)
       : is_joined_(operands.size() == 1),
         queries_(samples_of(operands.front())),
-        keys_(samples_of(operands.back())),
+        keys_(key_samples_of(operands.back(), queries_, options.key_packing)),
         width_(operands[0].size(-1) / (is_joined_ ? 3 : 1)),
         options_(options),
         mask_(detail::next_mask(kOp, options.dropout)) {
@@ -42,11 +64,16 @@ class Call {
     if (!options.alibi_slopes.empty() && std::ssize(options.alibi_slopes) != options.heads)
       fail<ValueError>("attention: {} heads need as many ALiBi slopes; got {}.", options.heads,
                        options.alibi_slopes.size());
+    if (options.sliding_window && (*options.sliding_window < 1 || !options.causal))
+      fail<ValueError>("attention: sliding_window must be positive, and needs causal; got {}.",
+                       *options.sliding_window);
+    group_ = group_size(options, is_joined_);
     const Tensor& v = operands.back();
+    Shape key_shape = detail::with_size(q.shape(), q.dim() - 2, v.size(-2));
+    key_shape[q.dim() - 1] /= group_;
     for (const Tensor& other : operands.subspan(1)) {
       detail::require_same_type(kOp, q, "key or value", other);
-      detail::require_shape(kOp, "key and the value", other,
-                            detail::with_size(q.shape(), q.dim() - 2, v.size(-2)), q);
+      detail::require_shape(kOp, "key and the value", other, key_shape, q);
     }
     detail::require_shape(kOp, "key_mask", options.key_mask, v.shape().slice(0, v.dim() - 1), v);
     if (options.key_mask.defined() && options.key_mask.dtype() != DType::boolean)
@@ -62,13 +89,27 @@ class Call {
     return conformed(y, saved[0].dtype());
   }
 
+  // Whether the tape should compute the output again instead of keeping it. For texts this short,
+  // that takes about 1% of a transformer's step, and saves about 10% of its activations.
+  bool is_cheap() const {
+    return options_.causal && options_.dropout == 0 &&
+           4 * detail::sequences_of(keys_).longest() <= width_;
+  }
+
   Grads backward(const Tensor& gradient, Saved saved) const {
     const std::vector<Tensor> operands = widened(saved);
     const Tensor dy = conformed(gradient, operands[0].dtype());
     Grads grads;
-    for (const Tensor& operand : operands) grads.push_back(empty(operand.shape(), options_of(dy)));
+    for (const Tensor& x : operands)
+      grads.push_back(
+          empty(detail::with_size(x.shape(), x.dim() - 1, operands[0].size(-1)), options_of(dy)));
     kernels::attention_backward(KernelCall(kOp, dy.device()), describe(operands, saved.back()),
                                 {array_of(dy), part(grads, 0), part(grads, 1), part(grads, 2)});
+    for (std::size_t i = 1; group_ > 1 && i < grads.size(); ++i) {
+      const Shape by_group{keys_.tokens() * options_.heads / group_, group_,
+                           width_ / options_.heads};
+      grads[i] = sum(grads[i].view(by_group), 1).view(operands[i].shape());
+    }
     return grads;
   }
 
@@ -102,13 +143,17 @@ class Call {
             options_.alibi_slopes.empty() ? nullptr : options_.alibi_slopes.data(),
             options_.scale.value_or(1 / std::sqrt(head_size)),
             options_.causal,
-            mask_};
+            mask_,
+            group_,
+            operands.back().size(-1),
+            options_.sliding_window.value_or(0)};
   }
 
   bool is_joined_;
   Packing queries_;
   Packing keys_;
   int64_t width_;
+  int64_t group_ = 1;
   AttentionOptions options_;
   kernels::DropoutMask mask_;
 };
@@ -119,9 +164,11 @@ Tensor attend(std::vector<Tensor> operands, const AttentionOptions& options) {
   std::vector<Tensor> kept = operands;
   kept.push_back(
       conformed(detail::operand_on(kOp, operands[0].device(), options.key_mask), DType::boolean));
+  const auto forward = [call](Saved saved) { return call.forward(saved); };
   return record(
-      kOp, call.forward(kept), operands, kept,
-      [call](const Tensor& dy, Saved saved, Needs /*needs*/) { return call.backward(dy, saved); });
+      kOp, forward(kept), operands, kept,
+      [call](const Tensor& dy, Saved saved, Needs /*needs*/) { return call.backward(dy, saved); },
+      call.is_cheap() ? Rebuild(forward) : Rebuild());
 }
 
 }  // namespace

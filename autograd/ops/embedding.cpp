@@ -1,6 +1,7 @@
 #include "autograd/node.h"
 #include "autograd/ops/common.h"
 #include "kernels/indexing.h"
+#include "tensor/quantized.h"
 
 namespace stretto {
 
@@ -52,9 +53,18 @@ Grads backward(const EmbeddingOptions& options, const Shape& table, const Tensor
   return Grads{sums.tensor};
 }
 
+// Looks up rows of bytes, and dequantises only those.
+Tensor quantized_rows(const Tensor& indices, const Tensor& table) {
+  detail::require_cpu_if_quantized(kEmbedding, table);
+  const Tensor bytes = embedding(indices, table.flatten(1));
+  const Tensor rows = detail::widened(bytes.view({indices.numel(), table.size(1), table.size(2)}));
+  return rows.view(detail::with_size(bytes.shape(), indices.dim(), rows.size(1)));
+}
+
 }  // namespace
 
 Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOptions& options) {
+  if (detail::is_quantized(weight)) return quantized_rows(indices, weight);
   if (weight.dim() != 2)
     fail<ShapeError>("embedding: the weight must be [rows, size]; got {}.", weight.shape());
   // Ids on the host stay there, so that a sparse gradient's rows are counted without waiting.

@@ -9,25 +9,32 @@ using detail::conformed;
 // A norm over the last dimensions, and what it saves: its input, weight, bias and statistics.
 class Norm {
  public:
-  Norm(const Tensor& input, const Shape& shape, const Tensor& weight, const Tensor& bias,
+  enum class Kind : std::uint8_t { layer, rms };
+
+  Norm(Kind kind, const Tensor& input, const Shape& shape, const Tensor& weight, const Tensor& bias,
        double eps)
-      : shape_(shape), eps_(eps), wide_(kernels::compute_type(input.dtype()), input.device()) {
-    detail::require_floating("layer_norm", input);
+      : kind_(kind),
+        shape_(shape),
+        eps_(eps),
+        wide_(kernels::compute_type(input.dtype()), input.device()) {
+    detail::require_floating(op(), input);
     const int64_t leading = input.dim() - shape.size();
     if (shape.empty() || leading < 0 || input.shape().slice(leading, input.dim()) != shape) {
       fail<ShapeError>(
-          "layer_norm: the input's last sizes must equal normalized_shape; got input {} and {}.",
+          "{}: the input's last sizes must equal normalized_shape; got input {} and {}.", op(),
           input.shape(), shape);
     }
-    detail::require_shape("layer_norm", "weight", weight, shape, input);
-    detail::require_shape("layer_norm", "bias", bias, shape, input);
-    if (!(eps >= 0)) fail<ValueError>("layer_norm: eps must not be negative; got {}.", eps);
+    detail::require_shape(op(), "weight", weight, shape, input);
+    detail::require_shape(op(), "bias", bias, shape, input);
+    if (!(eps >= 0)) fail<ValueError>("{}: eps must not be negative; got {}.", op(), eps);
     rows_ = input.shape().slice(0, leading).numel();
   }
 
+  const char* op() const { return kind_ == Kind::rms ? "rms_norm" : "layer_norm"; }
+
   std::vector<Tensor> keep(const Tensor& x, const Tensor& weight, const Tensor& bias) const {
     return save(x, conformed(weight, *wide_.dtype), conformed(bias, *wide_.dtype),
-                empty({rows_}, wide_), empty({rows_}, wide_));
+                kind_ == Kind::rms ? Tensor() : empty({rows_}, wide_), empty({rows_}, wide_));
   }
 
   kernels::LayerNorm describe(Saved t) const {
@@ -37,8 +44,8 @@ class Norm {
   // The forward pass is cheap, so the tape runs it again instead of keeping the output.
   Tensor operator()(Saved kept) const {
     Tensor y = empty(kept[0].shape(), options_of(kept[0]));
-    kernels::layer_norm_forward(KernelCall("layer_norm", y.device()), describe(kept),
-                                array_of(kept[2]), eps_, array_of(y));
+    kernels::layer_norm_forward(KernelCall(op(), y.device()), describe(kept), array_of(kept[2]),
+                                eps_, array_of(y));
     return y;
   }
 
@@ -47,31 +54,41 @@ class Norm {
     Grads grads{needs_input ? empty(dy.shape(), options_of(dy)) : Tensor(),
                 needs[1] ? empty(shape_, wide_) : Tensor(),
                 needs[2] ? empty(shape_, wide_) : Tensor()};
-    kernels::layer_norm_backward(KernelCall("layer_norm", dy.device()), describe(saved),
-                                 array_of(dy), array_of(grads[0]), array_of(grads[1]),
-                                 array_of(grads[2]));
+    kernels::layer_norm_backward(KernelCall(op(), dy.device()), describe(saved), array_of(dy),
+                                 array_of(grads[0]), array_of(grads[1]), array_of(grads[2]));
     return grads;
   }
 
  private:
+  Kind kind_;
   Shape shape_;
   double eps_;
   TensorOptions wide_;
   int64_t rows_;
 };
 
-}  // namespace
-
-Tensor layer_norm(const Tensor& input, const Shape& normalized_shape, const Tensor& weight,
-                  const Tensor& bias, double eps) {
-  const Norm norm(input, normalized_shape, weight, bias, eps);
+Tensor recorded_norm(Norm::Kind kind, const Tensor& input, const Shape& shape, const Tensor& weight,
+                     const Tensor& bias, double eps) {
+  const Norm norm(kind, input, shape, weight, bias, eps);
   const std::vector<Tensor> kept = norm.keep(conformed(input, input.dtype()), weight, bias);
   return record(
-      "layer_norm", norm(kept), {input, weight, bias}, kept,
+      norm.op(), norm(kept), {input, weight, bias}, kept,
       [norm](const Tensor& dy, Saved saved, Needs needs) {
         return norm.backward(dy, saved, needs, needs[0]);
       },
       norm);
+}
+
+}  // namespace
+
+Tensor layer_norm(const Tensor& input, const Shape& normalized_shape, const Tensor& weight,
+                  const Tensor& bias, double eps) {
+  return recorded_norm(Norm::Kind::layer, input, normalized_shape, weight, bias, eps);
+}
+
+Tensor rms_norm(const Tensor& input, const Shape& normalized_shape, const Tensor& weight,
+                double eps) {
+  return recorded_norm(Norm::Kind::rms, input, normalized_shape, weight, {}, eps);
 }
 
 Tensor residual_layer_norm(const Tensor& residual, const Tensor& branch,
@@ -83,7 +100,7 @@ Tensor residual_layer_norm(const Tensor& residual, const Tensor& branch,
     fail<ShapeError>("{}: needs tensors [..., tokens, size]; got {}.", kOp, residual.shape());
   const DType dtype = result_type({residual, branch});
   const Tensor total = empty(residual.shape(), {dtype, residual.device()});
-  const Norm norm(total, {total.size(-1)}, weight, bias, eps);
+  const Norm norm(Norm::Kind::layer, total, {total.size(-1)}, weight, bias, eps);
   const kernels::DropoutMask mask = detail::next_mask(kOp, p);
   const Packing samples =
       detail::is_packed(total) && total.dim() == 2

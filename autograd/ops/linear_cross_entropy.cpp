@@ -1,23 +1,99 @@
-// The logits exist only a chunk of rows at a time. Each chunk's gradients are taken at once, in the
-// forward pass, so no GEMM is computed twice.
+// A language model's head and its loss as one op, so that the logits exist only a chunk at a time.
+// Each chunk's gradients are taken at once, in the forward pass, so no GEMM is computed twice.
 #include <algorithm>
+#include <cmath>
 
 #include "autograd/ops/gemm.h"
 #include "kernels/softmax.h"
+#include "tensor/quantized.h"
 
 namespace stretto {
+namespace {
 
 using detail::conformed;
 using detail::gemm_into;
 
+constexpr const char* kHeadLoss = "linear_cross_entropy";
+constexpr int64_t kIgnoredLabel = -100;
+constexpr int64_t kClassesInChunk = 2048;
+
+// The operands, off the tape and in the compute type, though the weight may be compact.
+struct ScoredHead {
+  Tensor x, weight, bias, labels;
+  double label_smoothing;
+};
+
+// Where to write the gradients of the summed loss. Those that aren't needed are undefined.
+struct HeadGradients {
+  Tensor dx, dweight, dbias;
+};
+
+// Each row's loss, from a chunk of rows at a time.
+Tensor losses_by_rows(const ScoredHead& head, const HeadGradients& g) {
+  const int64_t count = head.x.size(0);
+  // A chunk takes about half the weight's memory: enough rows to amortise reading the weight.
+  // A GPU needs more to be kept busy.
+  const int64_t least_rows = detail::is_gpu(head.x.device()) ? 2048 : 128;
+  const int64_t chunks = kernels::divide_up(count, std::max(head.x.size(1) / 2, least_rows));
+  const int64_t chunk = kernels::divide_up(count, std::max<int64_t>(chunks, 1));
+  const bool needs_gradient = g.dx.defined() || g.dweight.defined() || g.dbias.defined();
+  Tensor losses = empty({count}, options_of(head.x));
+  for (int64_t first = 0; first < count; first += chunk) {
+    const Tensor part = head.x.slice(0, first, first + chunk);
+    const Tensor logits = empty({part.size(0), head.weight.size(0)}, options_of(part));
+    detail::linear_into(logits, part, head.weight, {head.bias});
+    kernels::cross_entropy_forward(
+        KernelCall(kHeadLoss, part.device()), {array_of(logits), logits.size(0), logits.size(1)},
+        {array_of(head.labels).as<int64_t>() + first, kIgnoredLabel, head.label_smoothing},
+        array_of(losses) + first, needs_gradient ? array_of(logits) : kernels::Target());
+    if (g.dx.defined())
+      detail::input_gradient_into(g.dx.slice(0, first, first + chunk), logits, head.weight);
+    if (g.dweight.defined()) gemm_into(g.dweight, logits.t(), part, {.accumulate = first > 0});
+    if (g.dbias.defined()) g.dbias.add_(sum(logits, 0));
+  }
+  return losses;
+}
+
+// The same for a frozen head with no bias and no smoothing, from a chunk of classes at a time. It
+// reads the weight only once, and its memory doesn't grow with the vocabulary.
+//
+// A row's gradient is the mean of the weight's rows under the softmax, less its label's row. Like
+// attention's output, that mean can be accumulated with an online softmax (Milakov and Gimelshein,
+// 2018).
+Tensor losses_by_classes(const ScoredHead& head, const Tensor& dx) {
+  const Tensor& x = head.x;
+  const Tensor is_scored = (head.labels != kIgnoredLabel).unsqueeze(1);
+  const Tensor label_rows =
+      embedding(where(is_scored.squeeze(1), head.labels, 0), head.weight).to(x.dtype());
+  Tensor log_total = full({x.size(0), 1}, -INFINITY, options_of(x));
+  Tensor mean_row = zeros_like(x);
+  for (int64_t first = 0; first < head.weight.size(0); first += kClassesInChunk) {
+    const Tensor part = head.weight.slice(0, first, first + kClassesInChunk);
+    const Tensor logits = empty({x.size(0), part.size(0)}, options_of(x));
+    detail::linear_into(logits, x, part);
+    const Tensor shares = softmax(logits, 1);
+    // Any logit and its share give the chunk's log-sum-exp. The largest share never underflows.
+    const Tensor log_part = amax(logits, {1}, true) - log(amax(shares, {1}, true));
+    log_total = logsumexp(cat({log_total, log_part}, 1), {1}, true);
+    if (!dx.defined()) continue;
+    detail::input_gradient_into(dx, shares, part);
+    mean_row = lerp(mean_row, dx, exp(log_part - log_total));
+  }
+  if (dx.defined()) dx.copy_(where(is_scored, mean_row - label_rows, 0));
+  return where(is_scored, log_total - sum(x * label_rows, {1}, true), 0);
+}
+
+}  // namespace
+
 Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& bias,
                             const Tensor& labels, double label_smoothing) {
-  constexpr const char* kOp = "linear_cross_entropy";
-  constexpr int64_t kIgnored = -100;
+  constexpr const char* kOp = kHeadLoss;
   detail::require_floating(kOp, x);
-  if (x.dim() != 2 || weight.dim() != 2 || x.size(1) != weight.size(1))
+  const Shape shape = detail::logical_shape(weight);
+  if (x.dim() != 2 || shape.size() != 2 || x.size(1) != shape[1])
     fail<ShapeError>("{}: needs an input [rows, size] and a weight [classes, size]; got {} and {}.",
-                     kOp, x.shape(), weight.shape());
+                     kOp, x.shape(), shape);
+  detail::require_cpu_if_quantized(kOp, weight);
   detail::require_on(kOp, x.device(), weight);
   detail::require_shape(kOp, "bias", bias, {weight.size(0)}, x);
   detail::require_shape(kOp, "labels", labels, {x.size(0)}, x);
@@ -26,10 +102,11 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
 
   const DType dtype = kernels::compute_type(result_type({x, weight}));
   const TensorOptions wide{dtype, x.device()};
-  const Tensor rows = conformed(x.detach(), dtype);
-  const Tensor table = conformed(weight.detach(), dtype);
-  const Tensor offsets = conformed(bias, dtype);
-  const Tensor targets = detail::as_indices(kOp, labels, x.device());
+  const bool stays_compact =
+      detail::is_compact(weight) && dtype == DType::f32 && !detail::is_gpu(x.device());
+  const Tensor table = stays_compact ? weight : conformed(detail::widened(weight.detach()), dtype);
+  const ScoredHead head{conformed(x.detach(), dtype), table, conformed(bias, dtype),
+                        detail::as_indices(kOp, labels, x.device()), label_smoothing};
   const int64_t count = x.size(0);
   const Tensor dx = is_tracked(x) ? empty(x.shape(), wide) : Tensor();
   const Tensor dweight =
@@ -37,25 +114,11 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
                          : Tensor();
   const Tensor dbias = is_tracked(bias) ? zeros(bias.shape(), wide) : Tensor();
 
-  // A chunk takes about half the weight's memory: enough rows to amortise reading the weight.
-  // A GPU needs more to be kept busy.
-  const int64_t least_rows = detail::is_gpu(x.device()) ? 2048 : 128;
-  const int64_t chunks = kernels::divide_up(count, std::max(x.size(1) / 2, least_rows));
-  const int64_t chunk = kernels::divide_up(count, std::max<int64_t>(chunks, 1));
-  const Tensor losses = empty({count}, wide);
-  for (int64_t first = 0; first < count; first += chunk) {
-    const Tensor part = rows.slice(0, first, first + chunk);
-    const Tensor logits = empty({part.size(0), table.size(0)}, wide);
-    gemm_into(logits, part, table.t(), {offsets});
-    const bool needs_gradient = dx.defined() || dweight.defined() || dbias.defined();
-    kernels::cross_entropy_forward(
-        KernelCall(kOp, x.device()), {array_of(logits), logits.size(0), logits.size(1)},
-        {array_of(targets).as<int64_t>() + first, kIgnored, label_smoothing},
-        array_of(losses) + first, needs_gradient ? array_of(logits) : kernels::Target());
-    if (dx.defined()) gemm_into(dx.slice(0, first, first + chunk), logits, table);
-    if (dweight.defined()) gemm_into(dweight, logits.t(), part, {.accumulate = first > 0});
-    if (dbias.defined()) dbias.add_(sum(logits, 0));
-  }
+  const bool goes_by_classes = !weight.requires_grad() && !bias.defined() && label_smoothing == 0 &&
+                               shape[0] > kClassesInChunk && count > 0 &&
+                               !detail::is_gpu(x.device());
+  const Tensor losses =
+      goes_by_classes ? losses_by_classes(head, dx) : losses_by_rows(head, {dx, dweight, dbias});
   return record(kOp, sum(losses), {x, weight, bias}, save(dx, dweight, dbias),
                 [](const Tensor& dy, Saved saved, Needs needs) {
                   Grads grads(3);

@@ -1,15 +1,32 @@
 #include "autograd/ops/gemm.h"
 #include "kernels/gemm.h"
+#include "tensor/quantized.h"
 
 namespace stretto {
 namespace {
 
+using detail::as_rows;
 using detail::gemm_into;
 using detail::needed_by;
 
 kernels::Matrices matrices(const Tensor& x) {
   const Shape& strides = x.strides();
   return {array_of(x), x.dim() == 3 ? strides[0] : 0, strides[x.dim() - 2], strides.back()};
+}
+
+kernels::Matrices weight_matrix(const Tensor& weight) {
+  const Quantization format = detail::quantization_of(weight);
+  if (format == Quantization::none) return matrices(weight);
+  return {array_of(weight), 0, detail::logical_shape(weight)[1], 1, format};
+}
+
+void multiply_into(const Tensor& out, const Tensor& a, const kernels::Matrices& b, int64_t columns,
+                   const detail::Epilogue& epilogue) {
+  (epilogue.is_thin ? kernels::gemv : kernels::gemm)(
+      KernelCall("matmul", a.device()),
+      {a.dim() == 3 ? a.size(0) : 1, a.size(-2), columns, a.size(-1), matrices(a), b, array_of(out),
+       array_of(epilogue.bias), epilogue.activation, epilogue.accumulate,
+       array_of(epilogue.activated)});
 }
 
 Tensor recorded_gemm(const Tensor& a, const Tensor& b) {
@@ -20,11 +37,6 @@ Tensor recorded_gemm(const Tensor& a, const Tensor& b) {
                   return Grads{needs[0] ? recorded_gemm(dy, saved[1].t()) : Tensor(),
                                needs[1] ? recorded_gemm(saved[0].t(), dy) : Tensor()};
                 });
-}
-
-// Every dimension but the last becomes rows.
-Tensor as_rows(const Tensor& x) {
-  return x.dim() == 2 ? x : x.reshape({x.shape().slice(0, x.dim() - 1).numel(), x.size(-1)});
 }
 
 Shape appended(Shape shape, int64_t rows, int64_t columns) {
@@ -54,10 +66,44 @@ void require_rank(const char* op, const Tensor& a, const Tensor& b, int64_t rank
 
 void detail::gemm_into(const Tensor& out, const Tensor& a, const Tensor& b,
                        const Epilogue& epilogue) {
-  kernels::gemm(KernelCall("matmul", a.device()),
-                {a.dim() == 3 ? a.size(0) : 1, a.size(-2), b.size(-1), a.size(-1), matrices(a),
-                 matrices(b), array_of(out), array_of(epilogue.bias), epilogue.activation,
-                 epilogue.accumulate, array_of(epilogue.activated)});
+  multiply_into(out, a, matrices(b), b.size(-1), epilogue);
+}
+
+void detail::linear_into(const Tensor& out, const Tensor& x, const Tensor& weight,
+                         const Epilogue& epilogue) {
+  kernels::Matrices transposed = weight_matrix(weight);
+  std::swap(transposed.row_stride, transposed.column_stride);
+  multiply_into(out, x, transposed, weight.size(0), epilogue);
+}
+
+void detail::input_gradient_into(const Tensor& dx, const Tensor& dy, const Tensor& weight,
+                                 bool accumulate) {
+  multiply_into(dx, dy, weight_matrix(weight), dx.size(1), {.accumulate = accumulate});
+}
+
+void detail::check_linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  require_floating("linear", x);
+  require_cpu_if_quantized("linear", weight);
+  const bool may_differ = is_quantized(weight) ? x.dtype() != DType::f64
+                                               : x.dtype() == DType::f32 && is_compact(weight);
+  if (may_differ) require_on("linear", x.device(), weight);
+  else require_same_type("linear", x, "weight", weight);
+  require_same_type("linear", x, "bias", bias);
+  const Shape shape = logical_shape(weight);
+  if (x.dim() == 0 || shape.size() != 2)
+    fail<ShapeError>("linear: needs an input [..., in] and a weight [out, in]; got {} and {}.",
+                     x.shape(), shape);
+  if (x.size(-1) != shape[1]) {
+    fail<ShapeError>(
+        "linear: the input's last size must equal the weight's second; got input {} and weight {}. "
+        "Flatten the input or set in_features to {}.",
+        x.shape(), shape, x.size(-1));
+  }
+  require_shape("linear", "bias", bias, {shape[0]}, x);
+}
+
+Tensor detail::as_rows(const Tensor& x) {
+  return x.dim() == 2 ? x : x.reshape({x.shape().slice(0, x.dim() - 1).numel(), x.size(-1)});
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
@@ -113,19 +159,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activat
     return detail::with_autocast([&](const auto&... cast) { return linear(cast..., activation); },
                                  x, weight, bias);
   }
-  detail::require_floating("linear", x);
-  detail::require_same_type("linear", x, "weight", weight);
-  detail::require_same_type("linear", x, "bias", bias);
-  if (x.dim() == 0 || weight.dim() != 2)
-    fail<ShapeError>("linear: needs an input [..., in] and a weight [out, in]; got {} and {}.",
-                     x.shape(), weight.shape());
-  if (x.size(-1) != weight.size(1)) {
-    fail<ShapeError>(
-        "linear: the input's last size must equal the weight's second; got input {} and weight {}. "
-        "Flatten the input or set in_features to {}.",
-        x.shape(), weight.shape(), x.size(-1));
-  }
-  detail::require_shape("linear", "bias", bias, {weight.size(0)}, x);
+  detail::check_linear(x, weight, bias);
   if (x.dim() != 2)
     return linear(as_rows(x), weight, bias, activation)
         .view(detail::with_size(x.shape(), x.dim() - 1, weight.size(0)));
@@ -135,8 +169,9 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activat
                            (is_tracked(x) || is_tracked(weight) || is_tracked(bias));
   const Tensor y = empty({x.size(0), weight.size(0)}, options_of(x));
   const Tensor z = keeps_input ? empty_like(y) : y;
-  gemm_into(z, x, weight.detach().t(),
-            {detail::conformed(bias, x.dtype()), activation, false, keeps_input ? y : Tensor()});
+  detail::linear_into(z, x, weight,
+                      {detail::conformed(bias, x.dtype()), activation, false,
+                       keeps_input ? y : Tensor(), detail::is_inference(weight)});
   const Rebuild rebuild = [activation](Saved saved) { return activate(saved[2], activation); };
   return record(
       "linear", y, {x, weight, bias},
@@ -149,7 +184,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activat
         if (needs[1])
           gemm_into(dweight.tensor, dz.t(), saved[0], {.accumulate = dweight.accumulate});
         const detail::GradientTarget dx(needs, 0, x_shape, dy, MemoryFormat::contiguous);
-        if (needs[0]) gemm_into(dx.tensor, dz, saved[1], {.accumulate = dx.accumulate});
+        if (needs[0]) detail::input_gradient_into(dx.tensor, dz, saved[1], dx.accumulate);
         return Grads{dx.tensor, dweight.tensor, needs[2] ? sum(dz, 0) : Tensor()};
       },
       keeps_input ? rebuild : Rebuild());

@@ -6,10 +6,16 @@
 
 #include "recipes/run.h"
 #include "stretto/autograd/ops.h"
+#include "stretto/text_generator.h"
 
 struct stretto_trainer {
   stretto::Trainer trainer;
   stretto::Scope settings;  // the host's, for what is computed outside the Trainer
+};
+
+struct stretto_generator {
+  stretto::TextGenerator generator;
+  stretto::Scope settings;
 };
 
 namespace stretto {
@@ -86,6 +92,12 @@ data::Loader loader_of(const Batch& batch) {
   return data::Loader(whole, {.batch_size = batch.size(), .prefetch = 0});
 }
 
+stretto_options options_or_defaults(const stretto_options* options) {
+  if (options != nullptr && options->size < sizeof *options)
+    fail<ValueError>("the options' size is {}. Set it to sizeof(stretto_options).", options->size);
+  return options != nullptr ? *options : stretto_options{};
+}
+
 Scope scope_of(const stretto_options& o) {
   if (o.threads < 0) fail<ValueError>("threads must not be negative; got {}.", o.threads);
   Scope settings;
@@ -123,10 +135,7 @@ stretto_status stretto_create(const char* recipe, const stretto_options* options
                               stretto_trainer** trainer) {
   return guarded([&] {
     *required(trainer, "trainer") = nullptr;
-    if (options != nullptr && options->size < sizeof *options)
-      fail<ValueError>("the options' size is {}. Set it to sizeof(stretto_options).",
-                       options->size);
-    const stretto_options given = options != nullptr ? *options : stretto_options{};
+    const stretto_options given = options_or_defaults(options);
     const Override settings(scope(), scope_of(given));
     *trainer = new stretto_trainer{trainer_from(required(recipe, "recipe"), given), scope()};
   });
@@ -186,4 +195,37 @@ stretto_status stretto_save(const stretto_trainer* trainer,
     const std::string bytes = run.checkpoint_bytes();
     required(write, "write")(user, bytes.data(), bytes.size());
   });
+}
+
+stretto_status stretto_generator_create(const char* model, const char* settings,
+                                        const stretto_options* options,
+                                        stretto_generator** generator) {
+  return guarded([&] {
+    *required(generator, "generator") = nullptr;
+    const stretto_options given = options_or_defaults(options);
+    if (given.checkpoint != nullptr) fail<ValueError>("a generator takes no checkpoint.");
+    const Override host(scope(), scope_of(given));
+    TextGeneratorOptions chosen;
+    if (settings != nullptr && *settings != 0)
+      from_setting(recipe::parse_yaml(settings, "the settings"), chosen);
+    *generator = new stretto_generator{TextGenerator(required(model, "model"), chosen), scope()};
+  });
+}
+
+void stretto_generator_destroy(stretto_generator* generator) { delete generator; }
+
+stretto_status stretto_generate(stretto_generator* generator, const char* prompt,
+                                int (*on_text)(void* user, const char* text, size_t size),
+                                void* user) {
+  return guarded([&] {
+    const Override host(scope(), required(generator, "generator")->settings);
+    required(on_text, "on_text");
+    generator->generator.generate(required(prompt, "prompt"), [&](const std::string& text) {
+      return on_text(user, text.c_str(), text.size()) == 0;
+    });
+  });
+}
+
+stretto_status stretto_generator_clear(stretto_generator* generator) {
+  return guarded([&] { required(generator, "generator")->generator.clear(); });
 }

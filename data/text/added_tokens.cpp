@@ -36,12 +36,13 @@ const AddedToken* AddedTokens::match(std::u32string_view text, std::size_t at) c
   return nullptr;
 }
 
-void AddedTokens::split(std::u32string_view text, Ids& ids, const WordSink& between) const {
+void AddedTokens::split(std::u32string_view text, bool skips_special, Ids& ids,
+                        const WordSink& between) const {
   std::size_t start = 0;
   for (std::size_t at = 0; at < text.size();) {
     const AddedToken* token = match(text, at);
-    if (token == nullptr) {
-      ++at;
+    if (token == nullptr || (skips_special && token->is_special)) {
+      at += token == nullptr ? 1 : token->content.size();
       continue;
     }
     std::size_t end = at;

@@ -5,10 +5,14 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
+
+#include "data/text/pattern.h"
+#include "stretto/base/setting.h"
 
 namespace stretto::detail {
 
@@ -21,7 +25,9 @@ using Vocabulary = std::unordered_map<std::string, std::int32_t, HashOfText, std
 
 using Normalizer = std::function<void(std::u32string& text)>;
 using WordSink = std::function<void(std::u32string_view word)>;
-using WordSplitter = std::function<void(std::u32string_view text, const WordSink& sink)>;
+// `is_first` says that nothing precedes this text.
+using WordSplitter =
+    std::function<void(std::u32string_view text, bool is_first, const WordSink& sink)>;
 using WordModel = std::function<void(std::u32string_view word, Ids& ids)>;
 
 // A token that is looked for in the text before anything else, such as [MASK].
@@ -31,6 +37,7 @@ struct AddedToken {
   bool single_word = false;
   bool lstrip = false;  // whether it swallows the spaces before it
   bool rstrip = false;
+  bool is_special = false;
 };
 
 // Finds the leftmost token, and there the longest.
@@ -38,7 +45,7 @@ class AddedTokens {
  public:
   void add(AddedToken token);
   // Appends the tokens' ids, and hands each stretch between them to `between`.
-  void split(std::u32string_view text, Ids& ids, const WordSink& between) const;
+  void split(std::u32string_view text, bool skips_special, Ids& ids, const WordSink& between) const;
 
  private:
   const AddedToken* match(std::u32string_view text, std::size_t at) const;
@@ -52,8 +59,15 @@ struct Piece {
   std::uint8_t type = 0;
 };
 
+enum class ModelKind : std::uint8_t {
+  word_piece,
+  byte_pairs,       // BPE over bytes, as in GPT-2, Llama 3 and Qwen
+  character_pairs,  // BPE over characters, as SentencePiece has it for Llama 2, Mistral and Gemma
+};
+
 struct TokenizerParts {
   std::string json;
+  Setting settings;
   std::vector<std::string> tokens;  // by id, as the bytes that they stand for
   Vocabulary ids;
   std::vector<bool> is_special;
@@ -61,13 +75,15 @@ struct TokenizerParts {
   AddedTokens added_raw;
   AddedTokens added_normalized;
   std::vector<Normalizer> normalizers;
-  WordSplitter split_words;
+  std::vector<WordSplitter> splitters;  // each cuts the words of the one before it
   WordModel encode_word;
   std::vector<Piece> single = {{0}};
   std::vector<Piece> pair = {{0}, {1, 0, 1}};
 
-  bool is_byte_level = false;
-  std::string continuation;  // what begins a WordPiece token inside a word
+  ModelKind kind = ModelKind::word_piece;
+  bool splits_special_tokens = false;
+  std::string continuation;           // what begins a WordPiece token inside a word
+  bool strips_leading_space = false;  // whether decoding drops the space that encoding put first
 };
 
 // Throws ValueError for a step that Stretto doesn't have.
@@ -83,9 +99,25 @@ struct BertNormalizer {
 };
 
 // At spaces, with each punctuation mark a word of its own.
-void split_like_bert(std::u32string_view text, const WordSink& sink);
-// Runs of letters, of numbers and of other marks, each with the space before it.
-void split_like_gpt2(std::u32string_view text, const WordSink& sink);
+void split_like_bert(std::u32string_view text, bool is_first, const WordSink& sink);
+
+Normalizer replace_pattern(const Pattern& pattern, const std::u32string& content);
+
+// What becomes of a match that parts two words.
+enum class Delimiter : std::uint8_t {
+  isolated,
+  removed,
+  merged_with_previous,
+  merged_with_next,
+  contiguous
+};
+// With `invert`, the stretches between the matches are the delimiters.
+WordSplitter split_at_pattern(const Pattern& pattern, Delimiter delimiter, bool invert = false);
+
+// Which texts get a space in front, so that their first word is spelt as the others are.
+enum class LeadingSpace : std::uint8_t { never, first, always };
+// Writes each space as `mark`, and cuts nothing.
+WordSplitter mark_spaces(char32_t mark, LeadingSpace leading);
 
 struct WordPieceSettings {
   std::int32_t unknown_id;
@@ -97,7 +129,19 @@ WordModel word_piece(Vocabulary vocabulary, const WordPieceSettings& settings);
 // The bytes that a token of a byte-level vocabulary spells with printable characters.
 std::string bytes_of_token(std::string_view token);
 using Merges = std::vector<std::pair<std::string, std::string>>;
-// Both arguments hold bytes. With `ignore_merges`, a word that is in the vocabulary is one token.
-WordModel byte_pair(const Vocabulary& vocabulary, const Merges& merges, bool ignore_merges);
+struct BytePairSettings {
+  bool over_characters = false;  // whether merging starts from characters, and not from bytes
+  bool ignore_merges = false;    // whether a word that is in the vocabulary is one token
+  // An unknown character is spelt with tokens such as <0xE2>, or else is the unknown token, or else
+  // is dropped.
+  bool byte_fallback = false;
+  std::optional<std::int32_t> unknown_id;
+  bool fuse_unknown = false;  // whether a run of them is one token
+};
+// The vocabulary and the merges hold bytes.
+WordModel byte_pair(const Vocabulary& vocabulary, const Merges& merges,
+                    const BytePairSettings& settings);
+// The byte that a token such as <0xE2> stands for.
+std::optional<char> fallback_byte(std::string_view token);
 
 }  // namespace stretto::detail

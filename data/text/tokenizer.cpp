@@ -1,6 +1,7 @@
 #include "stretto/data/tokenizer.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/format.h"
 #include "data/text/parts.h"
@@ -16,17 +17,35 @@ using detail::Piece;
 
 constexpr int64_t kWorkPerText = 10'000;
 
-Ids ids_of(const detail::TokenizerParts& parts, std::string_view text) {
-  Ids ids;
-  const detail::WordSink on_word = [&](std::u32string_view word) { parts.encode_word(word, ids); };
-  parts.added_raw.split(detail::from_utf8(text), ids, [&](std::u32string_view stretch) {
-    std::u32string normalized(stretch);
-    for (const detail::Normalizer& normalize : parts.normalizers) normalize(normalized);
-    parts.added_normalized.split(
-        normalized, ids, [&](std::u32string_view rest) { parts.split_words(rest, on_word); });
-  });
-  return ids;
-}
+// Takes one text through a tokenizer's steps.
+class TextEncoder {
+ public:
+  TextEncoder(const detail::TokenizerParts& parts, const EncodeOptions& options)
+      : parts_(parts), options_(options) {}
+
+  Ids operator()(std::string_view text) {
+    const bool skips_special = options_.split_special_tokens || parts_.splits_special_tokens;
+    parts_.added_raw.split(
+        detail::from_utf8(text), skips_special, ids_, [&](std::u32string_view stretch) {
+          std::u32string normalized(stretch);
+          for (const detail::Normalizer& normalize : parts_.normalizers) normalize(normalized);
+          parts_.added_normalized.split(normalized, skips_special, ids_,
+                                        [&](std::u32string_view rest) { split(rest, 0); });
+        });
+    return std::exchange(ids_, {});
+  }
+
+ private:
+  void split(std::u32string_view text, std::size_t step) {
+    if (step == parts_.splitters.size()) return parts_.encode_word(text, ids_);
+    parts_.splitters[step](text, ids_.empty() && !options_.is_continuation,
+                           [this, step](std::u32string_view word) { split(word, step + 1); });
+  }
+
+  const detail::TokenizerParts& parts_;
+  const EncodeOptions& options_;
+  Ids ids_;
+};
 
 // The shorter text keeps all that it has, up to half of the room.
 void cut_to_fit(Ids& first, Ids& second, std::size_t room) {
@@ -37,10 +56,16 @@ void cut_to_fit(Ids& first, Ids& second, std::size_t room) {
   longer.resize(room - shorter.size());
 }
 
+// The token that tokenizer_config.json gives a role, or "".
+std::string token_in_role(const Tokenizer& tokenizer, const char* role) {
+  const Setting* token = tokenizer.settings().find(role);
+  return token != nullptr ? token->text : "";
+}
+
 std::optional<int64_t> first_found(const Tokenizer& tokenizer,
-                                   std::initializer_list<const char*> tokens) {
-  for (const char* token : tokens) {
-    if (const auto id = tokenizer.find(token)) return id;
+                                   std::initializer_list<std::string> tokens) {
+  for (const std::string& token : tokens) {
+    if (const auto id = tokenizer.find(token); id && !token.empty()) return id;
   }
   return std::nullopt;
 }
@@ -53,17 +78,14 @@ Text Text::from_line(std::string_view line) {
   return {std::string(line.substr(0, tab)), std::string(line.substr(tab + 1))};
 }
 
-Tokenizer Tokenizer::from_json(std::string text) {
-  return Tokenizer(
-      std::make_shared<const detail::TokenizerParts>(detail::parse_tokenizer(std::move(text))));
-}
-
 const std::string& Tokenizer::to_json() const { return parts_->json; }
 
+const Setting& Tokenizer::settings() const { return parts_->settings; }
+
 Encoding Tokenizer::encode(const Text& text, const EncodeOptions& options) const {
-  return assemble(ids_of(*parts_, text.first),
-                  text.second ? std::optional(ids_of(*parts_, *text.second)) : std::nullopt,
-                  options);
+  TextEncoder ids_of(*parts_, options);
+  return assemble(ids_of(text.first),
+                  text.second ? std::optional(ids_of(*text.second)) : std::nullopt, options);
 }
 
 std::vector<Encoding> Tokenizer::encode_all(const std::vector<Text>& texts,
@@ -103,16 +125,20 @@ Encoding Tokenizer::assemble(Ids first, std::optional<Ids> second,
 std::string Tokenizer::decode(const Ids& ids) const {
   std::string text;
   for (const int64_t id : ids) {
-    if (id < 0) fail<IndexError>("decode: {} is not a token's id.", id);
-    if (id >= vocab_size()) continue;  // a model's table may be padded beyond its tokens
-    std::string_view token = parts_->tokens[id];
-    if (!parts_->is_byte_level && !text.empty()) {
-      if (token.starts_with(parts_->continuation)) token.remove_prefix(parts_->continuation.size());
-      else text += ' ';
-    }
-    text += token;
+    const std::string next = decode_next(id);
+    text += text.empty() && id < vocab_size() ? parts_->tokens[id] : next;
   }
+  if (parts_->strips_leading_space && text.starts_with(' ')) text.erase(0, 1);
   return text;
+}
+
+std::string Tokenizer::decode_next(int64_t id) const {
+  if (id < 0) fail<IndexError>("decode: {} is not a token's id.", id);
+  if (id >= vocab_size()) return "";  // a model's table may be padded beyond its tokens
+  const std::string& token = parts_->tokens[id];
+  if (parts_->kind != detail::ModelKind::word_piece) return token;
+  return token.starts_with(parts_->continuation) ? token.substr(parts_->continuation.size())
+                                                 : " " + token;
 }
 
 int64_t Tokenizer::vocab_size() const { return std::ssize(parts_->tokens); }
@@ -127,11 +153,12 @@ bool Tokenizer::is_special(int64_t id) const {
 }
 
 std::optional<int64_t> Tokenizer::mask_id() const {
-  return first_found(*this, {"[MASK]", "<mask>"});
+  return first_found(*this, {"[MASK]", "<mask>", token_in_role(*this, "mask_token")});
 }
 
 std::optional<int64_t> Tokenizer::separator_id() const {
-  return first_found(*this, {"[SEP]", "<|endoftext|>", "</s>"});
+  // Gemma has </s> too, as an HTML tag.
+  return first_found(*this, {"[SEP]", "<|endoftext|>", token_in_role(*this, "eos_token"), "</s>"});
 }
 
 }  // namespace stretto::data

@@ -15,6 +15,7 @@ namespace {
 using detail::dump_json;
 using detail::is_present;
 using detail::Json;
+using detail::ModelKind;
 using detail::parse_json;
 using detail::try_parse_json;
 
@@ -22,16 +23,17 @@ struct Role {
   const char* key;
   const char* in_bert;
   const char* in_gpt2;
+  const char* in_llama;
 };
 
 constexpr const char* kEndOfText = "<|endoftext|>";
-constexpr std::array<Role, 7> kRoles = {{{"unk_token", "[UNK]", kEndOfText},
-                                         {"cls_token", "[CLS]", ""},
-                                         {"sep_token", "[SEP]", ""},
-                                         {"pad_token", "[PAD]", ""},
-                                         {"mask_token", "[MASK]", ""},
-                                         {"bos_token", "", kEndOfText},
-                                         {"eos_token", "", kEndOfText}}};
+constexpr std::array<Role, 7> kRoles = {{{"unk_token", "[UNK]", kEndOfText, "<unk>"},
+                                         {"cls_token", "[CLS]", "", ""},
+                                         {"sep_token", "[SEP]", "", ""},
+                                         {"pad_token", "[PAD]", "", ""},
+                                         {"mask_token", "[MASK]", "", ""},
+                                         {"bos_token", "", kEndOfText, "<s>"},
+                                         {"eos_token", "", kEndOfText, "</s>"}}};
 
 Json read_json(const std::string& path) {
   Json json = try_parse_json(detail::read_text(path));
@@ -45,6 +47,45 @@ std::string token_for(const Json& settings, const char* key, const char* usual) 
   const Json token = settings.value(key, Json());
   return token.is_null() ? usual
                          : (token.is_object() ? token.at("content") : token).get<std::string>();
+}
+
+// An entry of added_tokens, with the keys that `tokenizers` insists on.
+Json added_token(const std::string& content, const Json& fields) {
+  Json token = {{"content", content}, {"single_word", false},
+                {"lstrip", false},    {"rstrip", false},
+                {"special", false},   {"normalized", !fields.value("special", false)}};
+  token.update(fields);
+  return token;
+}
+
+std::string with_added_tokens(const std::string& json, const std::vector<Json>& tokens) {
+  Json document = parse_json(json);
+  std::vector<Json> all = document["added_tokens"].is_array()
+                              ? document["added_tokens"].get<std::vector<Json>>()
+                              : std::vector<Json>();
+  all.insert(all.end(), tokens.begin(), tokens.end());
+  document["added_tokens"] = all;
+  return dump_json(document);
+}
+
+// Some folders have their last tokens only in tokenizer_config.json.
+std::vector<Json> tokens_beyond(int64_t vocab_size, const Setting& settings) {
+  std::map<int64_t, Json> by_id;
+  if (const Setting* described = settings.find("added_tokens_decoder")) {
+    for (const Setting& item : described->items) {
+      const int64_t id =
+          Setting{.kind = Setting::Kind::scalar, .text = item.key, .path = item.path}.integer();
+      if (id < vocab_size) continue;
+      const std::string& content = item["content"].string();
+      const Setting* special = item.find("special");
+      by_id[id] =
+          added_token(content, {{"id", id}, {"special", special != nullptr && special->boolean()}});
+      by_id[id].update(parse_json(to_json(item)));
+    }
+  }
+  std::vector<Json> tokens;
+  for (const auto& [id, token] : by_id) tokens.push_back(token);
+  return tokens;
 }
 
 Json added_tokens(const std::string& folder, const Json& settings, const Json& vocabulary,
@@ -64,15 +105,7 @@ Json added_tokens(const std::string& folder, const Json& settings, const Json& v
   for (const auto& [id, fields] : described.items())
     (tokens[fields.at("content")] = fields)["id"] = parse_json(id);
   Json list = Json::array();
-  for (const auto& [content, fields] : tokens) {
-    list.push_back({{"content", content},
-                    {"single_word", false},
-                    {"lstrip", false},
-                    {"rstrip", false},
-                    {"special", false},
-                    {"normalized", !fields.value("special", false)}});
-    list.back().update(fields);
-  }
+  for (const auto& [content, fields] : tokens) list.push_back(added_token(content, fields));
   std::sort(list.begin(), list.end(),
             [](const Json& a, const Json& b) { return a["id"] < b["id"]; });
   return list;
@@ -123,12 +156,22 @@ Json from_merges(const std::string& folder, const Json& settings) {
           {"model", {{"type", "BPE"}, {"vocab", vocabulary}, {"merges", merges}}}};
 }
 
-std::string document_at(const std::string& path) {
+Json settings_in(const std::string& folder) {
+  const std::string file = folder + "/tokenizer_config.json";
+  Json settings = is_present(file) ? read_json(file) : Json::object();
+  if (const std::string roles = folder + "/special_tokens_map.json"; is_present(roles)) {
+    const Json older = read_json(roles);
+    settings.insert(older.begin(), older.end());  // keys that it has already stay
+  }
+  if (const std::string jinja = folder + "/chat_template.jinja"; is_present(jinja))
+    settings["chat_template"] = detail::read_text(jinja);
+  return settings;
+}
+
+std::string document_at(const std::string& path, const Json& settings) {
   if (std::error_code unreadable; !std::filesystem::is_directory(path, unreadable))
     return detail::read_text(path);
   if (is_present(path + "/tokenizer.json")) return detail::read_text(path + "/tokenizer.json");
-  const std::string settings_file = path + "/tokenizer_config.json";
-  const Json settings = is_present(settings_file) ? read_json(settings_file) : Json::object();
   if (is_present(path + "/vocab.txt")) return dump_json(from_vocabulary(path, settings));
   if (is_present(path + "/vocab.json")) return dump_json(from_merges(path, settings));
   fail<FileError>("it needs tokenizer.json, or vocab.txt, or vocab.json with merges.txt.");
@@ -136,9 +179,51 @@ std::string document_at(const std::string& path) {
 
 }  // namespace
 
+Tokenizer Tokenizer::from_json(std::string text, Setting settings) {
+  if (settings.is_null()) settings.kind = Setting::Kind::map;
+  if (!settings.is_map()) fail<ValueError>("a tokenizer's settings must be a map.");
+  for (Setting& item : settings.items) {
+    const Setting* content = item.find("content");
+    if (item.key.ends_with("_token") && content != nullptr) item.assign(*content);
+  }
+  detail::TokenizerParts parts = detail::parse_tokenizer(std::move(text));
+  if (const auto more = tokens_beyond(std::ssize(parts.tokens), settings); !more.empty())
+    parts = detail::parse_tokenizer(with_added_tokens(parts.json, more));
+  const Setting* splits = settings.find("split_special_tokens");
+  parts.splits_special_tokens = splits != nullptr && !splits->is_null() && splits->boolean();
+  parts.settings = std::move(settings);
+  return Tokenizer(std::make_shared<const detail::TokenizerParts>(std::move(parts)));
+}
+
+Tokenizer Tokenizer::with_special_tokens(const std::vector<std::string>& tokens) const {
+  std::vector<Json> added;
+  Setting described = settings();
+  int64_t next_id = vocab_size();
+  for (auto token = tokens.begin(); token != tokens.end(); ++token) {
+    if (token->empty()) fail<ValueError>("a special token can't be empty.");
+    const std::optional<int64_t> known = find(*token);
+    if ((known && is_special(*known)) || std::find(tokens.begin(), token, *token) != token)
+      continue;
+    if (known)
+      fail<ValueError>(
+          "'{}' is an ordinary token already, so it can't be a special one. Spell it another way, "
+          "such as <|{}|>.",
+          *token, *token);
+    Json fields = added_token(*token, {{"special", true}});
+    if (described.find("added_tokens_decoder") != nullptr)
+      described.entry("added_tokens_decoder")
+          .entry(std::to_string(next_id))
+          .assign(parse_json_setting(dump_json(fields)));
+    fields["id"] = next_id++;
+    added.push_back(fields);
+  }
+  return added.empty() ? *this : from_json(with_added_tokens(to_json(), added), described);
+}
+
 Tokenizer Tokenizer::load(const std::string& path) {
   try {
-    return from_json(document_at(path));
+    const Json settings = settings_in(path);
+    return from_json(document_at(path, settings), parse_json_setting(dump_json(settings)));
   } catch (const Json::exception& error) {
     fail<FileError>("cannot use the tokenizer in '{}': its settings are damaged: {}", path,
                     error.what());
@@ -148,17 +233,24 @@ Tokenizer Tokenizer::load(const std::string& path) {
 }
 
 void Tokenizer::save(const std::string& folder) const {
-  // This class takes tokenizer.json as it stands. BERT's own would reset do_lower_case.
-  Json settings = {{"tokenizer_class", "PreTrainedTokenizerFast"},
-                   {"model_input_names", Json::array({"input_ids", "attention_mask"})}};
-  if (!parts_->is_byte_level) settings["model_input_names"].push_back("token_type_ids");
-  for (const Role& role : kRoles) {
-    const std::string token = parts_->is_byte_level ? role.in_gpt2 : role.in_bert;
-    if (!token.empty() && find(token)) settings[role.key] = token;
+  Json saved = parse_json(stretto::to_json(settings()));
+  if (!saved.contains("tokenizer_class")) {
+    // This class takes tokenizer.json as it stands. BERT's own would reset do_lower_case.
+    Json usual = {{"tokenizer_class", "PreTrainedTokenizerFast"},
+                  {"model_input_names", Json::array({"input_ids", "attention_mask"})}};
+    if (parts_->kind == ModelKind::word_piece)
+      usual["model_input_names"].push_back("token_type_ids");
+    for (const Role& role : kRoles) {
+      const std::string token = parts_->kind == ModelKind::word_piece   ? role.in_bert
+                                : parts_->kind == ModelKind::byte_pairs ? role.in_gpt2
+                                                                        : role.in_llama;
+      if (!token.empty() && find(token)) usual[role.key] = token;
+    }
+    saved.insert(usual.begin(), usual.end());  // keys that it has already stay
   }
   detail::make_folder(folder);
   detail::write_file(folder + "/tokenizer.json", to_json());
-  detail::write_file(folder + "/tokenizer_config.json", dump_json(settings, 2) + "\n");
+  detail::write_file(folder + "/tokenizer_config.json", dump_json(saved, 2) + "\n");
 }
 
 }  // namespace stretto::data

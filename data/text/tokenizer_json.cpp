@@ -1,4 +1,7 @@
 // Builds a tokenizer's steps from a tokenizer.json.
+#include "data/text/tokenizer_json.h"
+
+#include <algorithm>
 
 #include "base/format.h"
 #include "base/json.h"
@@ -10,27 +13,23 @@ namespace stretto::detail {
 namespace {
 
 constexpr std::int32_t kMostTokens = 1 << 24;
+constexpr std::size_t kMostSteps = 32;
+
+// Runs of letters, of numbers and of other marks, each with the space before it.
+constexpr const char* kGpt2Words =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 [[noreturn]] void refuse(const char* step, const std::string& type) {
   fail<ValueError>(
-      "its {} is '{}', which Stretto doesn't have. It reads WordPiece, as BERT uses, and "
-      "byte-level BPE, as GPT-2 uses.",
+      "its {} is '{}', which Stretto doesn't have. It reads WordPiece, as BERT uses, and BPE, as "
+      "GPT-2, Llama, Mistral, Qwen and Gemma use.",
       step, type);
 }
 
-template <class T>
-T value_or(const Json& object, const char* key, T fallback) {
-  return object.contains(key) && !object[key].is_null() ? object[key].get<T>() : fallback;
-}
-
-std::string type_of(const Json& step) { return value_or<std::string>(step, "type", "none"); }
-
-// A step that may be absent, or a Sequence of several.
-std::vector<Json> steps_of(const Json& document, const char* key, const char* list_key) {
-  const Json step = value_or(document, key, Json());
-  if (step.is_null()) return {};
-  if (type_of(step) == "Sequence") return step.at(list_key).get<std::vector<Json>>();
-  return std::vector<Json>(1, step);
+void flatten_steps(const Json& step, const char* list_key, std::vector<Json>& steps) {
+  if (step.is_null()) return;
+  if (type_of(step) != "Sequence") return steps.push_back(step);
+  for (const Json& inner : step.at(list_key)) flatten_steps(inner, list_key, steps);
 }
 
 std::int32_t checked_id(const Json& id) {
@@ -39,54 +38,144 @@ std::int32_t checked_id(const Json& id) {
   return id.get<std::int32_t>();
 }
 
-void name_token(TokenizerParts& parts, const std::string& token, std::int32_t id) {
-  if (id >= std::ssize(parts.tokens)) parts.tokens.resize(id + 1);
-  parts.is_special.resize(parts.tokens.size());
-  parts.tokens[id] = token;
-  parts.ids[token] = id;
+Pattern read_pattern(const Json& step) {
+  const Json& pattern = step.at("pattern");
+  if (pattern.contains("Regex")) return Pattern(pattern["Regex"].get<std::string>());
+  return Pattern(pattern.at("String").get<std::string>(), Pattern::Syntax::literal);
 }
 
-Merges read_merges(const Json& list) {
-  Merges merges;
-  for (const Json& merge : list) {
-    const std::string line =
-        merge.is_string() ? merge.get<std::string>()
-                          : merge.at(0).get<std::string>() + " " + merge.at(1).get<std::string>();
-    const std::size_t space = line.find(' ');
-    if (space == std::string::npos) fail<ValueError>("the merge '{}' is not two tokens.", line);
-    merges.emplace_back(bytes_of_token(line.substr(0, space)),
-                        bytes_of_token(line.substr(space + 1)));
+std::u32string codes_at(const Json& step, const char* key) {
+  return from_utf8(step.at(key).get<std::string>());
+}
+
+char32_t metaspace_mark(const Json& step) {
+  const std::u32string mark = codes_at(step, "replacement");
+  if (mark.size() != 1) fail<ValueError>("its Metaspace's replacement must be one character.");
+  return mark[0];
+}
+
+// Older files have only add_prefix_space.
+LeadingSpace metaspace_leading(const Json& step) {
+  const auto scheme = value_or<std::string>(step, "prepend_scheme", "always");
+  if (scheme == "never" || !value_or(step, "add_prefix_space", true)) return LeadingSpace::never;
+  if (scheme != "first" && scheme != "always") refuse("prepend_scheme", scheme);
+  return scheme == "first" ? LeadingSpace::first : LeadingSpace::always;
+}
+
+// A decoder's steps are applied to each token once, when the file is read. Decoding then only joins
+// bytes, which can be done a token at a time.
+class TokenDecoder {
+ public:
+  TokenDecoder(const std::vector<Json>& steps, TokenizerParts& parts) {
+    if (parts.kind != ModelKind::character_pairs) return;  // the others have one way to decode
+    for (const Json& step : steps) {
+      const std::string type = type_of(step);
+      if (type == "Replace" && !is_fused_) {
+        replacements_.push_back(replace_pattern(read_pattern(step), codes_at(step, "content")));
+      } else if (type == "Metaspace") {
+        replacements_.emplace_back([mark = metaspace_mark(step)](std::u32string& token) {
+          std::ranges::replace(token, mark, U' ');
+        });
+        parts.strips_leading_space = metaspace_leading(step) != LeadingSpace::never;
+      } else if (type == "Strip" && is_fused_ && step.at("content") == " " &&
+                 step.at("start") <= 1 && step.at("stop") == 0) {
+        parts.strips_leading_space = step["start"] == 1;
+      } else if (type == "ByteFallback") {
+        has_bytes_ = true;
+      } else if (type == "Fuse") {
+        is_fused_ = true;
+      } else {
+        refuse("decoder", dump_json(step));
+      }
+    }
   }
-  return merges;
+
+  bool is_byte(const std::string& token) const { return has_bytes_ && fallback_byte(token); }
+
+  std::string operator()(const std::string& token) const {
+    if (const auto byte = fallback_byte(token); byte && has_bytes_) return {*byte};
+    if (replacements_.empty()) return token;
+    std::u32string codes = from_utf8(token);
+    for (const Normalizer& replace : replacements_) replace(codes);
+    return to_utf8(codes);
+  }
+
+ private:
+  std::vector<Normalizer> replacements_;
+  bool has_bytes_ = false;
+  bool is_fused_ = false;
+};
+
+void name_token(TokenizerParts& parts, const TokenDecoder& decode, const std::string& token,
+                std::int32_t id) {
+  if (id >= std::ssize(parts.tokens)) parts.tokens.resize(id + 1);
+  parts.is_special.resize(parts.tokens.size());
+  parts.tokens[id] = decode(token);
+  if (decode.is_byte(token)) parts.ids.emplace(parts.tokens[id], id);  // "a" before <0x61>
+  else parts.ids[parts.tokens[id]] = id;
 }
 
 // Early files name no type.
-void read_model(const Json& model, TokenizerParts& parts) {
+ModelKind read_model_kind(const Json& model, const std::vector<Json>& splitters) {
   const auto type = value_or<std::string>(model, "type",
                                           model.contains("merges")        ? "BPE"
                                           : model.at("vocab").is_object() ? "WordPiece"
                                                                           : "Unigram");
   if (type != "BPE" && type != "WordPiece") refuse("model", type);
-  parts.is_byte_level = type == "BPE";
-  for (const auto& [token, id] : model.at("vocab").get_ref<const Json::object_t&>())
-    name_token(parts, parts.is_byte_level ? bytes_of_token(token) : token, checked_id(id));
-  parts.continuation =
-      value_or<std::string>(model, "continuing_subword_prefix", parts.is_byte_level ? "" : "##");
-  if (parts.is_byte_level) {
-    if (!parts.continuation.empty() ||
-        !value_or<std::string>(model, "end_of_word_suffix", "").empty() ||
-        value_or(model, "byte_fallback", false))
-      refuse("model", "BPE over characters");
-    parts.encode_word = byte_pair(parts.ids, read_merges(model.at("merges")),
-                                  value_or(model, "ignore_merges", false));
+  const auto bytes = std::ranges::find(splitters, "ByteLevel", type_of);
+  if (bytes == splitters.end())
+    return type == "BPE" ? ModelKind::character_pairs : ModelKind::word_piece;
+  if (type != "BPE") refuse("model", "WordPiece over bytes");
+  if (bytes + 1 != splitters.end()) refuse("pre_tokenizer", type_of(bytes[1]) + " after ByteLevel");
+  return ModelKind::byte_pairs;
+}
+
+std::string as_bytes(const std::string& token, ModelKind kind) {
+  return kind == ModelKind::byte_pairs ? bytes_of_token(token) : token;
+}
+
+Merges read_merges(const Json& list, ModelKind kind) {
+  Merges merges;
+  for (const Json& merge : list) {
+    const auto [left, right] = split_merge(merge);
+    merges.emplace_back(as_bytes(left, kind), as_bytes(right, kind));
+  }
+  return merges;
+}
+
+WordModel read_byte_pair(const Json& model, const Vocabulary& vocabulary, ModelKind kind) {
+  for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
+    if (!value_or<std::string>(model, key, "").empty())
+      refuse("model", formatted("BPE with {}", key));
+  }
+  if (value_or(model, "dropout", 0.0) != 0) refuse("model", "BPE with dropout");
+  BytePairSettings settings{.over_characters = kind == ModelKind::character_pairs,
+                            .ignore_merges = value_or(model, "ignore_merges", false),
+                            .byte_fallback = value_or(model, "byte_fallback", false),
+                            .fuse_unknown = value_or(model, "fuse_unk", false)};
+  if (const auto found = vocabulary.find(value_or<std::string>(model, "unk_token", ""));
+      found != vocabulary.end())
+    settings.unknown_id = found->second;
+  return byte_pair(vocabulary, read_merges(model.at("merges"), kind), settings);
+}
+
+void read_model(const Json& model, const TokenDecoder& decode, TokenizerParts& parts) {
+  Vocabulary vocabulary;
+  for (const auto& [spelling, id] : model.at("vocab").get_ref<const Json::object_t&>()) {
+    const std::string token = as_bytes(spelling, parts.kind);
+    name_token(parts, decode, token, vocabulary[token] = checked_id(id));
+  }
+  if (parts.kind != ModelKind::word_piece) {
+    parts.encode_word = read_byte_pair(model, vocabulary, parts.kind);
     return;
   }
+  parts.continuation = value_or<std::string>(model, "continuing_subword_prefix", "##");
   const auto unknown = value_or<std::string>(model, "unk_token", "[UNK]");
-  if (!parts.ids.contains(unknown))
+  if (!vocabulary.contains(unknown))
     fail<ValueError>("its vocabulary lacks {}, the token for unknown words.", unknown);
-  parts.encode_word =
-      word_piece(parts.ids, {parts.ids[unknown], parts.continuation,
-                             value_or<std::size_t>(model, "max_input_chars_per_word", 100)});
+  const WordPieceSettings settings{vocabulary[unknown], parts.continuation,
+                                   value_or<std::size_t>(model, "max_input_chars_per_word", 100)};
+  parts.encode_word = word_piece(std::move(vocabulary), settings);
 }
 
 Normalizer read_normalizer(const Json& step) {
@@ -95,6 +184,11 @@ Normalizer read_normalizer(const Json& step) {
   if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD")
     return
         [type](std::u32string& text) { normalize_form(text, type.back() == 'C', type[2] == 'K'); };
+  if (type == "Replace") return replace_pattern(read_pattern(step), codes_at(step, "content"));
+  if (type == "Prepend")
+    return [prefix = codes_at(step, "prepend")](std::u32string& text) {
+      if (!text.empty()) text.insert(0, prefix);
+    };
   if (type != "BertNormalizer") refuse("normalizer", type);
   const bool lowercase = value_or(step, "lowercase", true);
   return BertNormalizer{value_or(step, "clean_text", true),
@@ -102,18 +196,41 @@ Normalizer read_normalizer(const Json& step) {
                         value_or(step, "strip_accents", lowercase), lowercase};
 }
 
-WordSplitter read_splitter(const std::vector<Json>& steps, bool is_byte_level) {
-  std::vector<std::string> types;
-  for (const Json& step : steps) types.push_back(type_of(step));
-  if (join(types) != (is_byte_level ? "ByteLevel" : "BertPreTokenizer"))
-    refuse("pre_tokenizer", types.empty() ? "none" : join(types));
-  if (!is_byte_level) return split_like_bert;
-  if (!value_or(steps[0], "use_regex", true))
-    refuse("pre_tokenizer", "ByteLevel without its regex");
-  if (!value_or(steps[0], "add_prefix_space", true)) return split_like_gpt2;
-  return [](std::u32string_view text, const WordSink& sink) {
-    split_like_gpt2((text.starts_with(U' ') ? U"" : U" ") + std::u32string(text), sink);
-  };
+Delimiter read_delimiter(const std::string& behavior) {
+  if (behavior == "Isolated") return Delimiter::isolated;
+  if (behavior == "Removed") return Delimiter::removed;
+  if (behavior == "MergedWithPrevious") return Delimiter::merged_with_previous;
+  if (behavior == "MergedWithNext") return Delimiter::merged_with_next;
+  if (behavior == "Contiguous") return Delimiter::contiguous;
+  refuse("Split's behavior", behavior);
+}
+
+void read_splitter(const Json& step, std::vector<WordSplitter>& splitters) {
+  const std::string type = type_of(step);
+  if (type == "BertPreTokenizer") {
+    splitters.emplace_back(split_like_bert);
+  } else if (type == "Split") {
+    splitters.push_back(split_at_pattern(read_pattern(step),
+                                         read_delimiter(step.at("behavior").get<std::string>()),
+                                         value_or(step, "invert", false)));
+  } else if (type == "Digits") {
+    const bool is_each = value_or(step, "individual_digits", false);
+    splitters.push_back(
+        split_at_pattern(Pattern(is_each ? R"(\p{N})" : R"(\p{N}+)"), Delimiter::isolated));
+  } else if (type == "Metaspace") {
+    splitters.push_back(mark_spaces(metaspace_mark(step), metaspace_leading(step)));
+    if (value_or(step, "split", true))
+      splitters.push_back(split_at_pattern(
+          Pattern(step["replacement"].get<std::string>(), Pattern::Syntax::literal),
+          Delimiter::merged_with_next));
+  } else if (type == "ByteLevel") {
+    if (value_or(step, "add_prefix_space", true))
+      splitters.push_back(mark_spaces(U' ', LeadingSpace::always));
+    if (value_or(step, "use_regex", true))
+      splitters.push_back(split_at_pattern(Pattern(kGpt2Words), Delimiter::isolated));
+  } else {
+    refuse("pre_tokenizer", type);
+  }
 }
 
 std::vector<Piece> read_template(const Json& items, const Json& special_tokens) {
@@ -147,13 +264,17 @@ void read_post_processor(const Json& step, TokenizerParts& parts) {
   else parts.pair = {first, {0}, last, last, {1}, last};
 }
 
-void read_added_token(const Json& fields, TokenizerParts& parts) {
+void read_added_token(const Json& fields, const TokenDecoder& decode, TokenizerParts& parts) {
   const auto content = fields.at("content").get<std::string>();
-  AddedToken token{from_utf8(content), checked_id(fields.at("id")),
-                   value_or(fields, "single_word", false), value_or(fields, "lstrip", false),
-                   value_or(fields, "rstrip", false)};
-  name_token(parts, content, token.id);
-  parts.is_special[token.id] = value_or(fields, "special", false);
+  AddedToken token{from_utf8(content),
+                   checked_id(fields.at("id")),
+                   value_or(fields, "single_word", false),
+                   value_or(fields, "lstrip", false),
+                   value_or(fields, "rstrip", false),
+                   value_or(fields, "special", false)};
+  name_token(parts, decode, content, token.id);
+  parts.ids[content] = token.id;
+  parts.is_special[token.id] = token.is_special;
   if (!value_or(fields, "normalized", !parts.is_special[token.id]))
     return parts.added_raw.add(token);
   for (const Normalizer& normalize : parts.normalizers) normalize(token.content);
@@ -162,20 +283,38 @@ void read_added_token(const Json& fields, TokenizerParts& parts) {
 
 }  // namespace
 
+std::vector<Json> steps_of(const Json& document, const char* key, const char* list_key) {
+  std::vector<Json> steps;
+  flatten_steps(value_or(document, key, Json()), list_key, steps);
+  if (steps.size() > kMostSteps)
+    fail<ValueError>("its {} has {} steps, and the most is {}.", key, steps.size(), kMostSteps);
+  return steps;
+}
+
+std::pair<std::string, std::string> split_merge(const Json& merge) {
+  if (!merge.is_string()) return {merge.at(0).get<std::string>(), merge.at(1).get<std::string>()};
+  const auto& line = merge.get_ref<const std::string&>();
+  const std::size_t space = line.find(' ');
+  if (space == std::string::npos) fail<ValueError>("the merge '{}' is not two tokens.", line);
+  return {line.substr(0, space), line.substr(space + 1)};
+}
+
 TokenizerParts parse_tokenizer(std::string json) {
   require_unicode();
   TokenizerParts parts{std::move(json)};
   try {
     const Json document = parse_json(parts.json);
-    read_model(document.at("model"), parts);
+    const std::vector<Json> splitters = steps_of(document, "pre_tokenizer", "pretokenizers");
+    parts.kind = read_model_kind(document.at("model"), splitters);
+    for (const Json& step : splitters) read_splitter(step, parts.splitters);
     for (const Json& step : steps_of(document, "normalizer", "normalizers"))
       parts.normalizers.push_back(read_normalizer(step));
-    parts.split_words =
-        read_splitter(steps_of(document, "pre_tokenizer", "pretokenizers"), parts.is_byte_level);
+    const TokenDecoder decode(steps_of(document, "decoder", "decoders"), parts);
+    read_model(document.at("model"), decode, parts);
     for (const Json& step : steps_of(document, "post_processor", "processors"))
       read_post_processor(step, parts);
     for (const Json& token : value_or(document, "added_tokens", Json::array()))
-      read_added_token(token, parts);
+      read_added_token(token, decode, parts);
   } catch (const Json::exception& error) {
     fail<FileError>("it is damaged, or is no tokenizer.json: {}", error.what());
   }

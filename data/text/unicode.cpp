@@ -3,7 +3,7 @@
 #include "base/format.h"
 #include "build_config.h"
 
-#if STRETTO_HAS_UTF8PROC
+#if STRETTO_HAS_UTF8PROC && STRETTO_HAS_PCRE2
 #include <utf8proc.h>
 
 #include <algorithm>
@@ -81,7 +81,8 @@ namespace stretto::detail {
 
 void require_unicode() {
   fail<ValueError>(
-      "this build has no tokenizers. Install utf8proc, and build with -Dtokenizers=enabled.");
+      "this build has no tokenizers. Install utf8proc and PCRE2, and build with "
+      "-Dtokenizers=enabled.");
 }
 
 CharacterKind kind_of(char32_t /*code*/) {

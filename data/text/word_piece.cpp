@@ -95,7 +95,7 @@ void BertNormalizer::operator()(std::u32string& text) const {
   if (lowercase) lower_case(text);
 }
 
-void split_like_bert(std::u32string_view text, const WordSink& sink) {
+void split_like_bert(std::u32string_view text, bool /*is_first*/, const WordSink& sink) {
   std::size_t start = 0;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const CharacterKind kind = kind_of(text[at]);

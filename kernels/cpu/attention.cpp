@@ -1,12 +1,16 @@
 // Multi-head attention on the CPU: out = dropout(softmax(scale Q K^T + bias)) V (Vaswani et al.,
-// 2017), with optional causal, padding and ALiBi terms in the bias.
+// 2017), with optional causal, sliding-window, padding and ALiBi terms in the bias. In
+// grouped-query attention (Ainslie et al., 2023), several heads read the same keys and values.
 //
 // A task is one head of one sample, and threads divide the tasks. A task packs its keys and values
 // once, and then takes the queries 48 at a time. Only that block's rows of scores ever exist, so
 // memory grows with the sequence length and not with its square. Each row is whole, so the softmax
 // is the ordinary one; there is no running maximum as in FlashAttention (Dao et al., 2022). As in
 // that paper, the backward pass computes the weights and the dropout mask again. Under a causal
-// mask, a block skips the keys that none of its queries can see.
+// mask or a window, a block skips the keys that none of its queries can see.
+//
+// A decoding step has one query, which would not amortise the packing. It reads the KV cache in
+// place.
 //
 // Read attention_reference.cpp first: it defines the result. Then read Head::for_each_block.
 #include "kernels/attention.h"
@@ -26,10 +30,11 @@ namespace {
 
 constexpr int64_t kBlockQueries = 8 * kTileRows;
 
-// A block of one head's queries, and the most keys that any of them sees.
+// A block of one head's queries, and the range of keys that they see. It starts at a whole panel.
 struct Block {
   int64_t first;
   int64_t rows;
+  int64_t first_key;
   int64_t keys;
 
   int64_t columns() const { return round_up(keys, kLanes); }
@@ -51,64 +56,65 @@ class Head {
         head_(head),
         keys_(a.keys.length(sample)),
         stride_(round_up(keys_, kPanelWidth)),
+        is_decoding_(a.queries.length(sample) == 1 && a.head_size % kLanes == 0),
+        k_(a.k.as<float>() + a.key_offset(sample, head)),
+        v_(a.v.as<float>() + a.key_offset(sample, head)),
         free_(scratch),
         weights_(take(kBlockQueries * stride_)),
         key_bias_(take(stride_)),
         random_(take(stride_)),
-        k_columns_(pack_columns(a.k.as<float>() + key_offset())) {
+        k_columns_(is_decoding_ ? BlockB() : pack_columns(k_)) {
     const bool* mask = a.key_mask != nullptr ? a.key_mask + a.keys.starts[sample] : nullptr;
     for (int64_t j = 0; j < stride_; ++j)
       key_bias_[j] = j < keys_ && (mask == nullptr || mask[j]) ? 0 : -INFINITY;
   }
 
   void forward(float* out) {
-    const BlockB v_rows = pack_rows(a_.v.as<float>() + key_offset(), a_.row_stride, keys_,
-                                    take(keys_ * padded_head()));
+    const BlockB v_rows = is_decoding_
+                              ? BlockB{v_, a_.key_stride}
+                              : pack_rows(v_, a_.key_stride, keys_, take(keys_ * padded_head()));
     for_each_block([&](const Block& block) {
       for (int64_t row = 0; a_.dropout.p > 0 && row < block.rows; ++row) {
         fill_random(block, row);
         drop(weights_ + row * stride_, block.columns());
       }
-      gemm_block({weights_, stride_, 1}, v_rows,
+      gemm_block({weights_, stride_, 1}, rows_of(v_rows, block),
                  {out + query_offset(block, a_.width()), a_.width()}, block.rows, a_.head_size,
                  block.keys);
     });
   }
 
   void backward(const AttentionGradients& g) {
-    const BlockB v_columns = pack_columns(a_.v.as<float>() + key_offset());
-    const BlockB k_rows = pack_rows(a_.k.as<float>() + key_offset(), a_.row_stride, keys_,
-                                    take(keys_ * padded_head()));
+    const BlockB v_columns = pack_columns(v_);
+    const BlockB k_rows = pack_rows(k_, a_.key_stride, keys_, take(keys_ * padded_head()));
     float* dscores = take(kBlockQueries * stride_);
     float* block_rows = take(kBlockQueries * padded_head());
-    const BlockC dk{g.dk.as<float>() + key_offset(), a_.row_stride, true};
-    const BlockC dv{g.dv.as<float>() + key_offset(), a_.row_stride, true};
+    float* dk = g.dk.as<float>() + a_.key_gradient_offset(sample_, head_);
+    float* dv = g.dv.as<float>() + a_.key_gradient_offset(sample_, head_);
     for (int64_t j = 0; j < keys_; ++j) {
-      for (float* to : {dk.data, dv.data}) std::fill_n(to + j * a_.row_stride, a_.head_size, 0.0F);
+      for (float* to : {dk, dv}) std::fill_n(to + j * a_.row_stride, a_.head_size, 0.0F);
     }
     for_each_block([&](const Block& block) {
       const float* q = a_.q.as<float>() + query_offset(block, a_.row_stride);
       const float* dout = g.dout.as<float>() + query_offset(block, a_.width());
-      gemm_block({dout, a_.width(), 1}, v_columns, {dscores, stride_}, block.rows, block.columns(),
-                 a_.head_size);
+      gemm_block({dout, a_.width(), 1}, columns_of(v_columns, block), {dscores, stride_},
+                 block.rows, block.columns(), a_.head_size);
       for (int64_t row = 0; row < block.rows; ++row)
         softmax_backward(block, row, dscores + row * stride_);
-      gemm_block({dscores, stride_, 1}, k_rows,
+      gemm_block({dscores, stride_, 1}, rows_of(k_rows, block),
                  {g.dq.as<float>() + query_offset(block, a_.row_stride), a_.row_stride}, block.rows,
                  a_.head_size, block.keys);
-      gemm_block({dscores, 1, stride_}, pack_rows(q, a_.row_stride, block.rows, block_rows), dk,
-                 block.keys, a_.head_size, block.rows);
-      gemm_block({weights_, 1, stride_}, pack_rows(dout, a_.width(), block.rows, block_rows), dv,
-                 block.keys, a_.head_size, block.rows);
+      const int64_t skipped = block.first_key * a_.row_stride;
+      gemm_block({dscores, 1, stride_}, pack_rows(q, a_.row_stride, block.rows, block_rows),
+                 {dk + skipped, a_.row_stride, true}, block.keys, a_.head_size, block.rows);
+      gemm_block({weights_, 1, stride_}, pack_rows(dout, a_.width(), block.rows, block_rows),
+                 {dv + skipped, a_.row_stride, true}, block.keys, a_.head_size, block.rows);
     });
   }
 
  private:
   float* take(int64_t count) { return std::exchange(free_, free_ + count); }
   int64_t padded_head() const { return round_up(a_.head_size, kPanelWidth); }
-  int64_t key_offset() const {
-    return a_.keys.starts[sample_] * a_.row_stride + head_ * a_.head_size;
-  }
   int64_t query_offset(const Block& block, int64_t row_stride) const {
     return (a_.queries.starts[sample_] + block.first) * row_stride + head_ * a_.head_size;
   }
@@ -116,7 +122,7 @@ class Head {
   // Packs the keys or the values, transposed.
   BlockB pack_columns(const float* from) {
     float* to = take(stride_ * a_.head_size);
-    pack_panels(from, 1, a_.row_stride, a_.head_size, keys_, to, a_.head_size * kPanelWidth);
+    pack_panels(from, 1, a_.key_stride, a_.head_size, keys_, to, a_.head_size * kPanelWidth);
     return {to, kPanelWidth, a_.head_size * kPanelWidth};
   }
 
@@ -125,31 +131,59 @@ class Head {
     return {to, kPanelWidth, rows * kPanelWidth};
   }
 
+  // Packed keys or values, from a block's first key on.
+  static BlockB rows_of(BlockB packed, const Block& block) {
+    packed.data += block.first_key * packed.k_stride;
+    return packed;
+  }
+  static BlockB columns_of(BlockB packed, const Block& block) {
+    packed.data += block.first_key / kPanelWidth * packed.panel_stride;
+    return packed;
+  }
+
   // Calls `use(block)` with the block's softmax in `weights_`.
   template <class Use>
   void for_each_block(const Use& use) {
     const int64_t queries = a_.queries.length(sample_);
     for (int64_t first = 0; first < queries; first += kBlockQueries) {
       const int64_t rows = std::min(kBlockQueries, queries - first);
-      const Block block{first, rows, a_.reach(sample_, first + rows - 1)};
-      gemm_block({a_.q.as<float>() + query_offset(block, a_.row_stride), a_.row_stride, 1},
-                 k_columns_, {weights_, stride_}, rows, block.columns(), a_.head_size);
+      const int64_t first_key = a_.first_seen(sample_, first) / kPanelWidth * kPanelWidth;
+      const Block block{first, rows, first_key, a_.reach(sample_, first + rows - 1) - first_key};
+      score(block);
       for (int64_t row = 0; row < rows; ++row)
-        softmax(weights_ + row * stride_, first + row, block.columns());
+        softmax(block, weights_ + row * stride_, first + row);
       use(block);
     }
   }
 
-  void softmax(float* row, int64_t query, int64_t columns) const {
+  // Writes Q K^T into `weights_`.
+  void score(const Block& block) const {
+    const float* q = a_.q.as<float>() + query_offset(block, a_.row_stride);
+    if (!is_decoding_)
+      return gemm_block({q, a_.row_stride, 1}, columns_of(k_columns_, block), {weights_, stride_},
+                        block.rows, block.columns(), a_.head_size);
+    const float* key = k_ + block.first_key * a_.key_stride;
+    for (int64_t j = 0; j < block.keys; ++j, key += a_.key_stride) {
+      Vec sum(0);
+      for (int64_t i = 0; i < a_.head_size; i += kLanes) sum = fma(load(q + i), load(key + i), sum);
+      weights_[j] = sum_lanes(sum);
+    }
+    std::fill(weights_ + block.keys, weights_ + block.columns(), 0.0F);
+  }
+
+  void softmax(const Block& block, float* row, int64_t query) const {
+    const int64_t columns = block.columns();
     const Vec scale(a_.scale);
     const Vec position(a_.position(sample_, query));
     const Vec reach(a_.reach(sample_, query));
+    const Vec first_seen(a_.first_seen(sample_, query));
     const Vec slope(a_.slopes != nullptr ? a_.slopes[head_] : 0);
-    Vec key = hn::Iota(F32Tag(), 0);
+    Vec key = hn::Iota(F32Tag(), static_cast<float>(block.first_key));
     Vec largest(std::numeric_limits<float>::lowest());  // finite, so a hidden key's weight is 0
     for (int64_t j = 0; j < columns; j += kLanes, key += Vec(kLanes)) {
-      const Vec bias = fnma(slope, abs(position - key), load(key_bias_ + j));
-      const Vec score = select(key < reach, fma(load(row + j), scale, bias), Vec(-INFINITY));
+      const Vec bias = fnma(slope, abs(position - key), load(key_bias_ + block.first_key + j));
+      const Mask is_seen = hn::And(first_seen <= key, key < reach);
+      const Vec score = select(is_seen, fma(load(row + j), scale, bias), Vec(-INFINITY));
       largest = hn::Max(largest.raw, score.raw);
       store(score, row + j);
     }
@@ -184,9 +218,10 @@ class Head {
   }
 
   void fill_random(const Block& block, int64_t row) {
-    a_.dropout.fill_random(context_, sample_,
-                           Attention::first_random_index(head_, block.first + row), block.columns(),
-                           random_);
+    a_.dropout.fill_random(
+        context_, sample_,
+        Attention::first_random_index(head_, block.first + row) + block.first_key, block.columns(),
+        random_);
   }
 
   void drop(float* row, int64_t columns) const {
@@ -202,6 +237,9 @@ class Head {
   int64_t head_;
   int64_t keys_;
   int64_t stride_;  // of a block's rows of weights
+  bool is_decoding_;
+  const float* k_;
+  const float* v_;
   float* free_;
   float* weights_;
   float* key_bias_;  // -infinity where a key is masked, or past the end

@@ -12,9 +12,10 @@ namespace {
 
 // One head of one query, with its softmax weights and what dropout multiplies each by.
 struct Query {
-  int64_t q;    // offset in q
-  int64_t out;  // in the output
-  int64_t key;  // of the first key, in k and v
+  int64_t q;             // offset in q
+  int64_t out;           // in the output
+  int64_t key;           // of the first key, in k and v
+  int64_t key_gradient;  // and in dk and dv
   std::vector<double> weights;
   std::vector<double> gains;
 };
@@ -37,14 +38,15 @@ Query attention_weights(const Context& context, const Attention& a, int64_t row,
   const int64_t sample = a.queries.sample_of(row);
   const int64_t index = row - a.queries.starts[sample];
   const int64_t column = head * a.head_size;
-  Query query{row * a.row_stride + column, row * a.width() + column,
-              a.keys.starts[sample] * a.row_stride + column};
+  Query query{row * a.row_stride + column, row * a.width() + column, a.key_offset(sample, head),
+              a.key_gradient_offset(sample, head)};
   double largest = -INFINITY;
   for (int64_t j = 0; j < a.reach(sample, index); ++j) {
-    double score = a.scale * dot(a.q + query.q, a.k + query.key + j * a.row_stride, a.head_size);
+    double score = a.scale * dot(a.q + query.q, a.k + query.key + j * a.key_stride, a.head_size);
     if (a.slopes != nullptr)
       score -= a.slopes[head] * static_cast<double>(std::abs(a.position(sample, index) - j));
     if (a.key_mask != nullptr && !a.key_mask[a.keys.starts[sample] + j]) score = -INFINITY;
+    if (j < a.first_seen(sample, index)) score = -INFINITY;
     query.weights.push_back(score);
     largest = std::max(largest, score);
     float random = 0;
@@ -67,7 +69,7 @@ void attention_forward(const Context& context, const Attention& a, Target out) {
     const Query query = attention_weights(context, a, task / a.heads, task % a.heads);
     for (int64_t j = 0; j < std::ssize(query.weights); ++j) {
       add_scaled(out + query.out, query.weights[j] * query.gains[j],
-                 a.v + query.key + j * a.row_stride, a.head_size);
+                 a.v + query.key + j * a.key_stride, a.head_size);
     }
   }
 }
@@ -77,7 +79,7 @@ void attention_backward(const Context& context, const Attention& a, const Attent
   for (const Target to : {g.dk, g.dv}) clear(to, a.keys.rows(), a.row_stride, a.width());
   for (int64_t task = 0; task < a.queries.rows() * a.heads; ++task) {
     const Query query = attention_weights(context, a, task / a.heads, task % a.heads);
-    const auto key = [&](int64_t j) { return query.key + j * a.row_stride; };
+    const auto key = [&](int64_t j) { return query.key + j * a.key_stride; };
     const auto dweight = [&](int64_t j) {
       return query.gains[j] * dot(g.dout + query.out, a.v + key(j), a.head_size);
     };
@@ -86,8 +88,10 @@ void attention_backward(const Context& context, const Attention& a, const Attent
     for (int64_t j = 0; j < std::ssize(query.weights); ++j) {
       const double dscore = a.scale * query.weights[j] * (dweight(j) - mean);
       add_scaled(g.dq + query.q, dscore, a.k + key(j), a.head_size);
-      add_scaled(g.dk + key(j), dscore, a.q + query.q, a.head_size);
-      add_scaled(g.dv + key(j), query.weights[j] * query.gains[j], g.dout + query.out, a.head_size);
+      const int64_t key_gradient = query.key_gradient + j * a.row_stride;
+      add_scaled(g.dk + key_gradient, dscore, a.q + query.q, a.head_size);
+      add_scaled(g.dv + key_gradient, query.weights[j] * query.gains[j], g.dout + query.out,
+                 a.head_size);
     }
   }
 }

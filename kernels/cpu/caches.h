@@ -8,6 +8,7 @@
 namespace stretto::kernels {
 
 inline constexpr std::int64_t kCacheLine = 16;  // floats in a cache line
+inline constexpr std::int64_t kCacheLineBytes = kCacheLine * sizeof(float);
 
 // One core's data caches, in bytes. The defaults apply where the system doesn't report them.
 struct Caches {

@@ -4,7 +4,8 @@
 // 256 to 512 columns wide and sized to half of L2, is packed into panels; A streams past it 96 rows
 // at a time, and is read in place unless it is transposed. The micro-kernel (micro_kernel.cpp)
 // keeps a tile of 6 rows by 2 or 4 vectors in registers. Bias and activation follow the last K
-// block. 16-bit operands are first copied to f32.
+// block. A 16-bit or quantised B is converted to f32 as it is packed, so it is never held whole in
+// f32. Other 16-bit operands are copied first.
 //
 // Threads split the work in one of three ways:
 //   gemm_split_k     K, for a small result of a long sum (weight gradients)
@@ -21,12 +22,14 @@
 #include "kernels/cpu/widened.h"
 #include "kernels/cuda/cuda.h"
 #include "kernels/onednn/onednn.h"
+#include "kernels/quantized.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/gemm.cpp"
 #include "stretto/kernels/simd.h"
 
 #include "kernels/cpu/memory-inl.h"
 #include "kernels/cpu/micro_kernel-inl.h"
+#include "kernels/cpu/stored_formats-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
@@ -60,12 +63,18 @@ struct Region {
   int64_t rows;
   int64_t column;
   int64_t columns;
+  int64_t first_k = 0;  // where its sums start, under split-K
 };
+
+int64_t offset_of(const Matrices& m, int64_t matrix, int64_t row, int64_t column) {
+  return matrix * m.batch_stride + row * m.row_stride + column * m.column_stride;
+}
 
 // A is read in place if its rows are contiguous. If it is transposed, each step along K would touch
 // a new cache line, so the rows of each tile are packed side by side.
-BlockA block_of_a(const float* a, const Matrices& layout, int64_t rows, int64_t k_size,
+BlockA block_of_a(const Matrices& layout, int64_t offset, int64_t rows, int64_t k_size,
                   float* buffer) {
+  const float* a = layout.values.as<float>() + offset;
   if (layout.column_stride == 1 || layout.row_stride != 1)
     return {a, layout.row_stride, layout.column_stride};
   const int64_t tile_stride = packed_tile_stride(k_size);
@@ -81,12 +90,78 @@ BlockA block_of_a(const float* a, const Matrices& layout, int64_t rows, int64_t 
   return {buffer, 1, kPackedRowStride, tile_stride};
 }
 
-Prefetcher prefetcher_for(const float* block, const Matrices& layout, int64_t rows, int64_t columns,
+// Converts `count` contiguous values, from value `first` on. It converts whole blocks, so the first
+// value lands at to[first % kValuesIn<Stored>].
+template <class Stored>
+HWY_INLINE void unpack_run(const Stored* values, int64_t first, int64_t count, float* to) {
+  if constexpr (kValuesIn<Stored> == 1) {
+    for_each_vector(count,
+                    [&](int64_t i, auto lanes) { store(load(values + first + i, lanes), to + i); });
+  } else {
+    const Stored* const end = values + divide_up(first + count, kBlockValues);
+    for (const Stored* block = values + first / kBlockValues; block < end; ++block) {
+      const Vec scale = broadcast_scale(block->scale);  // a level times a scale is exact in f32
+#pragma GCC unroll 8
+      for (int64_t i = 0; i < kBlockValues; i += kLanes, to += kLanes)
+        store(unscaled(block, i) * scale, to);
+    }
+  }
+}
+
+// `pack_panels` for any other format than f32. Contiguous runs, which are pieces of B's rows or of
+// its columns, are converted a few at a time into a buffer that stays in L1, and packed from there.
+template <class Stored>
+void convert_and_pack(const Stored* values, const Matrices& b, int64_t offset, int64_t k_size,
+                      int64_t columns, float* to, int64_t panel_stride) {
+  constexpr int64_t kRunLength = 256;
+  constexpr int64_t kStride = kRunLength + kBlockValues;
+  alignas(kCacheLineBytes) float buffer[kLanes * kStride];
+  const bool runs_are_rows = b.column_stride == 1;
+  const auto [runs, length] =
+      runs_are_rows ? std::pair(k_size, columns) : std::pair(columns, k_size);
+  const int64_t run_stride = runs_are_rows ? b.row_stride : b.column_stride;
+  const float* converted = buffer + offset % kValuesIn<Stored>;
+  for (int64_t run = 0; run < runs; run += kLanes) {
+    const int64_t count = std::min(kLanes, runs - run);
+    for (int64_t start = 0; start < length; start += kRunLength) {
+      const int64_t size = std::min(kRunLength, length - start);
+      for (int64_t i = 0; i < count; ++i)
+        unpack_run(values, offset + (run + i) * run_stride + start, size, buffer + i * kStride);
+      const auto [k, column] = runs_are_rows ? std::pair(run, start) : std::pair(start, run);
+      float* place =
+          to + column / kPanelWidth * panel_stride + k * kPanelWidth + column % kPanelWidth;
+      if (runs_are_rows) {
+        pack_panels(converted, kStride, 1, count, size, place, panel_stride);
+      } else {
+        std::fill(buffer + count * kStride, std::end(buffer), 0.0F);  // pads to a whole vector
+        pack_panels(converted, 1, kStride, size, kLanes, place, panel_stride);
+      }
+    }
+  }
+}
+
+// Packs the [k_size][columns] block of B that starts at value `offset`.
+void pack_b(const Matrices& b, int64_t offset, int64_t k_size, int64_t columns, float* to,
+            int64_t panel_stride) {
+  with_format(b, [&]<class Stored>(const Stored* values) {
+    if constexpr (std::is_same_v<Stored, float>)
+      pack_panels(values + offset, b.row_stride, b.column_stride, k_size, columns, to,
+                  panel_stride);
+    else convert_and_pack(values, b, offset, k_size, columns, to, panel_stride);
+  });
+}
+
+Prefetcher prefetcher_for(const Matrices& m, int64_t offset, int64_t rows, int64_t columns,
                           int64_t tiles) {
   if (rows == 0 || columns == 0) return {};
+  const int64_t bytes_in_block = m.quantization == Quantization::none
+                                     ? kBlockValues * size_of(m.values.dtype)
+                                     : block_bytes(m.quantization);
+  const auto bytes = [&](int64_t values) { return values * bytes_in_block / kBlockValues; };
+  const char* block = m.values.as<char>() + bytes(offset);
   const int64_t steps = tiles * kPrefetchesPerTile;
-  if (layout.column_stride == 1) return {block, rows, columns, layout.row_stride, steps};
-  if (layout.row_stride == 1) return {block, columns, rows, layout.column_stride, steps};
+  if (m.column_stride == 1) return {block, rows, bytes(columns), bytes(m.row_stride), steps};
+  if (m.row_stride == 1) return {block, columns, bytes(rows), bytes(m.column_stride), steps};
   return {};
 }
 
@@ -94,10 +169,8 @@ Prefetcher prefetcher_for(const float* block, const Matrices& layout, int64_t ro
 // the caller has packed all of B already.
 void multiply_column_block(const Gemm& p, const Region& region, float* buffer,
                            const PackedB* packed) {
-  const float* a =
-      p.a.values.as<float>() + region.matrix * p.a.batch_stride + region.row * p.a.row_stride;
-  const float* b =
-      p.b.values.as<float>() + region.matrix * p.b.batch_stride + region.column * p.b.column_stride;
+  const int64_t a = offset_of(p.a, region.matrix, region.row, region.first_k);
+  const int64_t b = offset_of(p.b, region.matrix, region.first_k, region.column);
   const float* bias = p.bias ? p.bias.as<float>() + region.column : nullptr;
   float* out = p.out.as<float>() + (region.matrix * p.m + region.row) * p.n + region.column;
 
@@ -113,20 +186,20 @@ void multiply_column_block(const Gemm& p, const Region& region, float* buffer,
     if (packed != nullptr) {
       block_b = packed->from(k, region.column);
     } else {
-      pack_panels(b + k * p.b.row_stride, p.b.row_stride, p.b.column_stride, k_size, region.columns,
-                  buffer + blocks.packed_a, block_b.panel_stride);
-      next.b = prefetcher_for(b + (k + k_size) * p.b.row_stride, p.b, next_k_size, region.columns,
+      pack_b(p.b, b + k * p.b.row_stride, k_size, region.columns, buffer + blocks.packed_a,
+             block_b.panel_stride);
+      next.b = prefetcher_for(p.b, b + (k + k_size) * p.b.row_stride, next_k_size, region.columns,
                               tile_count(region.rows, region.columns));
     }
     for (int64_t row = 0; row < region.rows; row += blocks.rows) {
       const int64_t rows = std::min(blocks.rows, region.rows - row);
       const int64_t next_row = (row + rows) % region.rows;
       next.a = prefetcher_for(
-          a + next_row * p.a.row_stride + (next_row > 0 ? k : k + k_size) * p.a.column_stride, p.a,
+          p.a, a + next_row * p.a.row_stride + (next_row > 0 ? k : k + k_size) * p.a.column_stride,
           std::min(blocks.rows, region.rows - next_row), next_row > 0 ? k_size : next_k_size,
           tile_count(rows, region.columns));
       const BlockA block_a =
-          block_of_a(a + row * p.a.row_stride + k * p.a.column_stride, p.a, rows, k_size, buffer);
+          block_of_a(p.a, a + row * p.a.row_stride + k * p.a.column_stride, rows, k_size, buffer);
       const BlockC block_c{out + row * p.n, p.n, p.accumulate || k > 0};
       gemm_block(block_a, block_b, block_c, rows, region.columns, k_size,
                  is_cached ? nullptr : &next);
@@ -188,7 +261,11 @@ void gemm_by_panels(const Context& context, const Gemm& p) {
 // and the threads divide the rows.
 void gemm_by_rows(const Context& context, const Gemm& p) {
   const PackedB packed(context, p.k, p.n);
-  packed.pack(context, 0, p.k, p.b.values.as<float>(), p.b.row_stride, p.b.column_stride);
+  parallel_for(context, divide_up(p.n, kPanelWidth), p.k * kPanelWidth, [&](Range panels) {
+    const int64_t first = panels.begin * kPanelWidth;
+    pack_b(p.b, first * p.b.column_stride, p.k, std::min(p.n, panels.end * kPanelWidth) - first,
+           packed.panel(panels.begin), packed.panel_stride());
+  });
   const Blocks blocks;
   const int64_t tiles = divide_up(p.m, kTileRows);
   const int64_t work = kTileRows * p.k * divide_up(p.n, kLanes);
@@ -215,11 +292,9 @@ void gemm_split_k(const Context& context, const Gemm& p) {
   const auto sum_k_range = [&](Range range) {
     Gemm part = p;
     part.k = range.end - range.begin;
-    part.a.values = p.a.values + range.begin * p.a.column_stride;
-    part.b.values = p.b.values + range.begin * p.b.row_stride;
     part.out = {&sums[range.chunk * sum_size], DType::f32};
     part.accumulate = false;
-    multiply_region(part, {0, 0, p.m, 0, p.n}, &buffers[range.worker * buffer_size]);
+    multiply_region(part, {0, 0, p.m, 0, p.n, range.begin}, &buffers[range.worker * buffer_size]);
   };
   balanced_for(context, p.k, work, sum_k_range, max_chunks_per_worker);
   parallel_for(context, size, chunks, [&](Range range) {
@@ -274,29 +349,47 @@ int64_t extent(const Matrices& m, int64_t batch, int64_t rows, int64_t columns) 
          (columns - 1) * m.column_stride + 1;
 }
 
+// For the kernels that can't convert B as they pack it: calls `multiply` with all of B in f32.
+template <class Multiply>
+void with_f32_b(const Context& context, Gemm p, Multiply multiply) {
+  const int64_t count = p.b.values.dtype == DType::f32 ? 0 : extent(p.b, p.batch, p.k, p.n);
+  const Scratch<float> copy(context, count);
+  if (p.b.quantization != Quantization::none)
+    dequantize_rows(context, p.b.quantization, p.b.values.data, count, copy.data());
+  else if (count > 0) cast(context, p.b.values, {copy.data(), DType::f32}, count);
+  if (p.b.values.dtype != DType::f32) p.b.values = {copy.data(), DType::f32};
+  p.b.quantization = Quantization::none;
+  multiply(context, p);
+}
+
+void fastest_gemm(const Context& context, const Gemm& p) {
+  if (context.backend != Backend::onednn || !onednn::gemm(context, p))
+    STRETTO_SIMD(context, gemm)(context, p);
+}
+
 }  // namespace
 
 void gemm(const Context& context, const Gemm& problem) {
   Gemm p = problem;
   if (p.batch * p.m * p.n == 0) return;
-  if (context.is_gpu()) return cuda::gemm(context, p);
+  const bool has_one_type = p.b.values.dtype == p.out.dtype;
+  if (context.is_gpu())
+    return has_one_type ? cuda::gemm(context, p) : with_f32_b(context, p, cuda::gemm);
   if (p.out.dtype == DType::f64) return reference_gemm<double>(context, p);
 
   const Widened a(context, p.a.values, extent(p.a, p.batch, p.m, p.k));
-  const Widened b(context, p.b.values, extent(p.b, p.batch, p.k, p.n));
   const Widened bias(context, p.bias, p.n);
   const Widened out(context, p.out, p.batch * p.m * p.n, p.accumulate);
   const Widened activated(context, p.activated, p.batch * p.m * p.n, false);
   p.a.values = a.array();
-  p.b.values = b.array();
   p.bias = bias.array();
   p.out = out.array();
   p.activated = activated.array();
-  if (!context.uses_simd(DType::f32) || p.k == 0) {
-    reference_gemm<float>(context, p);
-  } else if (context.backend != Backend::onednn || !onednn::gemm(context, p)) {
-    STRETTO_SIMD(context, gemm)(context, p);
-  }
+  const bool b_has_runs = p.b.row_stride == 1 || p.b.column_stride == 1;
+  if (!context.uses_simd(DType::f32) || p.k == 0) with_f32_b(context, p, reference_gemm<float>);
+  else if ((context.backend == Backend::onednn && has_one_type) || !b_has_runs)
+    with_f32_b(context, p, fastest_gemm);
+  else STRETTO_SIMD(context, gemm)(context, p);
   out.write_back();
   activated.write_back();
 }

@@ -1,5 +1,6 @@
 // Layer normalisation (Ba, Kiros and Hinton, 2016): each row is shifted to mean 0 and scaled to
-// variance 1, and then multiplied by a weight and added to a bias.
+// variance 1, and then multiplied by a weight and added to a bias. RMS normalisation (Zhang and
+// Sennrich, 2019) is the same without the shift.
 //
 // Threads divide the rows. A row takes several passes, which is cheap because it stays in cache.
 // The forward pass saves only each row's mean and inverse standard deviation. The gradients of the
@@ -29,7 +30,8 @@ HWY_INLINE Vec weighted(const LayerNorm& n, Vec x, int64_t column, Lanes lanes) 
 template <class T, class Lanes>
 HWY_INLINE Vec standardised(const LayerNorm& n, int64_t row, int64_t column, Lanes lanes) {
   const Vec x = load(n.x.as<T>() + row * n.columns + column, lanes);
-  return (x - Vec(n.mean.as<float>()[row])) * Vec(n.inverse_deviation.as<float>()[row]);
+  const Vec centred = n.mean ? x - Vec(n.mean.as<float>()[row]) : x;
+  return centred * Vec(n.inverse_deviation.as<float>()[row]);
 }
 
 // The variance is taken about the mean in a second pass, which avoids catastrophic cancellation.
@@ -37,13 +39,13 @@ template <class T>
 void forward_row(const LayerNorm& n, int64_t row, const float* bias, double eps, T* y) {
   const T* x = n.x.as<T>() + row * n.columns;
   const auto count = static_cast<double>(n.columns);
-  const double mean =
-      sum_row(n.columns, [&](int64_t i, auto lanes) { return load(x + i, lanes); }) / count;
+  const auto value = [&](int64_t i, auto lanes) { return load(x + i, lanes); };
+  const double mean = n.mean ? sum_row(n.columns, value) / count : 0;
   const double squares = sum_row(n.columns, [&](int64_t i, auto lanes) {
     const Vec centred = load(x + i, lanes) - Vec(mean);
     return centred * centred;
   });
-  n.mean.as<float>()[row] = static_cast<float>(mean);
+  if (n.mean) n.mean.as<float>()[row] = static_cast<float>(mean);
   n.inverse_deviation.as<float>()[row] = static_cast<float>(1 / std::sqrt(squares / count + eps));
   for_each_vector(n.columns, [&](int64_t i, auto lanes) {
     const Vec scaled = weighted(n, standardised<T>(n, row, i, lanes), i, lanes);
@@ -59,7 +61,7 @@ void backward_row(const LayerNorm& n, int64_t row, const T* dy, T* dx) {
   const auto along_x = [&](int64_t i, auto lanes) {
     return gradient(i, lanes) * standardised<T>(n, row, i, lanes);
   };
-  const Vec offset(sum_row(n.columns, gradient) / static_cast<double>(n.columns));
+  const Vec offset(n.mean ? sum_row(n.columns, gradient) / static_cast<double>(n.columns) : 0);
   const Vec slope(sum_row(n.columns, along_x) / static_cast<double>(n.columns));
   const Vec scale(n.inverse_deviation.as<float>()[row]);
   for_each_vector(n.columns, [&](int64_t i, auto lanes) {
@@ -111,7 +113,7 @@ namespace reference {
 namespace {
 
 double standardised(const LayerNorm& n, int64_t row, int64_t c) {
-  return (n.x[row * n.columns + c] - n.mean[row]) * n.inverse_deviation[row];
+  return (n.x[row * n.columns + c] - (n.mean ? n.mean[row] : 0)) * n.inverse_deviation[row];
 }
 
 template <class Term>
@@ -125,10 +127,10 @@ void forward(const LayerNorm& n, Source bias, double eps, Target y) {
   const auto count = static_cast<double>(n.columns);
   for (int64_t row = 0; row < n.rows; ++row) {
     const Source x = n.x + row * n.columns;
-    const double mean = sum_of(n.columns, [&](int64_t c) { return x[c]; }) / count;
+    const double mean = n.mean ? sum_of(n.columns, [&](int64_t c) { return x[c]; }) / count : 0;
     const double variance =
         sum_of(n.columns, [&](int64_t c) { return std::pow(x[c] - mean, 2); }) / count;
-    n.mean.set(row, mean);
+    if (n.mean) n.mean.set(row, mean);
     n.inverse_deviation.set(row, 1 / std::sqrt(variance + eps));
     for (int64_t c = 0; c < n.columns; ++c)
       y.set(row * n.columns + c,
@@ -142,7 +144,7 @@ void backward(const LayerNorm& n, Source dy, Target dx, Target dweight, Target d
     const auto gradient = [&](int64_t c) {
       return dy[row * n.columns + c] * (n.weight ? n.weight[c] : 1);
     };
-    const double offset = sum_of(n.columns, gradient) / count;
+    const double offset = n.mean ? sum_of(n.columns, gradient) / count : 0;
     const double slope =
         sum_of(n.columns, [&](int64_t c) { return gradient(c) * standardised(n, row, c); }) / count;
     for (int64_t c = 0; c < n.columns; ++c)

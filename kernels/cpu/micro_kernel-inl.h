@@ -68,6 +68,8 @@ class PackedB {
         columns_(columns) {}
 
   int64_t columns() const { return columns_; }
+  int64_t panel_stride() const { return panel_stride_; }
+  float* panel(int64_t index) const { return &panels_[index * panel_stride_]; }
   BlockB from(int64_t k, int64_t column = 0) const {
     return {&panels_[column / kPanelWidth * panel_stride_ + k * kPanelWidth], kPanelWidth,
             panel_stride_};

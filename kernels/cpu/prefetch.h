@@ -11,19 +11,19 @@ namespace stretto::kernels {
 class Prefetcher {
  public:
   Prefetcher() = default;
-  // The block is `runs` contiguous runs of `length` values, `stride` apart. `steps` calls of `step`
+  // The block is `runs` contiguous runs of `length` bytes, `stride` apart. `steps` calls of `step`
   // will cover it.
-  Prefetcher(const float* data, int64_t runs, int64_t length, int64_t stride, int64_t steps)
-      : run_(data),
+  Prefetcher(const void* data, int64_t runs, int64_t length, int64_t stride, int64_t steps)
+      : run_(static_cast<const char*>(data)),
         runs_(length == stride ? 1 : runs),
         length_(length == stride ? runs * length : length),
         stride_(stride),
-        lines_in_step_(divide_up(runs_ * divide_up(length_, kCacheLine), steps)) {}
+        lines_in_step_(divide_up(runs_ * divide_up(length_, kCacheLineBytes), steps)) {}
 
   [[gnu::always_inline]] void step() {
     for (int64_t lines = lines_in_step_; lines > 0 && runs_ > 0; --lines) {
       __builtin_prefetch(run_ + offset_, 0, 2);
-      offset_ += kCacheLine;
+      offset_ += kCacheLineBytes;
       if (offset_ < length_) continue;
       offset_ = 0;
       run_ += stride_;
@@ -32,7 +32,7 @@ class Prefetcher {
   }
 
  private:
-  const float* run_ = nullptr;
+  const char* run_ = nullptr;
   int64_t runs_ = 0;
   int64_t length_ = 0;
   int64_t stride_ = 0;

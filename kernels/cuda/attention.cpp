@@ -3,7 +3,7 @@
 //
 // We use cuDNN's attention as a graph of one operation. That form takes only 16-bit types and equal
 // lengths, and has no causal mask. Its dropout would not use our random numbers, so it is not used
-// with dropout either. cuDNN divides the work itself.
+// with dropout either, nor for grouped queries. cuDNN divides the work itself.
 #include "kernels/cuda/cudnn_graph.h"
 #include "kernels/cuda/own.h"
 
@@ -13,7 +13,8 @@ std::optional<cudnn::Operation> cudnn::attention_forward(const Attention& a, con
                                                          Target out) {
   const auto is_uniform = [](const Sequences& s) { return s.rows() == s.count * s.longest(); };
   if (size_of(out.dtype) != 2 || a.head_size % 8 != 0 || a.causal || a.dropout.p > 0 ||
-      a.key_mask != nullptr || a.slopes != nullptr || !is_uniform(a.queries) || !is_uniform(a.keys))
+      a.group > 1 || a.key_mask != nullptr || a.slopes != nullptr || !is_uniform(a.queries) ||
+      !is_uniform(a.keys))
     return std::nullopt;
   const auto heads = [&](cudnnBackendAttributeName_t role, Source values, const Sequences& rows,
                          int64_t stride) {
@@ -25,8 +26,8 @@ std::optional<cudnn::Operation> cudnn::attention_forward(const Attention& a, con
   };
   return Operation{CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR,
                    {heads(CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC, a.q, a.queries, a.row_stride),
-                    heads(CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC, a.k, a.keys, a.row_stride),
-                    heads(CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC, a.v, a.keys, a.row_stride),
+                    heads(CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC, a.k, a.keys, a.key_stride),
+                    heads(CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC, a.v, a.keys, a.key_stride),
                     heads(CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC, out, a.queries, a.width()),
                     {CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC,
                      {scale, DType::f32},

@@ -15,6 +15,7 @@
 #include "kernels/pool.h"
 #include "kernels/reduce.h"
 #include "kernels/resample.h"
+#include "kernels/rotary.h"
 #include "kernels/softmax.h"
 
 // A build without CUDA gives each of these a body that refuses: see absent.cpp.
@@ -53,6 +54,7 @@ STRETTO_CUDA_KERNEL(residual_layer_norm, const DropoutSum&, const LayerNorm&, So
 STRETTO_CUDA_KERNEL(softmax, const Logits&, bool, Target)
 STRETTO_CUDA_KERNEL(cross_entropy_forward, const Logits&, const Labels&, Target, Target)
 STRETTO_CUDA_KERNEL(cross_entropy_backward, const Logits&, const Labels&, Source, Target)
+STRETTO_CUDA_KERNEL(rotate, const Rotary&, Source, Target)
 STRETTO_CUDA_KERNEL(attention_forward, const Attention&, Target)
 STRETTO_CUDA_KERNEL(attention_backward, const Attention&, const AttentionGradients&)
 STRETTO_CUDA_KERNEL(optimizer_step, const SgdStep&, std::span<const ParameterRange>)

@@ -1,5 +1,6 @@
 // Layer normalization (Ba et al., 2016) of each row of x [rows, columns]. The forward pass can
 // first compute x itself, as dropout(input) + residual, which saves a transformer block one launch.
+// RMS normalization is the same with a mean of 0.
 //
 // A block takes a row, and its threads take interleaved Packs of it. The forward pass reads the row
 // three times: for the mean, for the variance about that mean, and to write y. It saves the mean
@@ -24,7 +25,7 @@ void layer_norm_rows(const Context& context, const DeviceDropoutSum<P>& sum, con
       if (sum.y) sum.write(sample, first + c);
       total += load<P>(n.x, first + c).sum();
     });
-    const T mean = block_sum(total) / n.columns;
+    const T mean = n.mean ? block_sum(total) / n.columns : 0;
     T squares = 0;
     for_thread_packs<P>(n.columns, [&](int64_t c) {
       const P centred = load<P>(n.x, first + c) - mean;
@@ -37,7 +38,7 @@ void layer_norm_rows(const Context& context, const DeviceDropoutSum<P>& sum, con
                 load_or<P>(bias, c, 0));
     });
     if (threadIdx.x > 0) return;
-    n.mean.as<T>()[row] = mean;
+    if (n.mean) n.mean.as<T>()[row] = mean;
     n.inverse_deviation.as<T>()[row] = scale;
   });
 }
@@ -45,8 +46,8 @@ void layer_norm_rows(const Context& context, const DeviceDropoutSum<P>& sum, con
 template <class P>
 __device__ P standardised(const LayerNorm& n, int64_t row, int64_t column) {
   using T = typename P::Value;
-  return (load<P>(n.x, row * n.columns + column) - n.mean.as<T>()[row]) *
-         n.inverse_deviation.as<T>()[row];
+  const T mean = n.mean ? n.mean.as<T>()[row] : 0;
+  return (load<P>(n.x, row * n.columns + column) - mean) * n.inverse_deviation.as<T>()[row];
 }
 
 template <class P>
@@ -63,7 +64,7 @@ void layer_norm_input_gradient(const Context& context, const LayerNorm& n, Sourc
       offset += g.sum();
       slope += (g * standardised<P>(n, row, c)).sum();
     });
-    offset = block_sum(offset) / n.columns;
+    offset = n.mean ? block_sum(offset) / n.columns : 0;
     slope = block_sum(slope) / n.columns;
     for_thread_packs<P>(n.columns, [&](int64_t c) {
       store(dx, row * n.columns + c,

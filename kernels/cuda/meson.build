@@ -24,6 +24,7 @@ cuda_kernel_names = [
   'random',
   'reduce',
   'resample',
+  'rotary',
   'softmax',
   'sort',
 ]

@@ -10,7 +10,9 @@
 //   1. each query's softmax statistics
 //   2. dQ: a block takes 64 queries, and walks the keys
 //   3. dK and dV: a block takes 64 keys, and walks the queries
-// So each gradient has a single writer, and needs no atomics.
+// So each gradient has a single writer, and needs no atomics. Heads that share their keys each
+// write a dK and a dV of their own. Under a sliding window, the tiles that lie outside it are
+// skipped.
 #include "kernels/cuda/own.h"
 #include "kernels/cuda/random.cuh"
 #include "kernels/cuda/tiles.cuh"
@@ -32,6 +34,9 @@ struct Problem {
   T scale;
   bool causal;
   Dropper<T> drop;
+  int group;
+  int64_t key_stride;
+  int window;  // without one, more than any sample's keys
 };
 
 // Owns the device memory that its Problem points to.
@@ -46,19 +51,24 @@ struct UploadedProblem {
       : queries(context, a.queries),
         keys(context, a.keys),
         slopes(context, a.slopes, a.slopes != nullptr ? a.heads : 0),
-        problem{a.heads,
-                a.head_size,
-                queries.view(),
-                keys.view(),
-                a.q,
-                a.k,
-                a.v,
-                a.row_stride,
-                a.key_mask,
-                slopes.data(),
-                static_cast<T>(a.scale),
-                a.causal,
-                {a.dropout}} {}
+        problem{
+            a.heads,
+            a.head_size,
+            queries.view(),
+            keys.view(),
+            a.q,
+            a.k,
+            a.v,
+            a.row_stride,
+            a.key_mask,
+            slopes.data(),
+            static_cast<T>(a.scale),
+            a.causal,
+            {a.dropout},
+            static_cast<int>(a.group),
+            a.key_stride,
+            static_cast<int>(std::min(a.window > 0 ? a.window : INT64_MAX, a.keys.longest() + 1))} {
+  }
 };
 
 // A task for each sample, head, block of 64 rows and block of 64 columns.
@@ -97,8 +107,11 @@ struct Head {
   __device__ Region<Array> of_queries(Array values, int64_t stride) const {
     return {values + (first_query_row * stride + head * p.head_size), queries, p.head_size, stride};
   }
-  template <class Array>
-  __device__ Region<Array> of_keys(Array values) const {
+  __device__ Region<Source> of_keys(Source values) const {
+    return {values + (first_key_row * p.key_stride + head / p.group * p.head_size), keys,
+            p.head_size, p.key_stride};
+  }
+  __device__ Region<Target> of_key_gradients(Target values) const {
     return {values + (first_key_row * p.row_stride + head * p.head_size), keys, p.head_size,
             p.row_stride};
   }
@@ -110,6 +123,17 @@ struct Head {
   // How many keys a tile of queries may see.
   __device__ int visible_keys(int query) const {
     return p.causal ? std::min(query + kTile + keys - queries, keys) : keys;
+  }
+  // The first tile of those that reaches into a window.
+  __device__ int first_visible_key(int query) const {
+    return std::max(query + keys - queries - p.window + 1, 0) / kTile * kTile;
+  }
+  // The same two bounds for the queries that may see a tile of keys.
+  __device__ int first_seeing_query(int key) const {
+    return p.causal ? std::max(key + queries - keys, 0) / kTile * kTile : 0;
+  }
+  __device__ int seeing_queries(int key) const {
+    return std::min(key + kTile + queries - keys + p.window - 1, queries);
   }
   __device__ int64_t statistic(int query) const {
     return (first_query_row + query) * p.heads + head;
@@ -125,7 +149,7 @@ struct Head {
         const int own_key = key + fragment_column() + j;
         const int lead = query + fragment_row(i) + keys - queries - own_key;
         const bool is_seen = query + fragment_row(i) < queries && own_key < keys &&
-                             (!p.causal || lead >= 0) &&
+                             (!p.causal || lead >= 0) && lead < p.window &&
                              (p.key_mask == nullptr || p.key_mask[first_key_row + own_key]);
         return is_seen ? s.rows[i].at[j] * p.scale - slope * static_cast<T>(lead < 0 ? -lead : lead)
                        : -INFINITY;
@@ -192,7 +216,7 @@ void tiled_attention_forward(const Context& context, const Attention& a, Target 
     if (h.first >= h.queries) return;
     OnlineSoftmax<T> softmax[kFragment];
     Fragment<T> sums;
-    for (int key = 0; key < h.visible_keys(h.first); key += kTile) {
+    for (int key = h.first_visible_key(h.first); key < h.visible_keys(h.first); key += kTile) {
       Fragment<T> weights = h.scores(h.first, key);
       for_fragment_rows(
           [&](int i) { sums.rows[i] = sums.rows[i] * softmax[i].update(weights.rows[i]); });
@@ -221,7 +245,7 @@ void attention_statistics(const Context& context, const Attention& a, const Prob
     if (h.first >= h.queries) return;
     OnlineSoftmax<T> softmax[kFragment];
     T sums[kFragment] = {};
-    for (int key = 0; key < h.visible_keys(h.first); key += kTile) {
+    for (int key = h.first_visible_key(h.first); key < h.visible_keys(h.first); key += kTile) {
       Fragment<T> weights = h.scores(h.first, key);
       const Fragment<T> gradient = h.weight_gradient(dout, h.first, key);
       for_fragment_rows([&](int i) {
@@ -271,7 +295,7 @@ void tiled_attention_backward(const Context& context, const Attention& a,
     const Head<T> h(p, by_query, task);
     if (h.first >= h.queries) return;
     Fragment<T> dq;
-    for (int key = 0; key < h.visible_keys(h.first); key += kTile) {
+    for (int key = h.first_visible_key(h.first); key < h.visible_keys(h.first); key += kTile) {
       const TileGradient<T> tile(h, g.dout, statistics, h.first, key);
       Tiles<T>().template add_gemm<false>(dq, tile.dscores, h.of_keys(p.k).from(key, h.column));
     }
@@ -284,8 +308,8 @@ void tiled_attention_backward(const Context& context, const Attention& a,
     if (h.first >= h.keys) return;
     Fragment<T> dk;
     Fragment<T> dv;
-    for (int query = 0; query < h.queries; query += kTile) {
-      if (h.visible_keys(query) <= h.first) continue;
+    for (int query = h.first_seeing_query(h.first); query < h.seeing_queries(h.first);
+         query += kTile) {
       TileGradient<T> tile(h, g.dout, statistics, query, h.first);
       Tiles<T>().template add_gemm<true>(dk, tile.dscores,
                                          h.of_queries(p.q, p.row_stride).from(query, h.column));
@@ -293,8 +317,8 @@ void tiled_attention_backward(const Context& context, const Attention& a,
       Tiles<T>().template add_gemm<true>(dv, tile.weights,
                                          h.of_outputs(g.dout).from(query, h.column));
     }
-    store_fragment(h.of_keys(g.dk).from(h.first, h.column), dk);
-    store_fragment(h.of_keys(g.dv).from(h.first, h.column), dv);
+    store_fragment(h.of_key_gradients(g.dk).from(h.first, h.column), dk);
+    store_fragment(h.of_key_gradients(g.dv).from(h.first, h.column), dv);
   });
 }
 

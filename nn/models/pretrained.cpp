@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "autograd/ops/common.h"
 #include "base/format.h"
+#include "nn/compact_weights.h"
+#include "nn/models/pretrained_weights.h"
 #include "nn/models/vision/resnet_names.h"
 #include "nn/models/weight_map.h"
 #include "nn/tree.h"
@@ -102,13 +105,48 @@ void require_same_resnet(const NamedTensors& file, const NamedTensors& own,
         folder, given, needed);
 }
 
-// A folder's weights under the model's names, once the model has had the surgery that they had.
-NamedTensors read_for(const nn::Module& module, const std::string& folder,
+detail::WeightSource files_in(const std::string& folder, bool maps) {
+  return {folder, [=](Metadata& metadata) {
+            NamedTensors all;
+            for (const std::string& path : files::weight_paths(folder))
+              all.merge((maps ? map_safetensors : load_safetensors)(path, &metadata));
+            if (metadata.contains(files::kBaseNameKey))
+              fail<ValueError>(
+                  "'{}' holds only what was trained, and the rest is in '{}'. Open it with "
+                  "load_run, or export it first.",
+                  folder, metadata[files::kBaseNameKey]);
+            return all;
+          }};
+}
+
+// New tokens start from the mean, so they barely disturb the others' probabilities (Hewitt, 2021).
+// A head that is no longer tied starts from the embedding.
+void grow_vocabulary(NamedTensors& weights, const NamedTensors& own, const WeightMap& map,
+                     int64_t tokens) {
+  for (const auto& [head, table] : map.tied) {
+    if (own.contains(head) && weights.contains(table) && !weights.contains(head))
+      weights[head] = weights[table].clone();
+  }
+  for (auto& [name, values] : weights) {
+    if (!own.contains(name) || values.dim() == 0 || values.size(0) >= tokens ||
+        own.at(name).shape() != files::with_size(values.shape(), 0, tokens))
+      continue;
+    const Tensor known = values.to(DType::f32);
+    values = cat(
+        {known,
+         mean(known, 0, true).expand(files::with_size(known.shape(), 0, tokens - known.size(0)))});
+  }
+}
+
+// The weights under the model's names, once the model has had the surgery that they had.
+NamedTensors read_for(const nn::Module& module, const detail::WeightSource& source,
                       const PretrainedOptions& options) {
-  NamedTensors file;
+  const std::string& folder = source.name;
   Metadata metadata;
-  for (const std::string& path : files::weight_paths(folder))
-    file.merge((options.memory_map ? map_safetensors : load_safetensors)(path, &metadata));
+  NamedTensors file = source.read(metadata);
+  for (auto& [name, values] : file) {
+    if (files::is_quantized(values)) values = files::widened(values);
+  }
   nn::replay_surgery(module, metadata, options.surgeries);
   const NamedTensors own = module.state_dict();
   require_same_resnet(file, own, folder);
@@ -116,6 +154,9 @@ NamedTensors read_for(const nn::Module& module, const std::string& folder,
   if (module.as<LanguageModel>() == nullptr) map.tied.clear();  // it has no head to tie
   NamedTensors weights = under_own_names(file, own, map);
   if (is_transposed(weights, own, map)) detail::transpose_listed(weights, map);
+  if (const Setting config = origin_of(module).config;
+      options.grows_vocabulary && config.find("vocab_size") != nullptr)
+    grow_vocabulary(weights, own, map, config["vocab_size"].integer());
   std::erase_if(weights, [&](const auto& entry) {
     const auto& [name, values] = entry;
     return (name.starts_with("classifier.") || name.starts_with("fc.")) && own.contains(name) &&
@@ -146,47 +187,95 @@ void for_each_tensor(const nn::Module& module, Visit visit) {
   }
 }
 
-}  // namespace
-
-nn::UnmatchedKeys load_pretrained(const nn::Module& module, const std::string& folder,
-                                  const nn::SurgeryRegistry& surgeries) {
-  return reported(
-      module.load_state_dict(read_for(module, folder, {.surgeries = surgeries}), false));
-}
-
-nn::Module from_pretrained(const std::function<nn::Module()>& make, const std::string& folder,
-                           const PretrainedOptions& options) {
-  nn::Module module = nn::detail::uninitialized(make);
-  NamedTensors weights = read_for(module, folder, options);
-  const std::vector<std::string> missing =
-      reported(module.check_state_dict(weights, false)).missing;
+// Gives the layers that the file lacks their initial values. False if one of them initialises only
+// in its constructor.
+bool initialize_missing(const nn::Module& module, const std::vector<std::string>& missing,
+                        std::uint64_t seed) {
   bool all_were_reset = true;
   for_each_tensor(module, [&](const std::string& path, const nn::Module& part,
                               const std::string& name, const Tensor& own) {
-    if (std::find(missing.begin(), missing.end(), name) == missing.end()) return;
+    if (std::ranges::count(missing, name) == 0) return;
     const std::uint64_t writes = own.impl().storage->version;
-    nn::detail::initialize_layer(path, part, options.seed);
+    nn::detail::initialize_layer(path, part, seed);
     all_were_reset &= own.impl().storage->version != writes;
     own.set_data(own.detach().clone());
   });
-  if (!all_were_reset) {  // some layer initialises only in its constructor, so run that in full
-    nn::Module whole = nn::initialize(make(), options.seed);
-    whole.load_state_dict(read_for(whole, folder, options), false);
-    return whole;
+  return all_were_reset;
+}
+
+// Freezes what the file has, unless its own surgery has already said what trains.
+void freeze_loaded(const nn::Module& module, const NamedTensors& weights) {
+  if (std::ranges::count(module.layer().surgeries, "lora", &nn::Surgery::name) > 0) return;
+  for (const Parameter& parameter : module.parameters()) {
+    if (weights.contains(parameter.path())) parameter.requires_grad_(false);
   }
-  for_each_tensor(module, [&](const std::string& /*path*/, const nn::Module& /*part*/,
+}
+
+// The file's values themselves if the model can use them in that type, and otherwise a copy.
+Tensor adopted(const Tensor& values, const Tensor& own, DType dtype,
+               const PretrainedOptions& options) {
+  // GEMM takes a matrix with any strides, so a mapped one can stay transposed.
+  const bool has_usable_strides =
+      values.strides() == own.strides() || (options.memory_map && own.dim() == 2);
+  const bool may_stay = options.memory_map || !values.impl().storage->lender;
+  if (has_usable_strides && may_stay && values.dtype() == dtype && values.device() == own.device())
+    return values;
+  return (dtype == own.dtype() ? empty_like(own) : empty(own.shape(), {dtype, own.device()}))
+      .copy_(values);
+}
+
+// The weights come one at a time, and each leaves `weights` as it does, so none is held twice.
+void adopt_all(const nn::Module& module, NamedTensors weights, const PretrainedOptions& options) {
+  const bool is_frozen = options.frozen || options.quantize != Quantization::none;
+  std::map<const void*, Quantization> formats;
+  if (is_frozen) {
+    freeze_loaded(module, weights);
+    formats = nn::detail::weight_formats(module, options.quantize);
+  }
+  for_each_tensor(module, [&](const std::string& /*path*/, const nn::Module& part,
                               const std::string& name, const Tensor& own) {
     const auto entry = weights.extract(name);
     if (entry.empty()) return;
     const Tensor& values = entry.mapped();
-    // GEMM takes a matrix with any strides, so a mapped one can stay transposed.
-    const bool has_usable_strides =
-        values.strides() == own.strides() || (options.memory_map && own.dim() == 2);
-    own.set_data(has_usable_strides && values.dtype() == own.dtype() &&
-                         values.device() == own.device()
-                     ? values
-                     : empty_like(own).copy_(values));
+    const bool may_be_compact = formats.contains(&own.impl()) && !own.requires_grad();
+    if (may_be_compact && formats[&own.impl()] != Quantization::none)
+      return own.set_data(
+          nn::detail::quantized(name, values, formats[&own.impl()], /*is_mapped=*/true));
+    const bool keeps_type =
+        may_be_compact && own.dtype() == DType::f32 && size_of(values.dtype()) == 2;
+    if (auto* table = part.as<nn::Embedding>(); table != nullptr && keeps_type)
+      table->widens = true;
+    own.set_data(adopted(values, own, keeps_type ? values.dtype() : own.dtype(), options));
   });
+}
+
+}  // namespace
+
+nn::UnmatchedKeys load_pretrained(const nn::Module& module, const std::string& folder,
+                                  const nn::SurgeryRegistry& surgeries) {
+  return reported(module.load_state_dict(
+      read_for(module, files_in(folder, false), {.surgeries = surgeries}), false));
+}
+
+nn::Module from_pretrained(const std::function<nn::Module()>& make, const std::string& folder,
+                           const PretrainedOptions& options) {
+  const bool maps = options.memory_map || options.quantize != Quantization::none;
+  return detail::from_weights(make, files_in(folder, maps), options);
+}
+
+nn::Module detail::from_weights(const std::function<nn::Module()>& make, const WeightSource& source,
+                                const PretrainedOptions& options) {
+  nn::Module module = nn::detail::uninitialized(make);
+  NamedTensors weights = read_for(module, source, options);
+  const nn::UnmatchedKeys unmatched = module.check_state_dict(weights, false);
+  if (options.needs_all_weights && !unmatched.missing.empty())
+    fail<FileError>("'{}' lacks some of the model's weights, such as {}.", source.name,
+                    unmatched.missing[0]);
+  if (!initialize_missing(module, reported(unmatched).missing, options.seed)) {
+    module = nn::initialize(make(), options.seed);
+    weights = read_for(module, source, options);
+  }
+  adopt_all(module, std::move(weights), options);
   return module;
 }
 

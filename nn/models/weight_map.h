@@ -11,6 +11,9 @@ inline bool ends_with_any(const std::string& name, const std::vector<std::string
   return std::ranges::any_of(endings, [&](const std::string& end) { return name.ends_with(end); });
 }
 
+// Throws if the model has had a surgery that `reader`, another program, can't follow.
+void refuse_surgery(const nn::Module& module, const char* reader, bool allows_lora = false);
+
 // Converts between the model's layout and the file's, in either direction.
 inline void transpose_listed(NamedTensors& weights, const WeightMap& map) {
   for (auto& [name, values] : weights) {

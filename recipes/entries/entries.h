@@ -13,6 +13,7 @@ void add_text_models(Catalogue& catalogue);
 void add_image_data(Catalogue& catalogue);
 void add_table_data(Catalogue& catalogue);
 void add_text_data(Catalogue& catalogue);
+void add_chat_data(Catalogue& catalogue);
 void add_host_data(Catalogue& catalogue);
 void add_optimizers(Catalogue& catalogue);
 void add_schedulers(Catalogue& catalogue);

@@ -1,10 +1,14 @@
 // Model families in a recipe: where their configs, tokenizers and weights come from.
 #include <algorithm>
-#include <filesystem>
 
-#include "base/files.h"
+#include "algorithms/lora_defaults.h"
+#include "nn/compact_weights.h"
+#include "nn/models/text/source_config.h"
+#include "nn/tree.h"
+#include "recipes/base_model.h"
+#include "recipes/chat.h"
 #include "recipes/entries/entries.h"
-#include "stretto/data/hub.h"
+#include "recipes/pretrained_source.h"
 #include "stretto/nn/pretrained.h"
 
 namespace stretto::recipe {
@@ -35,8 +39,12 @@ struct TextKeys {
   std::string size;
   Setting pretrained, tokenizer, config;
   bool memory_map = false;
+  // Runs of the entries that the first release had stay whole.
+  bool save_base = family && (family->model_type == "bert" || family->model_type == "gpt2");
+  std::vector<std::string> special_tokens;
   std::optional<double> dropout;
   bool next_sentence = false;
+  Quantization quantize = Quantization::none;
 
   HeadKind head() const {
     return next_sentence ? HeadKind::masked_lm_and_next_sentence : entry.kind;
@@ -54,12 +62,18 @@ std::string size_help(const ModelFamily& family) {
 void fields(TextKeys& o, Fields& list) {
   using enum Field::Path;
   list.add("pretrained", o.pretrained,
-           "a hub name, a folder or a run, whose config, tokenizer and weights to start from")
+           "a hub name, a folder, a run or a PEFT adapter, whose config, tokenizer and weights to "
+           "start from")
       .path(if_present);
   list.add("memory_map", o.memory_map,
            "whether those weights stay in their file, outside memory_limit");
+  list.add("quantize", o.quantize, "int8 or int4, to compress the frozen weights that lora adapts",
+           {{"", Quantization::none}, {"int8", Quantization::int8}, {"int4", Quantization::int4}});
+  list.add("save_base", o.save_base,
+           "whether the run's files also hold those that stay frozen, as under LoRA");
   list.add("tokenizer", o.tokenizer, "a hub name or a folder; needed without pretrained")
       .path(if_present);
+  list.add("special_tokens", o.special_tokens, "new ones to add; the embedding grows, and trains");
   if (o.family && !o.family->sizes.empty())
     list.add("size", o.size, size_help(*o.family)).may_be_null();
   list.add("config", o.config, "a config.json to use instead, or a map of changes to its keys")
@@ -76,14 +90,12 @@ void fields(TextKeys& o, Fields& list) {
 struct Architecture {
   ModelFamily family;
   Setting config;
+  Setting source;  // the config.json that it came from, whose other keys an export keeps
 };
 
 Architecture read_architecture(const std::string& name, const TextKeys& keys,
                                const Catalogue& catalogue) {
-  const std::string path = hub::fetch(name, hub::Files::config);
-  std::error_code unreadable;
-  const std::string json = detail::read_file(
-      std::filesystem::is_directory(path, unreadable) ? path + "/config.json" : path);
+  const std::string json = PretrainedSource(name).config();
   const ModelFamily family = models::find_family(catalogue.families, json);
   if (keys.family && keys.family->model_type != family.model_type)
     fail<ValueError>(
@@ -91,7 +103,7 @@ Architecture read_architecture(const std::string& name, const TextKeys& keys,
         "takes any family.",
         family.model_type, keys.family->model_type, keys.entry.name);
   family.head(keys.head());  // throws if it has none
-  return {family, family.read_config(json)};
+  return {family, family.read_config(json), parse_json_setting(json)};
 }
 
 Architecture new_architecture(const TextKeys& keys) {
@@ -133,9 +145,9 @@ void apply_changes(const TextKeys& keys, const ModelFamily& family, Setting& con
 
 TextSetup text_setup(const TextKeys& keys, const Architecture& model,
                      const data::Tokenizer& tokenizer) {
+  const Setting config = models::detail::with_source_keys(model.family, model.config, model.source);
   return {keys.next_sentence ? TextSetup::Objective::masked_pairs : keys.entry.objective, tokenizer,
-          model.family.write_config(model.config),
-          model.config[model.family.positions_key].integer()};
+          model.family.write_config(config), model.config[model.family.positions_key].integer()};
 }
 
 // The architecture is checked first, before anything large is downloaded.
@@ -149,22 +161,26 @@ TextSetup from_recipe(const TextKeys& keys, const Catalogue& catalogue) {
   if (source.is_null())
     fail<ValueError>(
         "it needs pretrained or, to start from scratch, a tokenizer: a hub name or a folder.");
-  const data::Tokenizer tokenizer =
-      source.naming_errors([&] { return catalogue.load_tokenizer(source.string()); });
+  const data::Tokenizer tokenizer = source.naming_errors([&] {
+    return catalogue.load_tokenizer(
+        keys.tokenizer.is_null() ? PretrainedSource(source.string()).tokenizer() : source.string());
+  });
   if (file.is_null()) fit_to(tokenizer, model.family, model.config);
   apply_changes(keys, model.family, model.config);
-  if (const int64_t size = model.config["vocab_size"].integer(); tokenizer.vocab_size() > size)
+  const int64_t size = model.config["vocab_size"].integer();
+  if (tokenizer.vocab_size() > size)
     fail<ValueError>(
         "the tokenizer has {} tokens, but the model's vocab_size is {}. Use the model's own "
         "tokenizer.",
         tokenizer.vocab_size(), size);
-  return text_setup(keys, model, tokenizer);
+  const data::Tokenizer grown = tokenizer.with_special_tokens(keys.special_tokens);
+  model.config.entry("vocab_size").assign(to_setting(std::max(size, grown.vocab_size())));
+  return text_setup(keys, model, grown);
 }
 
 // The tokenizer and the config come from the run's folder if there is one, and else from the
 // recipe.
-void prepare_text(const Setting& map, const TextKeys& defaults, ModelContext& context) {
-  const TextKeys keys = read_fields(map, defaults, /*ignores_others=*/true);
+void prepare_text(const Setting& map, const TextKeys& keys, ModelContext& context) {
   const std::string& run = context.run_folder;
   if (run.empty()) {
     context.text = map.naming_errors([&] { return from_recipe(keys, *context.catalogue); });
@@ -175,23 +191,87 @@ void prepare_text(const Setting& map, const TextKeys& defaults, ModelContext& co
   // Mapped weights stay in their file even on resuming.
   if (run.empty() || (keys.memory_map && !context.is_finished))
     context.text->pretrained = keys.pretrained.text;
+  if (const std::string& source = run.empty() ? keys.pretrained.text : run;
+      keys.entry.kind == HeadKind::causal_lm && !source.empty()) {
+    if (const std::string generation = read_generation_config(source); !generation.empty())
+      context.files[kGenerationFile] = generation;
+  }
+  if (context.base_model)
+    context.text->pretrained = locate_base(*context.base_model, keys.pretrained.text, run);
+  // A merged adapter changes the base, so no other files hold these weights.
+  context.text->saves_base = keys.save_base || (run.empty() && !keys.pretrained.is_null() &&
+                                                is_adapter(keys.pretrained.text));
   context.files["config.json"] = context.text->config;
   context.files["tokenizer.json"] = context.text->tokenizer.to_json();
+  if (const Setting& settings = context.text->tokenizer.settings(); !settings.items.empty())
+    context.files["tokenizer_config.json"] = to_json(settings);
+}
+
+// Weights from load_path may have been trained in f32, and a 16-bit layer would round them.
+bool freezes_base(const Setting& recipe) {
+  const bool has_lora = std::ranges::any_of(recipe["algorithms"].list(), [](const Setting& method) {
+    return method["name"].text == "lora";
+  });
+  if (const Setting* quantize = recipe["model"].find("quantize");
+      quantize != nullptr && !quantize->is_null() && !has_lora)
+    quantize->refuse("null unless algorithms has lora, since quantised weights can't train");
+  return has_lora && recipe["load_path"].is_null();
+}
+
+nn::Module build_network(const TextKeys& keys, const ModelContext& context, int64_t num_labels) {
+  const ModelFamily family = models::find_family(context.catalogue->families, context.text->config);
+  return family.build(keys.head(), family.read_config(context.text->config),
+                      {.num_labels = num_labels});
+}
+
+// A new token means nothing until its rows have trained, so LoRA must not freeze them.
+void keep_token_layers_training(const TextKeys& keys, const ModelContext& context,
+                                Setting& methods) {
+  const auto lora = std::ranges::find(methods.items, "lora",
+                                      [](const Setting& method) { return method["name"].text; });
+  if (keys.special_tokens.empty() || lora == methods.items.end()) return;
+  const nn::Module model = nn::detail::uninitialized([&] {
+    return build_network(keys, context, keys.head() == HeadKind::classification ? 1 : 0);
+  });
+  const int64_t tokens = models::origin_of(model).config["vocab_size"].integer();
+  std::vector<std::string> whole =
+      detail::with_model_defaults(read_fields(*lora, LoraOptions(), /*ignores_others=*/true), model)
+          .modules_to_save;
+  for (const auto& [path, part] : model.named_modules()) {
+    const nn::WeightedLayer* layer = nn::detail::matrix_layer(part);
+    if (layer != nullptr && layer->weight.size(0) == tokens && std::ranges::count(whole, path) == 0)
+      whole.push_back(path);
+  }
+  lora->entry("modules_to_save").assign(to_setting(whole));
+}
+
+nn::Module load_network(const TextKeys& keys, const ModelContext& context,
+                        const std::function<nn::Module()>& make) {
+  const PretrainedSource source(context.text->pretrained);
+  models::PretrainedOptions options{.seed = context.seed,
+                                    .memory_map = keys.memory_map,
+                                    .grows_vocabulary = !keys.special_tokens.empty()};
+  if (!source.has_adapter()) {
+    options.frozen = context.text->is_frozen;
+    options.quantize = keys.quantize;
+    return source.load(*context.catalogue, make, options);
+  }
+  nn::Module merged = source.load(*context.catalogue, make, options);
+  functional::merge_lora(merged);
+  merged.requires_grad_(true);
+  models::quantize(merged, keys.quantize);
+  return merged;
 }
 
 Model make_text_model(const TextKeys& keys, const ModelContext& context) {
-  const TextSetup& text = *context.text;
-  const ModelFamily family = models::find_family(context.catalogue->families, text.config);
   const bool has_labels = keys.head() == HeadKind::classification;
   const auto make = [&] {
-    return family.build(keys.head(), family.read_config(text.config),
-                        {.num_labels = has_labels ? context.num_outputs() : 0});
+    return build_network(keys, context, has_labels ? context.num_outputs() : 0);
   };
+  const bool is_new = context.text->pretrained.empty();
   const nn::Module net =
-      text.pretrained.empty()
-          ? nn::initialize(make(), context.seed)
-          : models::from_pretrained(make, hub::fetch(text.pretrained, hub::Files::weights),
-                                    {context.seed, keys.memory_map, context.catalogue->surgeries});
+      is_new ? nn::initialize(make(), context.seed) : load_network(keys, context, make);
+  if (is_new) models::quantize(net, keys.quantize);
   if (!has_labels) return language_model(net);
   return context.has_values ? regressor(net) : classifier(net);
 }
@@ -201,7 +281,10 @@ void add_text_model(Catalogue& catalogue, const std::string& name, const std::st
   const Task task{
       defaults.entry.kind == HeadKind::classification ? Task::Target::sample : Task::Target::token,
       true, [defaults](Setting& recipe, ModelContext& context) {
-        prepare_text(recipe["model"], defaults, context);
+        const TextKeys keys = read_fields(recipe["model"], defaults, /*ignores_others=*/true);
+        prepare_text(recipe["model"], keys, context);
+        keep_token_layers_training(keys, context, recipe.entry("algorithms"));
+        context.text->is_frozen = freezes_base(recipe);
       }};
   catalogue.add_model(name, title + ", for " + defaults.entry.purpose, task, make_text_model,
                       defaults);

@@ -42,6 +42,8 @@ std::pair<Model, data::Dataset> model_and_data(Problem problem, bool batch_norm)
               {"lengths", randint(3, 13, {kSamples})}};
   if (problem == Problem::gpt2)
     return {language_model(models::Gpt2({kVocabulary, 12, 8, 1, 2})), data::from_tensors(texts)};
+  if (problem == Problem::chat)
+    return {small_chat_model(kVocabulary), data::from_tensors(with_shared_prompt(texts))};
   texts.set("labels", labels);
   return {classifier(models::BertClassifier({kVocabulary, 8, 1, 2, 12, 12}, 3)),
           data::from_tensors(texts)};
@@ -49,10 +51,27 @@ std::pair<Model, data::Dataset> model_and_data(Problem problem, bool batch_norm)
 
 }  // namespace
 
+Model small_chat_model(int64_t vocab_size) {
+  const std::string json = formatted(R"({{"model_type": "gemma3_text", "vocab_size": {},
+      "hidden_size": 8, "intermediate_size": 12, "num_hidden_layers": 2, "num_attention_heads": 2,
+      "num_key_value_heads": 1, "head_dim": 4, "sliding_window": 4, "sliding_window_pattern": 2,
+      "initializer_range": 0.2}})",
+                                     vocab_size);
+  const models::ModelFamily family = models::find_family(models::builtin_families(), json);
+  return language_model(family.build(models::HeadKind::causal_lm, family.read_config(json)));
+}
+
+Batch with_shared_prompt(Batch texts) {
+  const Tensor positions = arange(texts["inputs"].size(1));
+  texts.set("inputs", where(positions < 3, positions + 1, texts["inputs"]));
+  texts.set("labels", where(positions < 3, kIgnoreIndex, texts["inputs"]));
+  return texts;
+}
+
 const std::vector<Method>& every_method() {
   using enum Problem;
-  const std::vector any{images, bert, gpt2};
-  const std::vector text{bert, gpt2};
+  const std::vector any{images, bert, gpt2, chat};
+  const std::vector text{bert, gpt2, chat};
   static const std::vector<Method> methods = {
       {"alibi", "", text},
       {"augmix", "", {images}},

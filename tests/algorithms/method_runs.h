@@ -6,7 +6,8 @@
 namespace stretto::testing {
 
 // `patches` is images too, for a net whose first convolution can be whitened.
-enum class Problem : std::uint8_t { images, patches, bert, gpt2 };
+// `chat` is a Gemma 3 with a loss only after a prompt, which all the samples share.
+enum class Problem : std::uint8_t { images, patches, bert, gpt2, chat };
 
 struct Method {
   std::string name;
@@ -16,6 +17,10 @@ struct Method {
 
 const std::vector<Method>& every_method();
 Handle<Algorithm> make_method(const std::string& name, const std::string& keys);
+
+// The model of `Problem::chat`, and texts made into its samples.
+Model small_chat_model(int64_t vocab_size);
+Batch with_shared_prompt(Batch texts);
 
 // Three epochs of three batches of six.
 TrainerOptions method_run(Problem problem, const std::vector<Method>& methods,

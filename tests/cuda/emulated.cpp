@@ -38,7 +38,7 @@ TEST_CASE("the host can't read the emulated device's memory") {
 }
 
 TEST_CASE("a step waits for the device only to log, and asks the libraries nothing twice") {
-  for (const std::string name : {"resnet", "bert", "bert_pretraining", "gpt2", "ratings"}) {
+  for (const std::string name : {"resnet", "bert", "bert_pretraining", "gpt2", "chat", "ratings"}) {
     CAPTURE(name);
     TrainerOptions options = small_run(name, kGpu);
     options.eval = {};

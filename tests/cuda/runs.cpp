@@ -1,5 +1,7 @@
 #include "tests/cuda/runs.h"
 
+#include "tests/algorithms/method_runs.h"
+
 namespace stretto::testing {
 namespace {
 
@@ -24,6 +26,7 @@ std::pair<Model, Batch> model_and_data(const std::string& name) {
     return {regressor(models::MatrixFactorization(7, 7, 5, 3)),
             {{"inputs", randint(0, 7, {kSamples, 2})}, {"labels", rand({kSamples}) * 5}}};
   if (name == "gpt2") return {language_model(models::Gpt2({kVocabulary, 12, 16, 2, 2})), texts()};
+  if (name == "chat") return {small_chat_model(kVocabulary), with_shared_prompt(texts())};
   Batch data = texts();
   if (name == "bert") {
     data.set("labels", randint(0, 2, {kSamples}));

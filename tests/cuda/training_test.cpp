@@ -18,7 +18,8 @@ TEST_SUITE_BEGIN("training");
 
 TEST_CASE("each model trains on a GPU as on the CPU, dropout included" * needs_gpu()) {
   const Uncached memory;
-  for (const std::string name : {"resnet", "unet", "bert", "bert_pretraining", "gpt2", "ratings"}) {
+  for (const std::string name :
+       {"resnet", "unet", "bert", "bert_pretraining", "gpt2", "chat", "ratings"}) {
     CAPTURE(name);
     const Outcomes expected = fit(small_run(name, Device::cpu()));
     const Outcomes actual = fit(small_run(name, kGpu));

@@ -36,6 +36,8 @@ TEST_CASE("a hub model is downloaded once, shards and all, into the standard cac
       return reply(401);
     return from_files({{"config.json", "{}"},
                        {"vocab.txt", "a"},
+                       {"chat_template.jinja", "template"},
+                       {"generation_config.json", "{}"},
                        {"1.safetensors", "one"},
                        {"2.safetensors", "two"},
                        {"model.safetensors.index.json",
@@ -44,7 +46,8 @@ TEST_CASE("a hub model is downloaded once, shards and all, into the standard cac
   });
   const Client client(server);
   const auto fetch_all = [&] {
-    for (const hub::Files files : {hub::Files::config, hub::Files::tokenizer, hub::Files::weights})
+    for (const hub::Files files :
+         {hub::Files::config, hub::Files::tokenizer, hub::Files::weights, hub::Files::generation})
       CHECK(hub::fetch("owner/model", files) == client.model + "/snapshots/c0ffee");
   };
   fetch_all();
@@ -52,6 +55,8 @@ TEST_CASE("a hub model is downloaded once, shards and all, into the standard cac
   CHECK(detail::read_file(client.model + "/snapshots/c0ffee/2.safetensors") == "two");
   CHECK(std::filesystem::read_symlink(client.model + "/snapshots/c0ffee/vocab.txt").string() ==
         "../../blobs/evocab.txt");
+  CHECK(exists(client.model + "/snapshots/c0ffee/chat_template.jinja"));
+  CHECK(exists(client.model + "/snapshots/c0ffee/generation_config.json"));
   const int requests = server.requests;
   fetch_all();
   CHECK(server.requests == requests);

@@ -1,4 +1,5 @@
 #include "base/files.h"
+#include "data/text/parts.h"
 #include "data/text/utf8.h"
 #include "tests/support/text.h"
 
@@ -62,6 +63,101 @@ TEST_CASE("BPE merges by rank and from the left, and any text decodes to itself"
   }
 }
 
+Tokenizer family_tokenizer(const std::string& name) {
+  return Tokenizer::load(fixture_path("tokenizer_files/" + name + ".json"));
+}
+
+TEST_CASE("each family's steps give the ids and the text that the tokenizers library gives") {
+  const std::vector<std::string> rows =
+      split_text(detail::read_file(fixture_path("tokenizer_files/expected.jsonl")), '\n');
+  CHECK(rows.size() == 56);
+  for (const std::string& row : rows) {
+    INFO(row);
+    const Setting expected = parse_json_setting(row);
+    const Tokenizer tokenizer = family_tokenizer(expected["tokenizer"].text);
+    const data::Text text{expected["text"].text};
+    Ids ids, plain;
+    from_setting(expected["ids"], ids);
+    from_setting(expected["plain"], plain);
+    CHECK(tokenizer.encode(text).ids == ids);
+    CHECK(tokenizer.encode(text, {.add_special_tokens = false, .split_special_tokens = true}).ids ==
+          plain);
+    CHECK(tokenizer.decode(plain) == expected["decoded"].text);
+  }
+}
+
+TEST_CASE("any text comes back from its ids a token at a time, and encodes the same in parts") {
+  RandomStream draws(2);
+  for (const char* name : {"llama2", "llama3", "smollm2", "mistral", "gemma3"}) {
+    const Tokenizer tokenizer = family_tokenizer(name);
+    for (int i = 0; i < 50; ++i) {
+      std::string text = "a";
+      while (draws.integer(0, 20) > 0)
+        detail::append_utf8(text, draws.integer(0, 3) > 0 ? "the 1'\n"[draws.integer(0, 7)]
+                                                          : draws.integer(0, 0x2500));
+      INFO(name, ": ", text);
+      Ids ids = tokenizer.encode({text}, {.add_special_tokens = false}).ids;
+      std::string streamed = tokenizer.decode({ids[0]});
+      for (std::size_t at = 1; at < ids.size(); ++at) streamed += tokenizer.decode_next(ids[at]);
+      CHECK(streamed == text);
+
+      ids.push_back(tokenizer.find("</s>").value_or(-1));
+      for (const int64_t id :
+           tokenizer.encode({text}, {.add_special_tokens = false, .is_continuation = true}).ids)
+        ids.push_back(id);
+      CHECK(tokenizer.encode({formatted("{}</s>{}", text, text)}, {.add_special_tokens = false})
+                .ids == ids);
+    }
+  }
+}
+
+TEST_CASE("a Split keeps, drops or joins its matches, and one that backtracks for ever fails") {
+  const auto words = [](const std::string& pattern, detail::Delimiter delimiter,
+                        bool invert = false, std::u32string_view text = U"-a--b-") {
+    std::vector<std::string> found;
+    detail::split_at_pattern(detail::Pattern(pattern), delimiter, invert)(
+        text, true, [&](std::u32string_view word) { found.push_back(detail::to_utf8(word)); });
+    return join(found, " ");
+  };
+  using enum detail::Delimiter;
+  CHECK(words("-", isolated) == "- a - - b -");
+  CHECK(words("-", removed) == "a b");
+  CHECK(words("-", removed, true) == "- - - -");
+  CHECK(words("-", merged_with_previous) == "- a- - b-");
+  CHECK(words("-", merged_with_next) == "-a - -b -");
+  CHECK(words("-", contiguous) == "- a -- b -");
+  CHECK(words("(?=[ab])", isolated) == "- a-- b-");
+  CHECK_ERROR(words("(a|aa)+$", isolated, false, std::u32string(80, U'a') + U"b"), ValueError,
+              "match limit");
+}
+
+TEST_CASE("a tokenizer keeps its settings, and takes new special tokens") {
+  const TemporaryFolder folder;
+  const Tokenizer plain = family_tokenizer("gemma3");
+  const int64_t size = plain.vocab_size();
+  CHECK(plain.settings().items.empty());
+  plain.save(folder.path());
+  folder.write(
+      "tokenizer_config.json",
+      formatted(R"({{"eos_token": {{"content": "<eos>"}}, "chat_template": "old", "mine": [1, "2"],
+                   "added_tokens_decoder": {{"{}": {{"content": "<eos>", "special": true}}}}}})",
+                size));
+  folder.write("chat_template.jinja", "new");
+  const Tokenizer grown =
+      Tokenizer::load(folder.path()).with_special_tokens({"<a>", "<s>", "<b>", "<a>"});
+  grown.save(folder / "saved");
+  for (const Tokenizer& tokenizer : {grown, Tokenizer::load(folder / "saved")}) {
+    CHECK(tokenizer.settings()["eos_token"].text == "<eos>");
+    CHECK(tokenizer.settings()["chat_template"].text == "new");
+    CHECK(tokenizer.settings()["mine"].items.at(1).is_string);
+    CHECK(tokenizer.separator_id() == size);
+    CHECK(tokenizer.encode({"<b><a><eos>"}).ids == Ids{1, size + 2, size + 1, size});
+    CHECK(tokenizer.is_special(size + 2));
+    CHECK(tokenizer.vocab_size() == size + 3);
+  }
+  CHECK_ERROR(plain.with_special_tokens({"<think>"}), ValueError, "ordinary token");
+}
+
 TEST_CASE("a tokenizer of another kind, or a damaged one, is refused by name") {
   const TemporaryFolder folder;
   const auto load = [&](const std::string& json) {
@@ -70,8 +166,19 @@ TEST_CASE("a tokenizer of another kind, or a damaged one, is refused by name") {
   CHECK_ERROR(Tokenizer::load(folder.path()), FileError, "needs tokenizer.json");
   CHECK_ERROR(load(R"({"model": {"type": "Unigram", "vocab": []}})"), FileError, "'Unigram'");
   CHECK_ERROR(
-      load(R"({"model": {"vocab": {}, "merges": []}, "pre_tokenizer": {"type": "Metaspace"}})"),
-      FileError, "'Metaspace'");
+      load(
+          R"({"model": {"vocab": {}, "merges": []}, "pre_tokenizer": {"type": "UnicodeScripts"}})"),
+      FileError, "'UnicodeScripts'");
+  const auto load_with = [&](const std::string& step) {
+    return load(R"({"model": {"vocab": {}, "merges": []}, )" + step + "}");
+  };
+  CHECK_ERROR(load_with(R"("decoder": {"type": "CTC"})"), FileError, "CTC");
+  CHECK_ERROR(load_with(R"("normalizer": {"type": "Precompiled"})"), FileError, "'Precompiled'");
+  CHECK_ERROR(
+      load_with(R"("normalizer": {"type": "Replace", "pattern": {"Regex": "[a"}, "content": ""})"),
+      FileError, "pattern \"[a\" is malformed");
+  CHECK_ERROR(load(R"({"model": {"vocab": {}, "merges": [], "dropout": 0.1}})"), FileError,
+              "dropout");
   CHECK_ERROR(load(R"({"model": {"vocab": {"a": 0}, "merges": ["a b"]}})"), FileError, "merge 1");
   CHECK_ERROR(load(R"({"model": {"vocab": {"a": -1}}})"), FileError, "-1 is not a token's id");
   CHECK_ERROR(load(R"({"model": {"voc)"), FileError, "t.json': its JSON is damaged");

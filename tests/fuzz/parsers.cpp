@@ -3,6 +3,7 @@
 #include <stretto/stretto.h>
 
 #include "base/files.h"
+#include "data/chat/jinja/template.h"
 #include "recipes/recipe.h"
 
 namespace stretto::testing {
@@ -72,7 +73,13 @@ Seeds tokenizers() {
       "w[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nab\n##c\n", byte_pairs + "}\0#version: 0.2\na b\n"s,
       R"(j{"added_tokens":[{"id":0,"content":"[UNK]","special":true}],"normalizer":{"type":"BertNormalizer","lowercase":true},)"
       R"("pre_tokenizer":{"type":"BertPreTokenizer"},"post_processor":{"type":"BertProcessing","sep":["s",1],"cls":["c",2]},)"
-      R"("model":{"type":"WordPiece","unk_token":"[UNK]","vocab":{"[UNK]":0,"s":1,"c":2,"ab":3,"##c":4}}})"};
+      R"("model":{"type":"WordPiece","unk_token":"[UNK]","vocab":{"[UNK]":0,"s":1,"c":2,"ab":3,"##c":4}}})",
+      R"(j{"normalizer":{"type":"Sequence","normalizers":[{"type":"Prepend","prepend":"_"},{"type":"Replace","pattern":{"Regex":"\\s+"},"content":"_"}]},)"
+      R"("pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"Metaspace","replacement":"_","prepend_scheme":"first"},{"type":"Digits"},)"
+      R"json({"type":"Split","pattern":{"Regex":"(?i:a)\\p{L}{1,3}(?!c)"},"behavior":"MergedWithNext","invert":true}]},)json"
+      R"("decoder":{"type":"Sequence","decoders":[{"type":"Replace","pattern":{"String":"_"},"content":" "},{"type":"ByteFallback"},{"type":"Fuse"},)"
+      R"({"type":"Strip","content":" ","start":1,"stop":0}]},"model":{"type":"BPE","unk_token":"?","fuse_unk":true,"byte_fallback":true,)"
+      R"("vocab":{"?":0,"_":1,"a":2,"_a":3,"<0x62>":4},"merges":[["_","a"]]}})"};
 }
 
 void tokenize(const std::string& bytes, const std::string& folder) {
@@ -80,6 +87,41 @@ void tokenize(const std::string& bytes, const std::string& folder) {
   tokenizer.decode(
       tokenizer.encode({"Abc ab [UNK] é中", bytes.substr(bytes.size() * 7 / 8)}, {.max_length = 40})
           .ids);
+}
+
+void tokenize_with_settings(const std::string& bytes, const std::string& /*folder*/) {
+  data::Tokenizer::from_json(R"({"model":{"vocab":{"a":0},"merges":[]}})",
+                             parse_json_setting(bytes))
+      .with_special_tokens({"<b>"})
+      .encode({"a<b><e>"});
+}
+
+Seeds chat_templates() {
+  return {
+      "{%- set n = namespace(a=[], b=1.5) %}\n{% for m in messages[::-1] if m.role != 'x' -%}\n"
+      "{% set n.a = n.a + [loop.index0 // 2] %}{{ m['content'].split(' ')[-1].strip('\\n') | trim "
+      "}}"
+      "{% if loop.last and not n.b is none %}{% break %}{% elif 1 in n.a %}é{% endif %}{% endfor "
+      "%}",
+      "{% macro f(x, y='\\u00e9') %}{{ x | tojson(indent=2) ~ y * 2 }}{% endmacro %}{# note #}"
+      "{% set t %}{{ f({'a': (1, none)}) }}{% endset %}{{ t.replace('a', 'b') | indent }}"
+      "{{ messages | selectattr('role', 'eq', 'user') | map(attribute='content') | sort | join }}"
+      "{% for k, v in messages[0] | dictsort %}{{ range(3) | list }}{{ strftime_now('%Y') }}{% "
+      "endfor %}"};
+}
+
+void render_template(const std::string& bytes, const std::string& /*folder*/) {
+  static const jinja::Value messages = jinja::Value::from_setting(parse_json_setting(
+      R"([{"role": "user", "content": "a é\n"}, {"role": "tool", "content": "", "n": [1, {}]}])"));
+  jinja::Template(bytes).render({{"messages", messages}}, {});
+}
+
+Seeds conversations() {
+  return {R"({"tools": "[{}]", "messages": [{"role": "user", "content": [{"text": "a"}]},
+              {"role": "assistant", "tool_calls": [1], "weight": 1}]})",
+          R"([{"conversations": [{"from": "human", "value": "a"}], "system": "b"},
+              {"instruction": "a", "input": "b", "output": "c", "history": [["d", "e"]]}])",
+          "prompt,completion\n\"a, b\",c\n"};
 }
 
 Seeds recipes() {
@@ -99,6 +141,23 @@ void resolve(const std::string& bytes, const std::string& /*folder*/) {
   for (const Setting& item : keys["scheduler"].list()) catalogue.schedulers.make(item);
   for (const Setting& item : keys["algorithms"].list()) catalogue.algorithms.make(item);
   if (!keys["memory_limit"].is_null()) keys["memory_limit"].bytes();
+}
+
+Seeds model_configs() {
+  return {
+      R"({"model_type":"llama","head_dim":8,"eos_token_id":[1,2],"rope_scaling":{"type":"llama3",)"
+      R"("factor":8,"low_freq_factor":1,"high_freq_factor":4}})",
+      R"({"model_type":"gemma3_text","num_hidden_layers":1,"layer_types":["full_attention"],)"
+      R"("rope_parameters":{"full_attention":{"rope_type":"linear","factor":2,"rope_theta":9},)"
+      R"("sliding_attention":{"rope_theta":5}}})"};
+}
+
+void read_model_config(const std::string& bytes, const std::string& /*folder*/) {
+  static const std::vector<models::ModelFamily> families = models::builtin_families();
+  const models::ModelFamily family = models::find_family(families, bytes);
+  const Setting config = family.read_config(bytes);
+  if (config.first_difference(family.complete(config)) != nullptr)
+    throw std::logic_error("a config changed when it was completed again");
 }
 
 Seeds volumes() {
@@ -134,6 +193,16 @@ std::vector<Parser> parsers() {
        [](Text bytes, Text folder) { data::read_nifti(as_file(folder + "/scan", bytes)); }},
       {"table", tables, encode_table},
       {"tokenizer", tokenizers, tokenize},
+      {"model_config", model_configs, read_model_config},
+      {"tokenizer_settings",
+       [] {
+         return Seeds{
+             R"({"eos_token":{"content":"<e>"},"split_special_tokens":false,"added_tokens_decoder":{"1":{"content":"<e>","special":true,"lstrip":true}}})"};
+       },
+       tokenize_with_settings},
+      {"template", chat_templates, render_template},
+      {"chat", conversations,
+       [](Text bytes, Text folder) { data::read_conversations(as_file(folder + "/chat", bytes)); }},
       {"recipe", recipes, resolve},
       {"duration", [] { return Seeds{"3ep", "1e6tok", "0.25dur", "90 sec"}; },
        [](Text bytes, Text /*folder*/) {

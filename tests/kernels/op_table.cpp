@@ -282,6 +282,8 @@ Rows norm_rows() {
       {"F.group_norm(x[0], 1)", [](In x) { return group_norm(x[0], 1); }, {{{2, 5, 7}}}},
       {"F.instance_norm(x[0], weight=x[1], bias=x[2]).relu()", [](In x) { return instance_norm(x[0], x[1], x[2], 1e-5, Activation::relu); }, {{{2, 19, 5, 3}, {19}, {19}}, {{7, 16, 26, 25}, {16}, {16}}}},
       {"F.layer_norm(x[0], x[1].shape, x[1], x[2])", [](In x) { return layer_norm(x[0], x[1].shape(), x[1], x[2]); }, {{{0, 5}, {5}, {5}}, {{2, 3, 37}, {37}, {37}}, {{4, 3, 7}, {3, 7}, {3, 7}}, {{61, 1100}, {1100}, {1100}}}},
+      {"F.rms_norm(x[0], x[1].shape, x[1], 1e-6)", [](In x) { return rms_norm(x[0], x[1].shape(), x[1]); }, {{{0, 5}, {5}}, {{2, 3, 37}, {37}}, {{4, 3, 7}, {3, 7}}, {{61, 1100}, {1100}}}},
+      {"F.rms_norm(x[0], (19,), eps=0.5)", [](In x) { return rms_norm(x[0], {19}, {}, 0.5); }, {{{5, 19}}}},
       {"F.layer_norm(x[0], (19,), eps=0.5)", [](In x) { return layer_norm(x[0], {19}, {}, {}, 0.5); }, {{{5, 19}}}},
   };
 }
@@ -314,7 +316,7 @@ Rows loss_rows() {
   };
 }
 
-// `attend` is the plain formula, in make_fixtures.py. Dropout has no twin there.
+// `attend` and `rotary` are the plain formulas, in make_fixtures.py. Dropout has no twin there.
 Rows sequence_rows() {
   const InputSets apart = {{{0, 3, 8}, {0, 3, 8}, {0, 3, 8}}, {{1, 1, 2}, {1, 1, 2}, {1, 1, 2}}, {{2, 5, 38}, {2, 21, 38}, {2, 21, 38}}, {{2, 107, 32}, {2, 107, 32}, {2, 107, 32}}, {{1, 3, 144}, {1, 5, 144}, {1, 5, 144}}};
   const auto seeded = [](TensorFunction op) {
@@ -327,6 +329,18 @@ Rows sequence_rows() {
     const Override packing(scope().packing, Packing({1, 19, 4}));
     return self_attention(x[0], {.heads = 2, .causal = true});
   };
+  const auto packed_apart = [](In x) {
+    const Override packing(scope().packing, Packing({5, 0, 1, 2}));
+    return attention(x[0], x[1], x[2], {.heads = 2, .causal = true, .kv_heads = 1, .key_packing = Packing({5, 3, 4, 19})});
+  };
+  // With a window, whole panels and tiles of keys are skipped. One query is a decoding step.
+  const InputSets grouped = {{{0, 3, 12}, {0, 3, 4}, {0, 3, 4}}, {{2, 5, 42}, {2, 21, 14}, {2, 21, 14}}, {{1, 150, 18}, {1, 150, 6}, {1, 150, 6}}, {{2, 1, 96}, {2, 83, 32}, {2, 83, 32}}};
+  const InputSets halves = {{{0, 3}, {0, 3}}, {real({3, 5, 37}, -5, 5), {3, 5, 37}}};
+  const auto rotary = [](In x) {
+    std::vector<double> frequencies(19);
+    for (int i = 0; i < 19; ++i) frequencies[i] = std::pow(0.5, i);
+    return rotary_embedding(x[0], x[1], frequencies);
+  };
   const InputSets normed = {{{0, 5}, {0, 5}, {5}, {5}}, {{2, 3, 37}, {2, 3, 37}, {37}, {37}}, {{61, 1100}, {61, 1100}, {1100}, {1100}}};
   const InputSets scored = {{{0, 4}, {5, 4}, {5}, integer({0}, 0, 5)}, {{7, 9}, {37, 9}, {37}, integer({7}, 0, 37)}, {{3, 4}, {600, 4}, {600}, integer({3}, 0, 600)}, {{301, 3}, {19, 3}, {19}, integer({301}, 0, 19)}};
   return {
@@ -337,6 +351,14 @@ Rows sequence_rows() {
       {"torch.cat([attend(*s[None].chunk(3, -1), 2, causal=True)[0] for s in x[0].split([1, 19, 4])])", packed, {{{24, 30}}}},
       {"F.scaled_dot_product_attention(*x, is_causal=True)", [](In x) { return scaled_dot_product_attention(x[0], x[1], x[2], {.causal = true}); }, {{{2, 3, 9, 5}, {2, 3, 9, 5}, {2, 3, 9, 5}}}},
       {"# attention with dropout", seeded([](In x) { return attention(x[0], x[1], x[2], {.heads = 2, .causal = true, .dropout = 0.3}); }), apart},
+      {"attend(*x, 6)", [](In x) { return attention(x[0], x[1], x[2], {.heads = 6, .kv_heads = 2}); }, grouped},
+      {"attend(*x, 6, causal=True, window=7)", [](In x) { return attention(x[0], x[1], x[2], {.heads = 6, .causal = true, .kv_heads = 2, .sliding_window = 7}); }, grouped},
+      {"# attention with a window and dropout", seeded([](In x) { return attention(x[0], x[1], x[2], {.heads = 6, .causal = true, .dropout = 0.3, .kv_heads = 2, .sliding_window = 7}); }), grouped},
+      {"torch.cat([attend(q[None], k[None], v[None], 2, causal=True)[0] for q, k, v in zip(x[0].split([5, 0, 1, 2]), *(y.split([5, 3, 4, 19]) for y in x[1:]))])", packed_apart, {{{8, 32}, {31, 16}, {31, 16}}}},
+      {"rotary(x[0], x[1], 0.5 ** torch.arange(19).double())", rotary, {{{0, 38}, integer({0}, 0, 9)}, {{2, 5, 114}, integer({5}, 0, 9, DType::i32)}, {{901, 76}, integer({901}, 0, 1000)}}},
+      {"F.silu(x[0]) * x[1]", [](In x) { return gated_activation(x[0], x[1], Activation::silu); }, halves},
+      {"F.gelu(x[0], approximate='tanh') * x[1]", [](In x) { return gated_activation(x[0], x[1], Activation::gelu_tanh); }, halves},
+      {"F.gelu(x[0]) * x[1]", [](In x) { return gated_activation(x[0], x[1], Activation::gelu); }, halves},
       {"F.layer_norm(x[0] + x[1], x[2].shape, x[2], x[3])", [](In x) { return residual_layer_norm(x[0], x[1], {x[2], x[3]}); }, normed},
       {"# residual norm with dropout", seeded([](In x) { return residual_layer_norm(x[0], x[1], {.weight = x[2], .bias = x[3], .dropout = 0.3}); }), normed},
       {"F.cross_entropy(F.linear(*x[:3]), x[3], reduction='sum', label_smoothing=0.1)", [](In x) { return linear_cross_entropy(x[0], x[1], x[2], x[3], 0.1); }, scored},

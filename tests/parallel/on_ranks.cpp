@@ -105,7 +105,7 @@ TEST_CASE("sums, broadcasts and gathers give what arithmetic does") {
 }
 
 TEST_CASE("transformers follow one rank, with dropout, SAM, LAMB, microbatches and sharded state") {
-  for (const Problem problem : {Problem::bert, Problem::gpt2}) {
+  for (const Problem problem : {Problem::bert, Problem::gpt2, Problem::chat}) {
     check_follows_one_rank([=] { return ragged(method_run(problem, {{"sam"}})); });
     check_follows_one_rank([=] { return ragged(method_run(problem, {})); },
                            {.bf16_gradients = true}, 1e-2);

@@ -7,7 +7,7 @@ install_data('../../LICENSE', '../../docs/licences.md', install_dir: get_option(
 # headers alone we compile in.
 pkgconfig = import('pkgconfig')
 to_link = []
-foreach needed : [dependency('threads'), openmp, onednn, zlib, utf8proc, curl, checksums, nccl, mpi] + image_codecs + cuda_libraries
+foreach needed : [dependency('threads'), openmp, onednn, zlib, utf8proc, pcre2, curl, checksums, nccl, mpi] + image_codecs + cuda_libraries
   to_link += needed.partial_dependency(link_args: true)
 endforeach
 pkgconfig.generate(

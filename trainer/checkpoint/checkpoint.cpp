@@ -103,7 +103,8 @@ NamedTensors copies(NamedTensors tensors) {
 // Writing the same values over mapped weights would make a private copy of each page.
 void load_weights(const nn::Module& module, NamedTensors weights) {
   for (const auto& [name, own] : module.state_dict()) {
-    if (own.impl().storage->lender && own.device() == Device::cpu() && equal(own, weights.at(name)))
+    if (own.impl().storage->lender && own.device() == Device::cpu() && weights.contains(name) &&
+        equal(own, weights.at(name)))
       weights.erase(name);
   }
   module.load_state_dict(weights, false);
@@ -196,7 +197,9 @@ void restore_from(State& state, const Contents& contents, const std::string& pat
     nn::replay_surgery(state.model.module, metadata, state.surgeries);
     for (const auto& [phase, optimizer] : state.optimizers())
       optimizer.follow(before, state.model.module.parameters());
-    state.model.module.check_state_dict(weights);
+    NamedTensors whole = left_out_of(state, weights, metadata);
+    whole.insert(weights.begin(), weights.end());
+    state.model.module.check_state_dict(whole);
     if (!weights_only) check_resumable(state, saved);
     load_weights(state.model.module, weights);
     if (!weights_only) restore_run(state, saved, tensors, restore == Restore::run_and_logs);
@@ -219,8 +222,10 @@ std::optional<Contents> contents_of(const State& state, bool weights_only) {
       weights_only ? NamedTensors() : state.team->strategy->gather_state(state);
   if (state.parallel.world.rank() > 0) return std::nullopt;
   NamedTensors tensors;
-  put(tensors, "model/", state.model.module.state_dict());
-  Json saved{{"format_version", kCheckpointFormatVersion}};
+  NamedTensors weights = state.model.module.state_dict();
+  Metadata metadata = nn::surgery_metadata(state.model.module);
+  Json saved{{"format_version", leave_out_base(state, weights, metadata) ? 2 : 1}};
+  put(tensors, "model/", weights);
   if (!weights_only) {
     for_each_number(state, [&](const char* name, const auto& field) { saved[name] = field; });
     saved.update({{"train_metrics", state.train_metrics},
@@ -243,7 +248,6 @@ std::optional<Contents> contents_of(const State& state, bool weights_only) {
     });
     put(tensors, "", gathered);
   }
-  Metadata metadata = nn::surgery_metadata(state.model.module);
   metadata[kMetadataKey] = dump_json(saved);
   return Contents{tensors, metadata};
 }

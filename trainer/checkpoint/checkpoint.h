@@ -5,7 +5,8 @@
 
 namespace stretto::detail {
 
-constexpr int kCheckpointFormatVersion = 1;
+// Version 2 leaves out a base model's weights. A whole checkpoint is still written as version 1.
+constexpr int kCheckpointFormatVersion = 2;
 
 enum class Restore : std::uint8_t {
   weights,       // also from a plain file of weights

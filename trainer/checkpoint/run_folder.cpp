@@ -12,6 +12,7 @@
 #include "stretto/tensor/safetensors.h"
 #include "stretto/trainer/callbacks.h"
 #include "stretto/trainer/loggers.h"
+#include "trainer/checkpoint/base_weights.h"
 #include "trainer/checkpoint/checkpoint.h"
 #include "trainer/checkpoint/records.h"
 #include "trainer/checkpoint/snapshots.h"
@@ -32,7 +33,7 @@ Json describe(const State& state) {
   // Algorithms may have resized the batch, so it serves only where there is no data set.
   const Batch sample = state.train.size() > 0 ? state.train.dataset().get({0}) : state.batch;
   const Shape shape = sample.contains("inputs") ? sample["inputs"].shape() : Shape{0};
-  return {{"format_version", kRunFormatVersion},
+  return {{"format_version", frozen_base_weights(state).empty() ? 1 : 2},
           {"stretto_version", STRETTO_VERSION},
           {"ranks", state.parallel.world.size()},
           {"input_shape", std::vector(shape.begin() + 1, shape.end())},
@@ -189,7 +190,9 @@ class RunFolder final : public FolderCheckpointer {
   void save_weights(const State& state) const {
     Metadata metadata = nn::surgery_metadata(state.model.module);
     metadata["format"] = "pt";
-    save_safetensors(folder_ / kWeightsFile, evaluated_weights(state), metadata);
+    NamedTensors weights = evaluated_weights(state);
+    leave_out_base(state, weights, metadata);
+    save_safetensors(folder_ / kWeightsFile, weights, metadata);
   }
 
   std::shared_ptr<FolderLock> lock_;

@@ -5,7 +5,8 @@
 
 namespace stretto::detail {
 
-constexpr int kRunFormatVersion = 1;
+// Version 2 leaves out a base model's weights. A whole run is still written as version 1.
+constexpr int kRunFormatVersion = 2;
 constexpr const char* kWeightsFile = "model.safetensors";
 constexpr const char* kCheckpointsFolder = "checkpoints";
 

@@ -61,7 +61,8 @@ std::uint64_t fingerprint(const data::Dataset& dataset) {
 
 // What would make the ranks wait for one another for ever, or sum unlike things.
 void require_alike(const State& state) {
-  std::uint64_t shapes = 0;
+  std::uint64_t shapes = mix_key(0, state.base_model ? state.base_model->digest : "");
+  for (const std::string& name : frozen_base_weights(state)) shapes = mix_key(shapes, name);
   for (const auto& [name, values] : state.model.module.state_dict())
     shapes = mix_key(mix_key(shapes, name), to_string(values.shape()));
   std::vector<std::string> to_evaluate;
@@ -83,7 +84,7 @@ void require_alike(const State& state) {
 
 }  // namespace
 
-Team::Team(State& state) : trainers(state.parallel.world) {
+Team::Team(State& state) : trainers(state.parallel.world), base_weights(state) {
   check(state);
   const parallel::World& world = state.parallel.world;
   const bool has_evaluator = state.eval_mode == EvalMode::rank;
@@ -100,7 +101,10 @@ void Team::start(State& state) const {
 
 void broadcast_weights(const State& state, const parallel::World& world) {
   if (world.size() == 1) return;
-  for (const auto& [name, values] : state.model.module.state_dict()) world.broadcast(values);
+  const std::set<std::string> known_to_all = frozen_base_weights(state);
+  for (const auto& [name, values] : state.model.module.state_dict()) {
+    if (!known_to_all.contains(name)) world.broadcast(values);
+  }
 }
 
 // One message for each type, since a model has hundreds of small buffers.

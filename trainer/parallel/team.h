@@ -2,6 +2,7 @@
 #pragma once
 
 #include "stretto/trainer/state.h"
+#include "trainer/checkpoint/base_weights.h"
 #include "trainer/parallel/ranks.h"
 
 namespace stretto::detail {
@@ -16,6 +17,7 @@ class Team {
   parallel::World trainers;  // all but an evaluator
   Handle<TrainingStrategy> strategy = TrainingStrategy();
   std::optional<Handle<Checkpointer>> run_folder;
+  BaseWeights base_weights;
 };
 
 // Null if the run saves nothing.

@@ -13,6 +13,11 @@ std::vector<ModelFamily> builtin_families() {
   STRETTO_ADD_FAMILY(bert_family);
   STRETTO_ADD_FAMILY(gpt2_family);
   STRETTO_ADD_FAMILY(distilbert_family);
+  STRETTO_ADD_FAMILY(llama_family);
+  STRETTO_ADD_FAMILY(mistral_family);
+  STRETTO_ADD_FAMILY(qwen2_family);
+  STRETTO_ADD_FAMILY(qwen3_family);
+  STRETTO_ADD_FAMILY(gemma3_family);
   return families;
 }
 

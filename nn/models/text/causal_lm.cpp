@@ -1,9 +1,13 @@
 #include "stretto/nn/causal_lm.h"
 
+#include <algorithm>
+
 #include "base/format.h"
+#include "nn/models/text/needed_tokens.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/containers.h"
 #include "stretto/nn/losses.h"
+#include "stretto/nn/stateless.h"
 
 namespace stretto::models {
 
@@ -11,14 +15,51 @@ Tensor CausalLM::targets(const NamedTensors& inputs) const {
   return pad(real_labels(inputs), {-1, 1}, PadMode::constant, kIgnoreIndex);
 }
 
+Tensor CausalLM::embed_tokens(const Tensor& ids) const {
+  return embedding_scale == 1 ? token_embeddings(ids) : token_embeddings(ids) * embedding_scale;
+}
+
+Tensor CausalLM::embed(const PackedTokens& tokens) const {
+  Tensor x = embed_tokens(tokens.ids);
+  if (position_embeddings.defined()) x = x + tokens.embed_positions(position_embeddings);
+  return dropout.defined() ? dropout(x) : x;
+}
+
+Tensor CausalLM::run_all(const PackedTokens& tokens, const Tensor& wanted) const {
+  Tensor x = embed(tokens);
+  for (const nn::Module& block : blocks) x = run_block(block, x);
+  return x[tokens.subset(wanted).rows];
+}
+
+// Any layer may take random numbers, so the only sure test is to run it. The result is undefined if
+// one does, which usually shows within the first block.
+Tensor CausalLM::try_needed_only(const PackedTokens& tokens, const Tensor& wanted) const {
+  using stretto::detail::NeededTokens;
+  // In pre-training only each text's last token has no target, which leaves too little to save.
+  const auto count = sum(wanted & tokens.is_real).item<int64_t>();
+  if (count == 0 || count + tokens.packing.size() >= tokens.packing.tokens() || blocks.empty() ||
+      !std::ranges::all_of(blocks, NeededTokens::suits))
+    return {};
+  const auto needed = std::make_shared<const NeededTokens>(tokens, wanted);
+  const Override packed(scope().packing, needed->tokens().packing);
+  const auto keys_taken = scope().random.calls;
+  Tensor x = embed(needed->tokens());
+  for (std::size_t i = 0; i < blocks.size() && scope().random.calls == keys_taken; ++i) {
+    x = run_block(
+        nn::Lambda([needed, block = blocks[i], is_last = i + 1 == blocks.size()](
+                       const Tensor& input) { return needed->forward(block, input, is_last); }),
+        x);
+  }
+  if (scope().random.calls == keys_taken) return x;
+  scope().random.calls = keys_taken;
+  return {};
+}
+
 Tensor CausalLM::features(const NamedTensors& inputs, const Tensor& wanted) {
   const PackedTokens tokens(inputs);
   const Override packed(scope().packing, tokens.packing);
-  Tensor x = token_embeddings(tokens.ids);
-  if (position_embeddings.defined()) x = x + tokens.embed_positions(position_embeddings);
-  if (dropout.defined()) x = dropout(x);
-  for (const nn::Module& block : blocks) x = run_block(block, x);
-  const Tensor rows = x[tokens.subset(wanted).rows];
+  Tensor rows = try_needed_only(tokens, wanted);
+  if (!rows.defined()) rows = run_all(tokens, wanted);
   return norm.defined() ? norm(rows) : rows;
 }
 
@@ -28,7 +69,7 @@ Tensor CausalLM::next_logits(const std::vector<int64_t>& ids,
   const auto guard = no_grad();
   caches.resize(blocks.size());
   const int64_t past = caches.empty() ? 0 : caches[0].length();
-  Tensor x = token_embeddings(tensor(ids));
+  Tensor x = embed_tokens(tensor(ids));
   if (position_embeddings.defined())
     x = x + position_embeddings(arange(past, past + std::ssize(ids)));
   x = x.unsqueeze(0);

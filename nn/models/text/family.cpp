@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "stretto/nn/layers.h"
+#include "stretto/nn/stateless.h"
 
 namespace stretto::models {
 namespace {
@@ -66,7 +67,8 @@ Setting ModelFamily::read_config(const std::string& json) const {
     fail<ValueError>("config.json describes the architecture {}, but this model is \"{}\".",
                      quoted_type(given), model_type);
   for (const auto& [key, supported] : fixed_keys) {
-    if (const Setting* value = given.find(key); value != nullptr && to_string(*value) != supported)
+    const Setting* value = given.find(key);
+    if (value != nullptr && !value->is_null() && to_string(*value) != supported)
       fail<ValueError>("config.json sets {} to {}, and Stretto has only {}.", key, *value,
                        supported);
   }

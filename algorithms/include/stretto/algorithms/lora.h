@@ -12,6 +12,7 @@ struct LoraOptions {
   double dropout = 0;  ///< On its input.
   /// The linear layers that get one. The default also stands for the query and value projections of
   /// any `nn::TransformerBlock`, or for the `lora_targets` of the model's family if it has some.
+  /// "all-linear" is every one but a language model's head and the `modules_to_save`.
   std::vector<std::string> target_modules = {"*.query", "*.value", "*.c_attn"};
   /// The layers that go on training whole, such as a new head. The default also stands for the
   /// whole head of a `models::TextClassifier`.
@@ -25,6 +26,7 @@ namespace functional {
 int64_t apply_lora(const nn::Module& model, const LoraOptions& options = {},
                    const optim::Optimizer& optimizer = {});
 /// Adds each adapter to its weight and removes it, and returns how many there were. Nothing thaws.
+/// Those weights become f32 if they were held in fewer bits, and so does every quantised one.
 int64_t merge_lora(const nn::Module& model);
 
 }  // namespace functional

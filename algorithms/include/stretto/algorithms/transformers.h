@@ -30,7 +30,7 @@ namespace functional {
 std::vector<double> alibi_slopes(int64_t heads);
 /// Replaces position embeddings by a penalty on distance.
 int64_t apply_alibi(const nn::Module& model, const optim::Optimizer& optimizer = {});
-/// Gates the feed-forward net of each `nn::TransformerBlock`, except GPT-2's.
+/// Gates the feed-forward net of each `nn::TransformerBlock` that has no gate, except GPT-2's.
 int64_t apply_gated_linear_units(const nn::Module& model, const optim::Optimizer& optimizer = {});
 /// Makes LayerNorms keep 16 bits under mixed precision.
 int64_t apply_low_precision_layernorm(const nn::Module& model,
@@ -54,7 +54,7 @@ class Alibi final : public SurgeryAlgorithm {
   AlibiOptions options_;
 };
 
-/// Gates the feed-forward net of each `nn::TransformerBlock`, except GPT-2's.
+/// Gates the feed-forward net of each `nn::TransformerBlock` that has no gate, except GPT-2's.
 struct GatedLinearUnits final : SurgeryAlgorithm {
   GatedLinearUnits();
 };

@@ -20,6 +20,9 @@ Tensor silu(const Tensor& x);      ///< x * sigmoid(x)
 Tensor softplus(const Tensor& x);  ///< log(1 + exp(x))
 /// One of the above by name.
 Tensor activate(const Tensor& x, Activation activation);
+/// activate(gate) * up. With `silu` it is SwiGLU and with `gelu_tanh` GeGLU (Shazeer, 2020), which
+/// take one pass, and keep only their inputs for the backward pass.
+Tensor gated_activation(const Tensor& gate, const Tensor& up, Activation activation);
 
 Tensor softmax(const Tensor& x, int64_t dim);  ///< Exponentials that sum to 1 along a dimension.
 Tensor log_softmax(const Tensor& x, int64_t dim);  ///< The logarithm of `softmax`, computed stably.
@@ -44,7 +47,8 @@ struct EmbeddingOptions {
 /// The rows of `weight` that i32 or i64 `indices` name, as a last dimension after theirs.
 Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOptions& options = {});
 
-/// activation(x weight^T + bias)
+/// activation(x weight^T + bias). An f32 input may have a frozen weight that is 16-bit or
+/// quantised.
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               Activation activation = Activation::none);
 
@@ -138,6 +142,9 @@ Tensor instance_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& b
 /// Normalises over the last dimensions, whose sizes must be `normalized_shape`.
 Tensor layer_norm(const Tensor& input, const Shape& normalized_shape, const Tensor& weight = {},
                   const Tensor& bias = {}, double eps = 1e-5);
+/// The same without centring: it divides by the root of the mean square.
+Tensor rms_norm(const Tensor& input, const Shape& normalized_shape, const Tensor& weight = {},
+                double eps = 1e-6);
 
 /// What `residual_layer_norm` takes besides its two inputs.
 struct ResidualNormArguments {
@@ -156,6 +163,13 @@ Tensor pack(const Tensor& padded, const Packing& packing);
 /// Packed tokens as padded rows again.
 Tensor unpack(const Tensor& packed, const Packing& packing, int64_t length);
 
+/// Rotary position embeddings (Su et al., 2021) for x [..., heads * size], whose integer
+/// `positions` broadcast to [...]. There are size / 2 frequencies. As in transformers, a head's
+/// value i pairs with its value i + size / 2, and the pair turns by the angle position *
+/// frequencies[i].
+Tensor rotary_embedding(const Tensor& x, const Tensor& positions,
+                        const std::vector<double>& frequencies);
+
 /// The settings of `attention`.
 struct AttentionOptions {
   int64_t heads = 1;
@@ -167,6 +181,13 @@ struct AttentionOptions {
   Tensor key_mask;              ///< Optional, [batch, keys]: false for padding.
   /// Optional, one for each head: what a score loses for each position between query and key.
   std::vector<double> alibi_slopes;
+  /// For grouped-query attention: the keys and values have only so many heads, and each serves
+  /// heads / kv_heads neighbouring heads of the queries.
+  std::optional<int64_t> kv_heads;
+  /// With `causal`: a query sees only so many keys, its own included.
+  std::optional<int64_t> sliding_window;
+  /// Optional: the packing of the keys and values, if `scope().packing` is only the queries'.
+  Packing key_packing;
 };
 
 /// softmax(scale q k^T) v for each head, without storing the scores. The operands are

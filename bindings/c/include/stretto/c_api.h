@@ -86,6 +86,26 @@ stretto_status stretto_predict(stretto_trainer* trainer, const stretto_tensor* b
 stretto_status stretto_save(const stretto_trainer* trainer,
                             void (*write)(void* user, const void* bytes, size_t size), void* user);
 
+/** A causal language model with its tokenizer and, in a chat, the conversation so far. One thread
+ * at a time may use it. */
+typedef struct stretto_generator stretto_generator;
+
+/** Opens a hub name, a folder or a run. `settings` is null, or YAML with the keys of C++'s
+ * `TextGeneratorOptions`, such as "{chat: true, temperature: 0}". `options` may be null. */
+stretto_status stretto_generator_create(const char* model, const char* settings,
+                                        const stretto_options* options,
+                                        stretto_generator** generator);
+/** Frees a generator, which may be null. */
+void stretto_generator_destroy(stretto_generator* generator);
+
+/** Goes on from the prompt or, in a chat, answers it. `on_text` gets the new text as it comes, in
+ * whole UTF-8 characters that last only for that call. It returns 0 to go on. */
+stretto_status stretto_generate(stretto_generator* generator, const char* prompt,
+                                int (*on_text)(void* user, const char* text, size_t size),
+                                void* user);
+/** Forgets a chat's conversation, but for its system prompt. */
+stretto_status stretto_generator_clear(stretto_generator* generator);
+
 #ifdef __cplusplus
 }
 #endif

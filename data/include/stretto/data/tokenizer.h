@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "stretto/base/setting.h"
 #include "stretto/data/dataset.h"
 
 namespace stretto::detail {
@@ -29,20 +30,31 @@ struct Encoding {
 struct EncodeOptions {
   int64_t max_length = 0;  ///< If positive, the most ids. The longer text of a pair is cut first.
   bool add_special_tokens = true;
+  bool split_special_tokens = false;  ///< Whether text that spells a special token stays text.
+  /// Whether the text is a later part of one that is encoded in parts, cut at special tokens. Some
+  /// tokenizers put a space before the first part alone.
+  bool is_continuation = false;
 };
 
-/// WordPiece or byte-level BPE, giving the ids that Hugging Face's `tokenizers` gives. Bytes that
-/// aren't UTF-8 are read as U+FFFD. Copies share the tables, and any thread may use one.
+/// WordPiece, or BPE over bytes or characters, giving the ids that Hugging Face's `tokenizers`
+/// gives. Bytes that aren't UTF-8 are read as U+FFFD. Copies share the tables, and any thread may
+/// use one.
 class Tokenizer {
  public:
   /// From a tokenizer.json, or a folder with that, or with vocab.txt, or with vocab.json and
   /// merges.txt. For a hub's model, pass `hub::fetch(name, hub::Files::tokenizer)`.
   static Tokenizer load(const std::string& path);
-  static Tokenizer from_json(std::string text);  ///< From a tokenizer.json's contents.
+  /// From a tokenizer.json's contents, and optionally those of a tokenizer_config.json.
+  static Tokenizer from_json(std::string text, Setting settings = {});
   /// The contents of a tokenizer.json.
   const std::string& to_json() const;
-  /// Writes the files that transformers loads.
+  /// Its tokenizer_config.json as a map, which is empty if there was none. `chat_template` comes
+  /// from chat_template.jinja where that exists, and `bos_token` and its kin are plain strings.
+  const Setting& settings() const;
+  /// Writes the files that transformers loads, with all of the settings.
   void save(const std::string& folder) const;
+  /// A copy that also has these special tokens. Those that are new get the next ids, in order.
+  Tokenizer with_special_tokens(const std::vector<std::string>& tokens) const;
 
   /// One text's ids, or a pair's.
   Encoding encode(const Text& text, const EncodeOptions& options = {}) const;
@@ -52,8 +64,10 @@ class Tokenizer {
   /// Puts the special tokens around ids that have none, after cutting them to fit.
   Encoding assemble(std::vector<int64_t> first, std::optional<std::vector<int64_t>> second = {},
                     const EncodeOptions& options = {}) const;
-  /// For BPE, exactly the bytes that were encoded. A single id may be part of a character.
+  /// For BPE, the bytes that were encoded. A single id may be part of a character.
   std::string decode(const std::vector<int64_t>& ids) const;
+  /// What `decode` appends for this id once the text has begun, for output a token at a time.
+  std::string decode_next(int64_t id) const;
 
   /// One more than the largest id.
   int64_t vocab_size() const;

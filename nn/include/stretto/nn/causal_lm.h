@@ -31,10 +31,13 @@ class CausalLM : public LanguageModel, public FamilyModel {
   nn::Module position_embeddings, dropout;  ///< Optional.
   std::vector<nn::Module> blocks;           ///< Their attention must be causal.
   nn::Module norm;                          ///< Optional: after the last block.
-  nn::Module lm_head;  ///< Optional: a Linear. Without it, the head is the token embedding.
+  nn::Module lm_head;          ///< Optional: a Linear. Without it, the head is the token embedding.
+  double embedding_scale = 1;  ///< Multiplies the token embeddings, but not a tied head.
 
   explicit CausalLM(CausalLMNames names = {}) : names_(std::move(names)) {}
   Tensor targets(const NamedTensors& inputs) const override;
+  /// Where a prompt's positions aren't wanted and nothing is random, it computes a prefix that
+  /// several texts share only once, and leaves out whatever the wanted rows don't depend on.
   Tensor features(const NamedTensors& inputs, const Tensor& wanted) override;
   /// The logits [vocabulary] of what follows these further ids of one text. Start with no caches.
   /// Override it if the blocks aren't `nn::TransformerBlock`s.
@@ -48,6 +51,12 @@ class CausalLM : public LanguageModel, public FamilyModel {
   Head head() const override;
 
  private:
+  Tensor embed_tokens(const Tensor& ids) const;
+  Tensor embed(const PackedTokens& tokens) const;
+  // The last block's wanted rows, from all the tokens or from only those that they depend on.
+  Tensor run_all(const PackedTokens& tokens, const Tensor& wanted) const;
+  Tensor try_needed_only(const PackedTokens& tokens, const Tensor& wanted) const;
+
   CausalLMNames names_;
 };
 
@@ -59,11 +68,24 @@ struct GenerateOptions {
   double top_p = 1;        ///< and of those only as many as hold this share of the probability.
   std::uint64_t seed = 0;
   std::function<void(int64_t id)> on_token;  ///< Optional: receives each as soon as it is sampled.
+  double min_p = 0;  ///< A token less likely than this share of the likeliest is never sampled.
+  double repetition_penalty = 1;        ///< Above 1, it makes the tokens so far less likely.
+  std::vector<int64_t> stop_token_ids;  ///< Those that end the text, besides the model's own.
+  std::function<bool()> should_stop;    ///< Optional: asked before each token.
+};
+
+/// What a model has read. A prompt that begins with all of those ids needn't read them again.
+struct GenerationCache {
+  std::vector<int64_t> ids;
+  std::vector<KeyValueCache> blocks;
 };
 
 /// The ids that a CausalLM in evaluation mode puts after the prompt's, up to an end-of-text token,
 /// which is left out. When its positions run out, it goes on from the later half of them.
 std::vector<int64_t> generate(const nn::Module& model, const std::vector<int64_t>& prompt,
                               const GenerateOptions& options = {});
+/// The same, going on from `cache` where it can, and leaving in it what was read.
+std::vector<int64_t> generate(const nn::Module& model, const std::vector<int64_t>& prompt,
+                              const GenerateOptions& options, GenerationCache& cache);
 
 }  // namespace stretto::models

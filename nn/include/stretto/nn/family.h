@@ -55,7 +55,8 @@ struct ModelFamily {
   std::string title;       ///< For people, such as "GPT-2".
   /// `complete_config<Config>`, for a struct with `fields`.
   std::function<Setting(const Setting& given)> complete;
-  /// Keys that Stretto supports only at one value, which is given as text. Others are refused.
+  /// Keys that Stretto supports only at one value, which is given as text. Others are refused,
+  /// except null.
   std::map<std::string, std::string> fixed_keys;
   std::string positions_key = "max_position_embeddings";  ///< Gives a text's most tokens.
   std::vector<std::string> dropout_keys;                  ///< What a recipe's `dropout` sets.

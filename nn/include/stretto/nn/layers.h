@@ -95,12 +95,11 @@ struct EmbeddingLayerOptions {
 class Embedding final : public WeightedLayer {
  public:
   EmbeddingLayerOptions options;
+  bool widens = false;  ///< Whether the rows of a 16-bit table come out as f32.
 
   Embedding(int64_t num_embeddings, int64_t embedding_dim,
             const EmbeddingLayerOptions& settings = {});
-  Tensor forward(const Tensor& x) override {
-    return embedding(x, weight, {options.padding_idx, options.sparse});
-  }
+  Tensor forward(const Tensor& x) override;
   void reset_parameters() override;
   std::string describe() const override;
 };
@@ -186,6 +185,25 @@ class LayerNorm final : public WeightedLayer {
   Tensor forward(const Tensor& x) override {
     return layer_norm(x, normalized_shape, weight, bias, eps);
   }
+  void reset_parameters() override;
+  std::string describe() const override;
+};
+
+/// The settings of `RMSNorm`.
+struct RMSNormOptions {
+  double eps = 1e-6;
+  bool elementwise_affine = true;
+  bool zero_centered = false;  ///< Whether it scales by 1 + weight, as Gemma does.
+};
+
+/// Division by the root of the mean square over the last dimensions.
+class RMSNorm final : public WeightedLayer {
+ public:
+  Shape normalized_shape;
+  RMSNormOptions options;
+
+  explicit RMSNorm(const Dims& shape, const RMSNormOptions& settings = {});
+  Tensor forward(const Tensor& x) override;
   void reset_parameters() override;
   std::string describe() const override;
 };

@@ -4,6 +4,7 @@
 #include "stretto/base/setting.h"
 #include "stretto/data/image_sets.h"
 #include "stretto/run.h"
+#include "stretto/trainer/state.h"
 
 namespace stretto::recipe {
 
@@ -18,6 +19,8 @@ struct TextSetup {
   std::string config;      ///< A config.json's contents.
   int64_t positions;       ///< The most tokens that the model takes.
   std::string pretrained;  ///< Empty if the weights are new, or come from a run's own folder.
+  bool is_frozen = false;  ///< Whether LoRA will freeze those, so that they can keep their type.
+  bool saves_base = true;  ///< Whether the run's files hold those of them that stay frozen.
 };
 
 /// What is known of a run when its data is read and its model is built.
@@ -34,6 +37,8 @@ struct ModelContext {
   /// Whether the run is opened, and not trained. Its own weights then follow, so no pretrained ones
   /// are needed, and nothing may be learned from the data again.
   bool is_finished = false;
+  /// What that run's files need beside them, if they hold only what trained.
+  std::optional<BaseModel> base_model;
 
   int64_t num_outputs() const { return has_values ? 1 : std::ssize(class_names); }
   /// Throws unless a sample is [channels, height, width].

@@ -60,6 +60,13 @@ struct Goal {
   bool stop = false;                    ///< Whether the run ends at the hardest threshold.
 };
 
+/// The pretrained weights that a run starts from.
+struct BaseModel {
+  std::string name;      ///< A hub's name, or a folder.
+  std::string revision;  ///< The hub's commit, if it is known.
+  std::string digest;    ///< Tells these weights from any others.
+};
+
 /// All that describes a run. Only `model` must be given.
 struct TrainerOptions {
   Model model;
@@ -109,6 +116,9 @@ struct TrainerOptions {
   std::optional<Handle<TrainingStrategy>> strategy;
   /// Takes the place of `save_folder`, and follows `save_interval` and `autoresume`.
   std::optional<Handle<Checkpointer>> checkpointer;
+  /// If given, `model` holds this base's weights. Checkpoints and the run's model.safetensors then
+  /// leave out the parameters that have stayed frozen, and load only on top of the same base.
+  std::optional<BaseModel> base_model;
 };
 
 /// How far `amp_fp16` scales the loss up, so that small gradients don't round to zero.

@@ -1,18 +1,11 @@
-// The `tokenize`, `generate` and `export` commands.
+// The `tokenize` command.
 #include <unistd.h>
 
-#include <filesystem>
-
-#include "base/files.h"
 #include "base/format.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "data/byte_stream.h"
 #include "data/text/utf8.h"
-#include "stretto/algorithms/lora.h"
-#include "stretto/data/hub.h"
-#include "stretto/nn/pretrained.h"
-#include "stretto/run.h"
 
 namespace stretto::cli {
 namespace {
@@ -67,13 +60,6 @@ class LineEncoder {
   bool has_warned_ = false;
 };
 
-// Text that grows a token at a time. A character that is split over tokens waits for its end.
-std::string whole_characters(const std::string& bytes) {
-  std::u32string codes = detail::from_utf8(bytes);
-  if (codes.ends_with(detail::kReplacementCharacter)) codes.pop_back();
-  return detail::to_utf8(codes);
-}
-
 }  // namespace
 
 void tokenize(const recipe::Catalogue& catalogue, const TokenizeArguments& arguments) {
@@ -90,48 +76,6 @@ void tokenize(const recipe::Catalogue& catalogue, const TokenizeArguments& argum
     pending += fresh.substr(whole);
   }
   encoder.print_ids(pending);
-}
-
-void generate(const recipe::Catalogue& catalogue, const GenerateArguments& arguments) {
-  const Device device = parse_device(arguments.device);
-  const std::string config =
-      detail::read_file(hub::fetch(arguments.model, hub::Files::config) + "/config.json");
-  const models::ModelFamily family = models::find_family(catalogue.families, config);
-  const nn::Module model = family.build(models::HeadKind::causal_lm, family.read_config(config));
-  const data::Tokenizer tokenizer = catalogue.load_tokenizer(arguments.model);
-  if (!models::load_pretrained(model, hub::fetch(arguments.model, hub::Files::weights),
-                               catalogue.surgeries)
-           .missing.empty())
-    fail<FileError>("'{}' lacks some of the model's weights, so its text would be noise.",
-                    arguments.model);
-  model.to(device).eval();
-
-  std::vector<int64_t> ids =
-      tokenizer.encode({arguments.prompt}, {.add_special_tokens = false}).ids;
-  std::size_t shown = 0;
-  models::GenerateOptions options = arguments.options;
-  options.on_token = [&](int64_t id) {
-    ids.push_back(id);
-    const std::string text = whole_characters(tokenizer.decode(ids));
-    if (!arguments.json) print(text.substr(std::exchange(shown, text.size())));
-  };
-  const std::vector<int64_t> drawn = models::generate(model, std::vector(ids), options);
-  const std::string text = detail::to_utf8(detail::from_utf8(tokenizer.decode(ids)));
-  if (arguments.json)
-    print_fields({{"prompt", arguments.prompt}, {"text", text}, {"ids", drawn}}, true);
-  else print(text.substr(shown) + "\n");
-}
-
-void export_run(const recipe::Catalogue& catalogue, const ExportArguments& arguments) {
-  if (std::error_code unreadable; detail::is_present(arguments.folder) &&
-                                  !std::filesystem::is_empty(arguments.folder, unreadable))
-    fail<ValueError>("'{}' is not empty. Name a new folder, so that nothing is overwritten.",
-                     arguments.folder);
-  const Run run = recipe::load_run(catalogue, arguments.run);
-  functional::merge_lora(run.module);
-  models::save_pretrained(run.module, arguments.folder, run.class_names);
-  if (run.tokenizer) run.tokenizer->save(arguments.folder);
-  print(arguments.folder + "\n");
 }
 
 }  // namespace stretto::cli

@@ -1,0 +1,80 @@
+// The adapter's product is written where the output will be, and the frozen weight's accumulates on
+// top of it. The input's gradient is made in the same way, so nothing of either size is a
+// temporary.
+//
+// The adapter's hidden values are kept transposed, as [rank, rows]. That makes each of the other
+// four products a GEMV, which reads its large operand once and in place.
+#include "autograd/ops/lora_linear.h"
+
+#include "autograd/ops/gemm.h"
+
+namespace stretto::detail {
+namespace {
+
+// The product of a few rows and a large matrix.
+Tensor thin_product(const Tensor& few_rows, const Tensor& matrix) {
+  Tensor out = empty({few_rows.size(0), matrix.size(1)}, options_of(matrix));
+  gemm_into(out, few_rows, matrix, {.is_thin = true});
+  return out;
+}
+
+// The inputs are x, the adapter's own input if it has one, down and up.
+Grads lora_gradients(double scale, bool shares_input, const Tensor& dy, Saved saved, Needs needs) {
+  const Tensor& weight = saved[0];
+  const Tensor& input = saved[1];
+  const Tensor& down = saved[2];
+  const Tensor& up = saved[3];
+  const Tensor& hidden = saved[4];
+  const Tensor dhidden = thin_product(up.t().contiguous(), dy.t()).mul_(scale);
+  Grads grads(4);
+  if (needs[3]) grads[3] = thin_product(hidden, dy).t();
+  if (needs[2]) grads[2] = thin_product(dhidden, input);
+  if (needs[1])
+    gemm_into(grads[1] = empty({dy.size(0), down.size(1)}, options_of(dy)), dhidden.t(), down);
+  if (!needs[0]) return grads;
+  const GradientTarget dx(needs, 0, {dy.size(0), down.size(1)}, dy, MemoryFormat::contiguous);
+  if (shares_input) gemm_into(dx.tensor, dhidden.t(), down, {.accumulate = dx.accumulate});
+  input_gradient_into(dx.tensor, dy, weight, dx.accumulate || shares_input);
+  grads[0] = dx.tensor;
+  return grads;
+}
+
+// `dropped` is undefined if the adapter takes x itself.
+Tensor fused_lora(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& dropped,
+                  const Tensor& down, const Tensor& up, double scale) {
+  check_linear(x, weight, bias);
+  require_same_type("linear", x, "adapter", down);
+  require_same_type("linear", x, "adapter", up);
+  const bool shares_input = !dropped.defined();
+  if (x.dim() != 2) {
+    return fused_lora(as_rows(x), weight, bias, shares_input ? dropped : as_rows(dropped), down, up,
+                      scale)
+        .view(with_size(x.shape(), x.dim() - 1, weight.size(0)));
+  }
+  const Tensor& input = shares_input ? x : dropped;
+  const Tensor hidden = thin_product(down, input.detach().t()).mul_(scale);
+  const Tensor y = empty({x.size(0), weight.size(0)}, options_of(x));
+  gemm_into(y, hidden.t(), up.detach().t(), {.bias = conformed(bias, x.dtype())});
+  linear_into(y, x, weight, {.accumulate = true, .is_thin = is_inference(weight)});
+  return record("lora_linear", y, {x, dropped, down, up},
+                save(needed_by(x, weight), needed_by(down, input), down, up, hidden),
+                [scale, shares_input](const Tensor& dy, Saved saved, Needs needs) {
+                  return lora_gradients(scale, shares_input, dy, saved, needs);
+                });
+}
+
+}  // namespace
+
+Tensor lora_linear(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                   const Adapter& adapter) {
+  // The composed form, for a base layer that trains too.
+  if (is_tracked(weight) || is_tracked(bias)) {
+    return linear(x, weight, bias) +
+           linear(linear(adapter.input, adapter.down) * adapter.scale, adapter.up);
+  }
+  return with_autocast([&](const auto&... cast) { return fused_lora(cast..., adapter.scale); }, x,
+                       weight, bias, adapter.input.is_same(x) ? Tensor() : adapter.input,
+                       adapter.down, adapter.up);
+}
+
+}  // namespace stretto::detail

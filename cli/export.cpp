@@ -1,0 +1,19 @@
+// The `export` command.
+#include "stretto/recipe/export.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+
+namespace stretto::cli {
+
+void export_run(const recipe::Catalogue& catalogue, const ExportArguments& arguments) {
+  recipe::ExportOptions options;
+  if (arguments.format == "transformers") options.format = recipe::ExportFormat::transformers;
+  if (arguments.format == "peft") options.format = recipe::ExportFormat::peft;
+  if (arguments.format == "gguf") options.format = recipe::ExportFormat::gguf;
+  if (arguments.quantize == "int8") options.quantize = Quantization::int8;
+  if (arguments.quantize == "int4") options.quantize = Quantization::int4;
+  recipe::export_run(catalogue, arguments.run, arguments.path, options);
+  print(arguments.path + "\n");
+}
+
+}  // namespace stretto::cli

@@ -1,0 +1,156 @@
+#include "stretto/recipe/export.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "algorithms/peft_files.h"
+#include "base/files.h"
+#include "base/format.h"
+#include "recipes/chat.h"
+#include "recipes/export/gguf.h"
+#include "recipes/pretrained_source.h"
+#include "recipes/run.h"
+#include "stretto/algorithms/peft.h"
+#include "stretto/nn/pretrained.h"
+
+namespace stretto::recipe {
+namespace {
+
+// An export is written in a folder of its own, on the destination's file system, and then moved.
+class StagedExport {
+ public:
+  StagedExport(const std::string& path, bool is_folder)
+      : target_(std::filesystem::absolute(path).lexically_normal()), is_folder_(is_folder) {
+    if (!target_.has_filename() && !is_folder)
+      fail<ValueError>(
+          "'{}' names a folder, and GGUF is one file. Name a file, such as model.gguf.", path);
+    if (!target_.has_filename()) target_ = target_.parent_path();
+    std::error_code unreadable;
+    fills_folder_ = is_folder && std::filesystem::is_directory(target_, unreadable);
+    if (fills_folder_ && !std::filesystem::is_empty(target_, unreadable))
+      fail<ValueError>("'{}' is not empty. Name a new folder, so that nothing is overwritten.",
+                       path);
+    if (!fills_folder_) require_new(target_);
+    staging_ = formatted("{}{}.partial-{}", target_.string(), fills_folder_ ? "/" : "", getpid());
+  }
+  StagedExport(const StagedExport&) = delete;
+  StagedExport& operator=(const StagedExport&) = delete;
+  ~StagedExport() {
+    std::error_code ignored;
+    std::filesystem::remove_all(staging_, ignored);
+  }
+
+  // Where to write the folder or the file.
+  std::string begin() const {
+    detail::make_folder(is_folder_ ? staging_ : staging_.parent_path());
+    return staging_;
+  }
+
+  void commit() const {
+    if (!fills_folder_) return move(staging_, target_);
+    const std::vector<std::filesystem::path> files(std::filesystem::directory_iterator(staging_),
+                                                   {});
+    for (const std::filesystem::path& file : files) move(file, target_ / file.filename());
+  }
+
+ private:
+  static void require_new(const std::filesystem::path& path) {
+    if (std::error_code absent;
+        std::filesystem::exists(std::filesystem::symlink_status(path, absent)))
+      fail<ValueError>("'{}' exists already. Choose a new name, so that nothing is overwritten.",
+                       path.string());
+  }
+
+  static void move(const std::filesystem::path& from, const std::filesystem::path& to) {
+    require_new(to);
+    std::error_code error;
+    std::filesystem::rename(from, to, error);
+    if (error) fail<WriteError>("cannot write '{}': {}.", to.string(), error.message());
+  }
+
+  std::filesystem::path target_;
+  std::filesystem::path staging_;
+  bool is_folder_;
+  bool fills_folder_ = false;
+};
+
+ExportFormat format_for(std::string path) {
+  std::ranges::transform(path, path.begin(),
+                         [](unsigned char letter) { return std::tolower(letter); });
+  if (path.ends_with(".onnx"))
+    fail<ValueError>("Stretto doesn't write ONNX. The formats are transformers, peft and gguf.");
+  return path.ends_with(".gguf") ? ExportFormat::gguf : ExportFormat::transformers;
+}
+
+// One of a run's JSON files, or null if it has none.
+Setting run_settings(const std::string& folder, const char* name) {
+  const std::string path = folder + "/" + name;
+  if (!detail::is_present(path)) return {};
+  return Setting{.path = path}.naming_errors(
+      [&] { return parse_json_setting(detail::read_file(path)); });
+}
+
+// PEFT needs a model that transformers loads, with exactly the weights that the run froze.
+std::string adapter_base(const FinishedRun& run) {
+  if (!detail::applied_lora(run.model.module))
+    fail<ValueError>(
+        "this run didn't use lora, so it has no adapter. Export it for transformers instead.");
+  const Setting* pretrained = run.recipe["model"].find("pretrained");
+  const std::string name = pretrained != nullptr ? pretrained->text : "";
+  const bool is_published = !name.empty() && run.recipe["load_path"].is_null() &&
+                            !detail::is_present(name + "/run.json") && !is_adapter(name);
+  if (!is_published)
+    fail<ValueError>(
+        "this run's frozen weights come from {}, which PEFT can't load as a base model. Export it "
+        "for transformers instead.",
+        name.empty() || !run.recipe["load_path"].is_null() ? "no pretrained model"
+                                                           : "'" + name + "'");
+  const std::optional<BaseModel>& base = run.context.base_model;
+  return base && !base->revision.empty() ? base->name + "@" + base->revision : name;
+}
+
+void write_gguf(const FinishedRun& run, const std::string& folder, const StagedExport& staged,
+                Quantization format) {
+  GgufFile file;
+  add_gguf_model(file, run.model.module, format);
+  if (!run.context.text) fail<ValueError>("GGUF needs a tokenizer, and this run has none.");
+  add_gguf_tokenizer(file, run.context.text->tokenizer, models::origin_of(run.model.module).config,
+                     run_settings(folder, kGenerationFile));
+  file.write(staged.begin());
+}
+
+void write_folder(const FinishedRun& run, const std::string& folder, const StagedExport& staged,
+                  ExportFormat format) {
+  const nn::Module& model = run.model.module;
+  if (format == ExportFormat::peft) {
+    const std::string base = adapter_base(run);
+    functional::save_adapter(model, staged.begin(), base);
+  } else {
+    functional::merge_lora(model);
+    models::save_pretrained(model, staged.begin(), run.context.class_names,
+                            run_settings(folder, "config.json"));
+  }
+  if (run.context.text) run.context.text->tokenizer.save(staged.begin());
+  if (const std::string defaults = folder + "/" + kGenerationFile; detail::is_present(defaults))
+    detail::write_file(staged.begin() + "/" + kGenerationFile, detail::read_file(defaults));
+}
+
+}  // namespace
+
+void export_run(const Catalogue& catalogue, const std::string& folder, const std::string& path,
+                const ExportOptions& options) {
+  if (path.empty()) fail<ValueError>("an export needs a path to write to.");
+  const ExportFormat format = options.format ? *options.format : format_for(path);
+  if (format != ExportFormat::gguf && options.quantize != Quantization::none)
+    fail<ValueError>(
+        "only GGUF is quantised. Leave quantize out, or name a file that ends in .gguf.");
+  const StagedExport staged(path, format != ExportFormat::gguf);
+  const FinishedRun run = open_run(catalogue, folder, {});
+  if (format == ExportFormat::gguf) write_gguf(run, folder, staged, options.quantize);
+  else write_folder(run, folder, staged, format);
+  staged.commit();
+}
+
+}  // namespace stretto::recipe
