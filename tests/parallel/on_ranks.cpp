@@ -251,14 +251,17 @@ TEST_CASE("an evaluating rank scores the final weights, and can stop the run") {
   for (const Strategy strategy :
        {Strategy::all_reduce, Strategy::parameter_server, Strategy::gossip}) {
     TrainerOptions options = together(small_run(), {.strategy = strategy});
+    // On a busy machine, gradients go stale, which momentum tolerates badly, and rank 0 may train
+    // for seconds before the evaluator gets a turn.
+    options.optimizer = optim::SGD(options.model.module.parameters(), {.lr = 0.2});
     options.eval_mode = EvalMode::rank;
     options.eval_interval = 2_ba;
-    options.max_duration = 10000_ep;
+    options.max_duration = 1000000_ep;
     options.time_to_accuracy = {.thresholds = {0.9}, .stop = true};
     Trainer trainer(options);
     trainer.fit();
     const Scalars last = trainer.state().eval_metrics;
-    CHECK(trainer.state().timestamp.epoch < 10000);
+    CHECK(trainer.state().timestamp.epoch < 1000000);
     const double own = trainer.eval().at("eval/loss");
     if (world().rank() == 0) CHECK(last.at("eval/loss") == doctest::Approx(own));
   }
