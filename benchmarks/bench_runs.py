@@ -34,6 +34,10 @@ def add_step_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rounds", type=count, default=2, help="turns for each side; 2 by default")
 
 
+def describe_rounds(options: argparse.Namespace) -> str:
+    return "one round" if options.rounds == 1 else f"the best of {options.rounds} rounds"
+
+
 def run(
     command: Sequence[object], environment: dict[str, str] | None = None, folder: str | None = None
 ) -> Result:

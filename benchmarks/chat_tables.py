@@ -5,7 +5,7 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from bench_runs import Result, markdown_table, run_peer
+from bench_runs import Result, describe_rounds, markdown_table, run_peer
 from training_tables import train
 
 E2E = "e2e-nlg"
@@ -39,8 +39,11 @@ def fine_tune(options: Namespace, folder: Path) -> Result:
 
 
 def compare_fine_tuning(options: Namespace, title: str, folder: Path) -> dict[str, object]:
-    own = fine_tune(options, folder)
-    peer = run_peer("torch_lora.py", folder, f"--batches={options.chat_batches}")
+    own_runs, peer_runs = [], []
+    for _ in range(options.rounds):
+        own_runs.append(fine_tune(options, folder))
+        peer_runs.append(run_peer("torch_lora.py", folder, f"--batches={options.chat_batches}"))
+    own, peer = (min(runs, key=lambda run: run["train_s"]) for runs in (own_runs, peer_runs))
     memory = own["peak_rss_mb"] / peer["peak_rss_mb"]
     return {
         "System prompt": title,
@@ -57,4 +60,5 @@ def chat(options: Namespace) -> str:
     with tempfile.TemporaryDirectory() as folder:
         add_system_prompts(options.datasets / E2E, Path(folder))
         rows.append(compare_fine_tuning(options, "Different in each", Path(folder)))
-    return f"{markdown_table(rows)}\n\nEach time is for {options.chat_batches} batches."
+    method = f"Each time is for {options.chat_batches} batches, from {describe_rounds(options)}."
+    return f"{markdown_table(rows)}\n\n{method}"

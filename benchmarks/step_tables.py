@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from bench_runs import STEPS, Result, bench, fastest, markdown_table, run_peer
+from bench_runs import STEPS, Result, bench, describe_rounds, fastest, markdown_table, run_peer
 
 CONVOLUTIONAL = ("resnet56", "resnet9", "resnet50")
 
@@ -45,8 +45,8 @@ def compare_step(workload: str, options: Namespace, peak_gflops: float) -> dict[
 def steps(options: Namespace) -> str:
     peak = bench(options.program, "fma")["gflops"]
     table = markdown_table([compare_step(name, options, peak) for name in options.workloads])
-    rounds = "one round" if options.rounds == 1 else f"the best of {options.rounds} rounds"
-    return f"{table}\n\nThe FMA peak is {peak:.0f} GFLOP/s. Each time is from {rounds}."
+    method = f"The FMA peak is {peak:.0f} GFLOP/s. Each time is from {describe_rounds(options)}."
+    return f"{table}\n\n{method}"
 
 
 def scale_step(workload: str, options: Namespace, fma_gain: float) -> dict[str, object]:
