@@ -17,6 +17,16 @@ struct Matrices {
   Quantization quantization = Quantization::none;
 };
 
+inline constexpr int64_t kMaxFusedRank = 64;  // a higher one amortises a pass of its own
+
+// A second product with a short sum, such as LoRA's. Alone, it would spend its time on moving the
+// result to and from memory.
+struct LowRankTerm {
+  int64_t rank = 0;
+  Matrices a;  // [m][rank]
+  Matrices b;  // [rank][n]
+};
+
 // out = activation(a b + bias), or out += a b. All arrays have one floating type, except that b
 // may be 16-bit when the rest are f32, or on a CPU quantised. The result is then, bit for bit, that
 // of its values in f32.
@@ -31,10 +41,14 @@ struct Gemm {
   Source bias;  // optional: one value for each column
   Activation activation = Activation::none;
   bool accumulate = false;
-  Target activated;  // optional: if given, it gets the activated values and `out` the raw ones
+  Target activated;      // optional: if given, it gets the activated values and `out` the raw ones
+  LowRankTerm low_rank;  // optional: added to a b, with a batch of 1 and no activation
 };
 
 void gemm(const Context& context, const Gemm& problem);
+// For a kernel that can't fuse the low-rank term: calls `multiply` for each of the two products.
+void multiply_terms_apart(const Context& context, Gemm p,
+                          void (*multiply)(const Context&, const Gemm&));
 // The same, but faster if a has only a few rows. Its sums are in another order.
 void gemv(const Context& context, const Gemm& p);
 

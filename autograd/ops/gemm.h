@@ -12,6 +12,8 @@ struct Epilogue {
   bool accumulate = false;
   Tensor activated;      // if given, it gets the activated values and the output the raw ones
   bool is_thin = false;  // whether to take the GEMV kernel if a has only a few rows
+  Tensor low_rank_a;     // if these two are given, their product is added
+  Tensor low_rank_b;
 };
 
 // out = a b, for two matrices, or two batches of them. `out` must be contiguous.
@@ -23,7 +25,7 @@ void linear_into(const Tensor& out, const Tensor& x, const Tensor& weight,
                  const Epilogue& epilogue = {});
 // dx = dy weight
 void input_gradient_into(const Tensor& dx, const Tensor& dy, const Tensor& weight,
-                         bool accumulate = false);
+                         const Epilogue& epilogue = {});
 
 // Whether a layer may take the GEMV kernel, whose sums are in another order. Training keeps to one
 // order, however few rows a microbatch has.

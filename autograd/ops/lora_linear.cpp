@@ -1,6 +1,5 @@
-// The adapter's product is written where the output will be, and the frozen weight's accumulates on
-// top of it. The input's gradient is made in the same way, so nothing of either size is a
-// temporary.
+// The adapter's product is a low-rank term of the frozen weight's GEMM. The input's gradient is
+// made in the same way, so nothing of either size is a temporary.
 //
 // The adapter's hidden values are kept transposed, as [rank, rows]. That makes each of the other
 // four products a GEMV, which reads its large operand once and in place.
@@ -33,8 +32,10 @@ Grads lora_gradients(double scale, bool shares_input, const Tensor& dy, Saved sa
     gemm_into(grads[1] = empty({dy.size(0), down.size(1)}, options_of(dy)), dhidden.t(), down);
   if (!needs[0]) return grads;
   const GradientTarget dx(needs, 0, {dy.size(0), down.size(1)}, dy, MemoryFormat::contiguous);
-  if (shares_input) gemm_into(dx.tensor, dhidden.t(), down, {.accumulate = dx.accumulate});
-  input_gradient_into(dx.tensor, dy, weight, dx.accumulate || shares_input);
+  input_gradient_into(dx.tensor, dy, weight,
+                      {.accumulate = dx.accumulate,
+                       .low_rank_a = shares_input ? dhidden.t() : Tensor(),
+                       .low_rank_b = down});
   grads[0] = dx.tensor;
   return grads;
 }
@@ -54,8 +55,11 @@ Tensor fused_lora(const Tensor& x, const Tensor& weight, const Tensor& bias, con
   const Tensor& input = shares_input ? x : dropped;
   const Tensor hidden = thin_product(down, input.detach().t()).mul_(scale);
   const Tensor y = empty({x.size(0), weight.size(0)}, options_of(x));
-  gemm_into(y, hidden.t(), up.detach().t(), {.bias = conformed(bias, x.dtype())});
-  linear_into(y, x, weight, {.accumulate = true, .is_thin = is_inference(weight)});
+  linear_into(y, x, weight,
+              {.bias = conformed(bias, x.dtype()),
+               .is_thin = is_inference(weight),
+               .low_rank_a = hidden.t(),
+               .low_rank_b = up.detach().t()});
   return record("lora_linear", y, {x, dropped, down, up},
                 save(needed_by(x, weight), needed_by(down, input), down, up, hidden),
                 [scale, shares_input](const Tensor& dy, Saved saved, Needs needs) {

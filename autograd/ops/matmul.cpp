@@ -20,13 +20,19 @@ kernels::Matrices weight_matrix(const Tensor& weight) {
   return {array_of(weight), 0, detail::logical_shape(weight)[1], 1, format};
 }
 
+kernels::LowRankTerm low_rank_term(const detail::Epilogue& epilogue) {
+  if (!epilogue.low_rank_a.defined()) return {};
+  return {epilogue.low_rank_a.size(1), matrices(epilogue.low_rank_a),
+          matrices(epilogue.low_rank_b)};
+}
+
 void multiply_into(const Tensor& out, const Tensor& a, const kernels::Matrices& b, int64_t columns,
                    const detail::Epilogue& epilogue) {
   (epilogue.is_thin ? kernels::gemv : kernels::gemm)(
       KernelCall("matmul", a.device()),
       {a.dim() == 3 ? a.size(0) : 1, a.size(-2), columns, a.size(-1), matrices(a), b, array_of(out),
        array_of(epilogue.bias), epilogue.activation, epilogue.accumulate,
-       array_of(epilogue.activated)});
+       array_of(epilogue.activated), low_rank_term(epilogue)});
 }
 
 Tensor recorded_gemm(const Tensor& a, const Tensor& b) {
@@ -77,8 +83,8 @@ void detail::linear_into(const Tensor& out, const Tensor& x, const Tensor& weigh
 }
 
 void detail::input_gradient_into(const Tensor& dx, const Tensor& dy, const Tensor& weight,
-                                 bool accumulate) {
-  multiply_into(dx, dy, weight_matrix(weight), dx.size(1), {.accumulate = accumulate});
+                                 const Epilogue& epilogue) {
+  multiply_into(dx, dy, weight_matrix(weight), dx.size(1), epilogue);
 }
 
 void detail::check_linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
@@ -184,7 +190,8 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activat
         if (needs[1])
           gemm_into(dweight.tensor, dz.t(), saved[0], {.accumulate = dweight.accumulate});
         const detail::GradientTarget dx(needs, 0, x_shape, dy, MemoryFormat::contiguous);
-        if (needs[0]) detail::input_gradient_into(dx.tensor, dz, saved[1], dx.accumulate);
+        if (needs[0])
+          detail::input_gradient_into(dx.tensor, dz, saved[1], {.accumulate = dx.accumulate});
         return Grads{dx.tensor, dweight.tensor, needs[2] ? sum(dz, 0) : Tensor()};
       },
       keeps_input ? rebuild : Rebuild());

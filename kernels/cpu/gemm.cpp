@@ -3,9 +3,9 @@
 // Blocking follows Goto and van de Geijn (2008). K is cut into blocks of at most 256. A block of B,
 // 256 to 512 columns wide and sized to half of L2, is packed into panels; A streams past it 96 rows
 // at a time, and is read in place unless it is transposed. The micro-kernel (micro_kernel.cpp)
-// keeps a tile of 6 rows by 2 or 4 vectors in registers. Bias and activation follow the last K
-// block. A 16-bit or quantised B is converted to f32 as it is packed, so it is never held whole in
-// f32. Other 16-bit operands are copied first.
+// keeps a tile of 6 rows by 2 or 4 vectors in registers. A low-rank term, bias and activation
+// follow the last K block, while the result is in cache. A 16-bit or quantised B is converted to
+// f32 as it is packed, so it is never held whole in f32. Other 16-bit operands are copied first.
 //
 // Threads split the work in one of three ways:
 //   gemm_split_k     K, for a small result of a long sum (weight gradients)
@@ -15,6 +15,8 @@
 // Partial sums add in a fixed order, so results repeat for a given thread count.
 // Read reference_gemm first: it defines the result. Then read multiply_column_block.
 #include "kernels/gemm.h"
+
+#include <utility>
 
 #include "build_config.h"
 #include "kernels/cpu/caches.h"
@@ -165,6 +167,21 @@ Prefetcher prefetcher_for(const Matrices& m, int64_t offset, int64_t rows, int64
   return {};
 }
 
+// c += a b for the low-rank term, over one block of the result. Each panel of B is only a few rows,
+// so it is packed on the stack.
+void add_low_rank(const LowRankTerm& term, const Region& block, BlockC c) {
+  alignas(kCacheLineBytes) float panel[kMaxFusedRank * kPanelWidth];
+  const BlockA a{term.a.values.as<float>() + block.row * term.a.row_stride, term.a.row_stride,
+                 term.a.column_stride};
+  for (int64_t first = 0; first < block.columns; first += kPanelWidth) {
+    const int64_t columns = std::min(kPanelWidth, block.columns - first);
+    pack_panels(term.b.values.as<float>() + (block.column + first) * term.b.column_stride,
+                term.b.row_stride, term.b.column_stride, term.rank, columns, panel, 0);
+    gemm_block(a, {panel, kPanelWidth}, {c.data + first, c.row_stride, true}, block.rows, columns,
+               term.rank);
+  }
+}
+
 // Computes a region that is at most one column block wide. It packs B one K block at a time, unless
 // the caller has packed all of B already.
 void multiply_column_block(const Gemm& p, const Region& region, float* buffer,
@@ -204,6 +221,9 @@ void multiply_column_block(const Gemm& p, const Region& region, float* buffer,
       gemm_block(block_a, block_b, block_c, rows, region.columns, k_size,
                  is_cached ? nullptr : &next);
       if (next_k_size > 0) continue;
+      if (p.low_rank.rank > 0)
+        add_low_rank(p.low_rank, {0, region.row + row, rows, region.column, region.columns},
+                     block_c);
       apply_epilogue(
           block_c.data, p.n, rows, region.columns, bias, p.activation,
           p.activated ? p.activated.as<float>() + (block_c.data - p.out.as<float>()) : nullptr);
@@ -305,7 +325,7 @@ void gemm_split_k(const Context& context, const Gemm& p) {
 
 void gemm(const Context& context, const Gemm& p) {
   if (p.batch > 1 || context.threads == 1) return gemm_by_panels(context, p);
-  const bool is_plain = !p.bias && p.activation == Activation::none;
+  const bool is_plain = !p.bias && p.activation == Activation::none && p.low_rank.rank == 0;
   if (is_plain && p.k >= int64_t{4} * context.threads * std::max(p.m, p.n))
     return gemm_split_k(context, p);
   constexpr int64_t kMinRowsPerThread = 8 * kTileRows;  // amortises the wait while B is packed
@@ -367,11 +387,27 @@ void fastest_gemm(const Context& context, const Gemm& p) {
     STRETTO_SIMD(context, gemm)(context, p);
 }
 
+bool fuses_low_rank(const Context& context, const Gemm& p) {
+  return !context.is_gpu() && context.backend != Backend::onednn && p.out.dtype == DType::f32 &&
+         context.uses_simd(DType::f32) && p.k > 0 && p.low_rank.rank <= kMaxFusedRank;
+}
+
 }  // namespace
+
+void multiply_terms_apart(const Context& context, Gemm p,
+                          void (*multiply)(const Context&, const Gemm&)) {
+  const LowRankTerm term = std::exchange(p.low_rank, {});
+  multiply(context, {1, p.m, p.n, term.rank, term.a, term.b, p.out, std::exchange(p.bias, {}),
+                     Activation::none, p.accumulate});
+  p.accumulate = true;
+  multiply(context, p);
+}
 
 void gemm(const Context& context, const Gemm& problem) {
   Gemm p = problem;
   if (p.batch * p.m * p.n == 0) return;
+  if (p.low_rank.rank > 0 && !fuses_low_rank(context, p))
+    return multiply_terms_apart(context, p, gemm);
   const bool has_one_type = p.b.values.dtype == p.out.dtype;
   if (context.is_gpu())
     return has_one_type ? cuda::gemm(context, p) : with_f32_b(context, p, cuda::gemm);

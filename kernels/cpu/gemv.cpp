@@ -135,6 +135,7 @@ namespace stretto::kernels {
 void gemv(const Context& context, const Gemm& p) {
   constexpr int64_t kMostRows = 16;  // more of them amortise packing
   const bool is_thin = p.batch == 1 && p.m <= kMostRows && p.k > 0 && p.a.column_stride == 1;
+  if (is_thin && p.low_rank.rank > 0) return multiply_terms_apart(context, p, gemv);
   if (is_thin && !context.is_gpu() && p.out.dtype == DType::f32 && context.uses_simd(DType::f32) &&
       STRETTO_SIMD(context, gemv)(context, p))
     return;

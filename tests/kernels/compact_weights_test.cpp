@@ -157,8 +157,13 @@ TEST_CASE("a 16-bit weight that trains must have the input's type") {
 
 TEST_CASE("fused LoRA has the values and gradients of its formula") {
   manual_seed(5);
-  for (const auto& [rows, in, out, rank] : std::vector<std::array<int64_t, 4>>{
-           {1, 5, 3, 1}, {19, 64, 48, 8}, {37, 96, 21, 3}, {9, 32, 16, 17}}) {
+  for (const auto& [rows, in, out, rank] : std::vector<std::array<int64_t, 4>>{{1, 5, 3, 1},
+                                                                               {19, 64, 48, 8},
+                                                                               {37, 96, 21, 3},
+                                                                               {9, 32, 16, 17},
+                                                                               {53, 288, 530, 8},
+                                                                               {101, 32, 40, 64},
+                                                                               {20, 32, 24, 65}}) {
     const Tensor x = randn({2, rows, in}).requires_grad_();
     const Tensor down = randn({rank, in}).requires_grad_();
     const Tensor up = randn({out, rank}).requires_grad_();
