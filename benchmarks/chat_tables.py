@@ -1,15 +1,18 @@
-"""The section of docs/performance.md that times LoRA on a chat model."""
+"""The sections of docs/performance.md that time a chat model: LoRA, and generation."""
 
 import json
+import os
+import subprocess
 import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from bench_runs import Result, describe_rounds, markdown_table, run_peer
+from bench_runs import Result, describe_rounds, markdown_table, run, run_peer
 from training_tables import train
 
 E2E = "e2e-nlg"
 FILES = {"train": "chat-train.jsonl", "eval": "chat-dev.jsonl"}
+GENERATED_TOKENS = 128
 
 
 def add_system_prompts(source: Path, target: Path) -> None:
@@ -62,3 +65,37 @@ def chat(options: Namespace) -> str:
         rows.append(compare_fine_tuning(options, "Different in each", Path(folder)))
     method = f"Each time is for {options.chat_batches} batches, from {describe_rounds(options)}."
     return f"{markdown_table(rows)}\n\n{method}"
+
+
+def own_tokens_per_s(options: Namespace, run_folder: Path) -> float:
+    request = ["--prompt=Once upon a time", f"--max-tokens={GENERATED_TOKENS}", "--temperature=0"]
+    result = run([options.program, "generate", run_folder, *request, "--quantize=int8", "--json"])
+    if len(result["tokens"]) < GENERATED_TOKENS:
+        raise SystemExit(f"The text stopped after {len(result['tokens'])} tokens")
+    return float(result["tokens_per_s"])
+
+
+def peer_tokens_per_s(options: Namespace, gguf: Path) -> float:
+    threads = len(os.sched_getaffinity(0))
+    request = f"-p 0 -n {GENERATED_TOKENS} -t {threads} -r 1 -o jsonl".split()
+    return float(run([options.llama_bench, "-m", gguf, *request])["avg_ts"])
+
+
+def generation(options: Namespace) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        tuned, gguf = Path(folder, "run"), Path(folder, "model.gguf")
+        data = f"data.train={options.datasets / E2E / FILES['eval']}"
+        settings = [data, "max_duration=1ba", f"save_folder={tuned}", "loggers=[]"]
+        run([options.program, "train", "finetune-chat", *settings, "--json"])
+        subprocess.run([options.program, "export", tuned, gguf, "--quantize=int8"], check=True)
+        rounds = [
+            (own_tokens_per_s(options, tuned), peer_tokens_per_s(options, gguf))
+            for _ in range(options.rounds)
+        ]
+    own, peer = map(max, zip(*rounds, strict=True))
+    row: dict[str, object] = {
+        "Stretto, tokens a second": f"{own:.0f} ({own / peer:.2f}×)",
+        "llama.cpp, tokens a second": f"{peer:.0f}",
+    }
+    method = f"Each figure is for {GENERATED_TOKENS} tokens, from {describe_rounds(options)}."
+    return f"{markdown_table([row])}\n\n{method}"

@@ -34,6 +34,7 @@ SECTIONS = {
     "cifar10": (training_tables.cifar10, [CIFAR10]),
     "sst2": (training_tables.sst2, [SST2]),
     "chat": (chat_tables.chat, [chat_tables.E2E]),
+    "generation": (chat_tables.generation, [chat_tables.E2E]),
     "scaling": (step_tables.scaling, []),
     "twins": (training_tables.twins, [CIFAR10, SHAKESPEARE]),
 }
@@ -89,6 +90,7 @@ def parse_options() -> argparse.Namespace:
     add("--seeds", type=count, default=3, help="for cifar10 and twins; 3 by default")
     add("--sst2-batches", type=count, default=150, help="to time; all 150 by default")
     add("--chat-batches", type=count, default=30, help="to time; 30 by default")
+    add("--llama-bench", type=program_path, help="llama.cpp's program, for generation")
     add("--compile", action="store_true", help="add torch.compile to steps")
     add("--plain-peers", action="store_true", help="add the slow peers to cifar10 and sst2")
     options = parser.parse_args()
@@ -96,6 +98,8 @@ def parse_options() -> argparse.Namespace:
     options.datasets = options.datasets.resolve()
     if options.sst2_batches > 150:
         parser.error("--sst2-batches can be at most the recipe's 150")
+    if "generation" in options.sections and not options.llama_bench:
+        parser.error("generation needs --llama-bench")
     for name in options.sections:
         if name not in SECTIONS:
             parser.error(f"unknown section: {name}")
