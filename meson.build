@@ -125,6 +125,7 @@ foreach name, part : {
     override_options: ['unity=off'],
   )
 endforeach
+hot_objects = []
 foreach layer, layer_sources : sources
   parts += static_library(
     'stretto-' + layer,
@@ -134,6 +135,9 @@ foreach layer, layer_sources : sources
     dependencies: [header_libraries, layer == 'data' ? [zlib, utf8proc, pcre2, image_codecs] : []],
     override_options: unity,
   )
+  if layer in ['tensor', 'autograd']
+    hot_objects += parts[-1].extract_all_objects(recursive: false)
+  endif
 endforeach
 library = static_library('stretto', link_whole: parts, dependencies: linked_libraries, install: installs)
 stretto_dep = declare_dependency(

@@ -2,6 +2,8 @@
 program = executable(
   'stretto',
   '../cli/main.cpp',
+  # The linker keeps the first copy of an inline function, which must be an optimised one.
+  objects: hot_objects,
   dependencies: stretto_cli_dep,
   build_by_default: installs,
   install: installs,
