@@ -120,6 +120,7 @@ class BackwardPass {
       const TapeNode* input = node.inputs[i].get();
       needs[i].needed = input != nullptr && states_[input].needed;
       if (!needs[i].needed) continue;
+      needs[i].dtype = input->dtype;
       if (fills_leaves_ && input->is_leaf) {
         needs[i].accumulator = input->grad;
         needs[i].rows = &rows[i];
@@ -133,6 +134,7 @@ class BackwardPass {
       State& state = states_[&node];
       const Tensor dy = state.wanted ? state.gradient : std::exchange(state.gradient, {});
       const std::vector<Tensor> saved = node.saved_tensors();
+      const Override as_forward(scope().product_precision, node.product_precision);
       grads = node.backward(dy, saved, Needs(needs));
     }
     if (grads.size() != needs.size())

@@ -100,6 +100,7 @@ class Region final : public detail::SaveHook, public std::enable_shared_from_thi
     const Override recording(scope().grad_enabled, true);
     const Override same_draws(scope().random, random_);
     const Override same_types(scope().precision, precision_);
+    const Override outside_any_product(scope().product_precision, Precision::fp32);
     const Override same_samples(scope().packing, packing_);
     const detail::DeferredUpdates dropped;
     Refill refill(slots_);

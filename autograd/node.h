@@ -49,6 +49,7 @@ struct TapeNode {
   std::vector<SavedValue> saved;
   Backward backward;
   Rebuild rebuild;
+  Precision product_precision = scope().product_precision;  // for both of those
   bool rebuild_takes_two_passes = false;
   std::uint64_t output_version = 0;
   bool released = false;

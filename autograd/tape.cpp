@@ -59,6 +59,7 @@ SavedValue save_value(const char* op, const Tensor& tensor) {
   if (!can_rebuild(tensor)) return SavedValue(tensor);
   return SavedValue([maker = tensor.impl().node] {
     const std::vector<Tensor> saved = maker->saved_tensors();
+    const Override as_forward(scope().product_precision, maker->product_precision);
     return maker->rebuild(saved);
   });
 }

@@ -11,6 +11,7 @@
 #include "recipes/options.h"
 #include "recipes/ranks.h"
 #include "stretto/trainer/callbacks.h"
+#include "tensor/precision.h"
 #include "tensor/raw.h"
 
 namespace stretto::cli {
@@ -18,6 +19,15 @@ namespace {
 
 double rounded(double value, double steps_in_one) {
   return std::round(value * steps_in_one) / steps_in_one;
+}
+
+Isa isa_named(const std::string& name) {
+  std::vector<std::string> names;
+  for (const Isa isa : available_isas()) {
+    names.push_back(to_string(isa));
+    if (names.back() == name) return isa;
+  }
+  fail<ValueError>("--isa is '{}', but this processor and build have only {}.", name, join(names));
 }
 
 void print_fma_peak(const BenchArguments& arguments) {
@@ -41,14 +51,16 @@ void print_fma_peak(const BenchArguments& arguments) {
 }  // namespace
 
 void bench(const BenchArguments& arguments) {
+  if (!arguments.isa.empty()) scope().isa = isa_named(arguments.isa);
+  scope().dot_instructions = !arguments.no_dot_instructions;
   if (arguments.workload == "fma") return print_fma_peak(arguments);
   const parallel::World world = recipe::join_ranks();
   const Device device = recipe::device_named(arguments.device, world);
   if (arguments.threads > 0) scope().threads = arguments.threads;
-  scope().backend = parse_backend(arguments.backend);
   scope().tf32 = arguments.tf32;
   const Precision precision =
       recipe::precision_of({Setting::Kind::scalar, arguments.precision, {}, "", "--precision"});
+  scope().backend = detail::backend_named(arguments.backend, precision);
   Workload workload =
       make_workload(arguments.workload, arguments.batch_size, arguments.sequence_length);
   workload.preload(device);
@@ -65,7 +77,7 @@ void bench(const BenchArguments& arguments) {
              {"threads", int64_t{scope().threads}},
              {"ranks", int64_t{world.size()}},
              {"device", to_string(device)},
-             {"precision", arguments.precision},
+             {"precision", to_string(detail::resolved(precision, device))},
              {"tf32", arguments.tf32},
              {"batch_size", inputs.size(0)},
              {"backend", to_string(scope().backend)},

@@ -112,8 +112,11 @@ void add_bench_command(CLI::App* command, BenchArguments& arguments) {
       ->add_option("--sequence-length", arguments.sequence_length,
                    "Tokens in each sample, for BERT and GPT-2")
       ->check(CLI::Range(2, 1'000'000));
-  command->add_option("--precision", arguments.precision, "fp32, amp_bf16 or amp_fp16")
+  command->add_option("--precision", arguments.precision, "fp32, auto, amp_int12, amp_bf16 or amp_fp16")
       ->capture_default_str();
+  command->add_option("--isa", arguments.isa, "avx512, avx2, sse4 or neon; by default the best");
+  command->add_flag("--no-dot-instructions", arguments.no_dot_instructions,
+                    "Run as if the processor had no VNNI or bf16 instructions");
   command->add_flag("--tf32", arguments.tf32, "Let a GPU multiply fp32 on tensor cores");
   command->add_flag("--json", arguments.json, kJsonHelp);
 }

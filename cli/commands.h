@@ -68,6 +68,8 @@ struct BenchArguments {
   std::string precision = "fp32";
   bool tf32 = false;
   std::string backend = "auto";
+  std::string isa;  // empty for the best
+  bool no_dot_instructions = false;
   std::string device = "cpu";
   bool json = false;
 };

@@ -6,7 +6,7 @@
 
 namespace stretto::kernels {
 
-// Each row holds one token's heads side by side. All arrays have one type: on a CPU, f32 or f64.
+// Each row holds one token's heads side by side. All arrays have one floating type.
 // The sequences and the slopes are always in host memory.
 struct Attention {
   int64_t heads;

@@ -22,7 +22,7 @@ struct ConvShape {
   int64_t filter_size() const { return taps() * group_inputs(); }
 };
 
-// All arrays of one call have one floating type.
+// On a CPU each array may be f32 or 16-bit. On a GPU, and in f64, all have one type.
 struct ConvForward {
   Source x;
   Source weight;

@@ -27,9 +27,9 @@ struct LowRankTerm {
   Matrices b;  // [rank][n]
 };
 
-// out = activation(a b + bias), or out += a b. All arrays have one floating type, except that b
-// may be 16-bit when the rest are f32, or on a CPU quantised. The result is then, bit for bit, that
-// of its values in f32.
+// out = activation(a b + bias), or out += a b, in the context's arithmetic. On a CPU each array may
+// be f32 or 16-bit, and b quantised; the sums are then, bit for bit, those of its values in f32.
+// On a GPU, and in f64, all have one type, except that b may be 16-bit when the rest are f32.
 struct Gemm {
   int64_t batch;
   int64_t m;

@@ -20,6 +20,7 @@ kernel_sources = files(
   'cpu/max_pool.cpp',
   'cpu/micro_kernel.cpp',
   'cpu/optimizers.cpp',
+  'cpu/packing.cpp',
   'cpu/quantized.cpp',
   'cpu/random.cpp',
   'cpu/reduce.cpp',
@@ -29,6 +30,7 @@ kernel_sources = files(
   'cpu/strided_view.cpp',
   'cpu_quota.cpp',
   'parallel.cpp',
+  'processor.cpp',
 )
 onednn_source = files(onednn.found() ? 'onednn/onednn.cpp' : 'onednn/absent.cpp')
 

@@ -2,6 +2,7 @@
 
 #include "recipes/ranks.h"
 #include "stretto/trainer/loggers.h"
+#include "tensor/precision.h"
 
 namespace stretto::recipe {
 namespace {
@@ -31,8 +32,8 @@ Goal goal_of(const Setting& keys) {
 
 void add_precision(Precision& precision, Fields& list) {
   using enum Precision;
-  list.add("precision", precision, "fp32, amp_bf16, or amp_fp16 (also called amp)",
-           {{"fp32", fp32}, {"amp_bf16", amp_bf16}, {"amp_fp16", amp_fp16}, {"amp", amp_fp16}});
+  list.add("precision", precision, "fp32, auto (the fastest that keeps quality here), amp_int12, amp_bf16, or amp_fp16 (also called amp)",
+           {{"fp32", fp32}, {"amp_bf16", amp_bf16}, {"amp_fp16", amp_fp16}, {"amp", amp_fp16}, {"amp_int12", amp_int12}, {"auto", automatic}});
 }
 
 // The Settings are read later, by the catalogue or because they take several forms.
@@ -157,7 +158,8 @@ Scope scope_for(const Setting& recipe, const parallel::World& world) {
                  .log = scope().log};
   settings.tf32 = o.tf32;
   settings.deterministic = o.deterministic;
-  settings.backend = o.backend.naming_errors([&] { return parse_backend(o.backend.string()); });
+  settings.backend = o.backend.naming_errors(
+      [&] { return detail::backend_named(o.backend.string(), o.trainer.precision); });
   if (!o.memory_limit.is_null())
     settings.allocator.set_limit(o.memory_limit.bytes(), *o.trainer.device);
   return settings;

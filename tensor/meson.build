@@ -10,6 +10,7 @@ sources += {'tensor': files(
   'print.cpp',
   'quantized.cpp',
   'random.cpp',
+  'precision.cpp',
   'raw.cpp',
   'safetensors.cpp',
   'tensor.cpp',

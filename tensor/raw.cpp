@@ -5,7 +5,9 @@
 
 #include "base/format.h"
 #include "kernels/cuda/cuda.h"
+#include "kernels/processor.h"
 #include "stretto/tensor/scope.h"
+#include "tensor/precision.h"
 
 namespace stretto {
 
@@ -33,6 +35,10 @@ KernelCall::KernelCall(const char* op, Device place) : span_(op) {
       this,
       settings.tf32 || settings.precision != Precision::fp32,
       settings.deterministic};
+  if (settings.product_precision == Precision::fp32) return;
+  arithmetic = detail::arithmetic_of(settings.product_precision);
+  dot_instructions =
+      settings.dot_instructions && kernels::has_dot_instructions(settings.isa, arithmetic);
 }
 
 kernels::Target array_of(const Tensor& tensor) {

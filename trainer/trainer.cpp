@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "stretto/optim/optimizers.h"
 #include "stretto/trainer/callbacks.h"
+#include "tensor/precision.h"
 #include "trainer/checkpoint/checkpoint.h"
 #include "trainer/checkpoint/records.h"
 #include "trainer/checkpoint/run_folder.h"
@@ -114,12 +115,15 @@ class Trainer::Run {
   explicit Run(TrainerOptions options) : state(std::move(options)) {
     check_and_complete(state);
     const Override own(scope(), settings);
+    state.chooses_precision = state.precision == Precision::automatic;
+    if (state.chooses_precision) state.precision = detail::resolved(state.precision, *state.device);
     state.team = std::make_shared<detail::Team>(state);
     if (state.parallel.world.rank() > 0) state.loggers.clear();
     if (!state.save_folder.empty()) state.team->run_folder = detail::claim_run_folder(state);
     dispatch_setup(Event::init);
     dispatch_setup(Event::before_load);
     load();
+    detail::note_if_no_faster(state.precision, *state.device);
     dispatch_setup(Event::after_load);
     state.team->start(state);
   }
@@ -162,7 +166,8 @@ class Trainer::Run {
                  .deterministic = scope().deterministic,
                  .allocator = scope().allocator,
                  .random = {.seed = state.seed},
-                 .log = scope().log};
+                 .log = scope().log,
+                 .dot_instructions = scope().dot_instructions};
   std::atomic<bool> cancelled = false;
 
  private:

@@ -114,13 +114,13 @@ class Call {
   }
 
  private:
-  // Everything saved except the key mask. 16-bit operands stay 16-bit on the tape and in a GPU's
-  // kernels.
+  // Everything saved except the key mask. Only the reference loops need 16-bit operands widened.
   static std::vector<Tensor> widened(Saved saved) {
     std::vector<Tensor> operands;
+    const bool is_reference = !detail::is_gpu(saved[0].device()) &&
+                              (scope().backend == Backend::reference || scope().isa == Isa::none);
     for (const Tensor& x : saved.first(saved.size() - 1))
-      operands.push_back(
-          conformed(x, detail::is_gpu(x.device()) ? x.dtype() : kernels::compute_type(x.dtype())));
+      operands.push_back(conformed(x, is_reference ? kernels::compute_type(x.dtype()) : x.dtype()));
     return operands;
   }
 
@@ -160,6 +160,7 @@ class Call {
 
 Tensor attend(std::vector<Tensor> operands, const AttentionOptions& options) {
   for (Tensor& operand : operands) operand = detail::autocast(operand);
+  const detail::InProduct product(operands[0].device());
   const Call call(operands, options);
   std::vector<Tensor> kept = operands;
   kept.push_back(

@@ -1,6 +1,7 @@
 // What the ops share.
 #pragma once
 
+#include "autograd/ops/autocast.h"
 #include "base/format.h"
 #include "kernels/axis.h"
 #include "stretto/autograd/custom_op.h"
@@ -12,28 +13,14 @@ namespace stretto::detail {
 // The type of a real-valued function of `dtype`.
 inline DType real_type(DType dtype) { return is_floating(dtype) ? dtype : DType::f32; }
 
-// The one place where mixed precision applies: the operands of GEMMs and convolutions. f64 is left
-// alone.
-inline Tensor autocast(const Tensor& x) {
-  const Precision precision = scope().precision;
-  if (precision == Precision::fp32 || !x.defined() ||
-      kernels::compute_type(x.dtype()) != DType::f32)
-    return x;
-  return x.to(precision == Precision::amp_bf16 ? DType::bf16 : DType::f16);
-}
-
-// Calls `op` on the operands after `autocast`, with mixed precision switched off inside it.
-template <class Op, class... Tensors>
-Tensor with_autocast(Op op, const Tensors&... operands) {
-  return [&](const auto&... cast) {
-    const Override done(scope().precision, Precision::fp32);
-    return op(cast...);
-  }(autocast(operands)...);
-}
-
 // `value`, if the gradient of `user` will be asked for. It spares the tape what nothing reads.
 inline Tensor needed_by(const Tensor& user, const Tensor& value) {
   return is_tracked(user) ? value : Tensor();
+}
+
+// An optional bias as kernels take it: contiguous, in its own type.
+inline Tensor dense_bias(const Tensor& bias) {
+  return bias.defined() ? conformed(bias, bias.dtype()) : bias;
 }
 
 inline void require_floating(const char* op, const Tensor& x) {
@@ -42,11 +29,12 @@ inline void require_floating(const char* op, const Tensor& x) {
                      x.dtype());
 }
 
-// `other` may be undefined. It must be on the same device too.
+// `other` may be undefined. It must be on the same device too. A product in mixed precision takes
+// f32 and 16-bit tensors together.
 inline void require_same_type(const char* op, const Tensor& x, const char* role,
                               const Tensor& other) {
   require_on(op, x.device(), other);
-  if (other.defined() && other.dtype() != x.dtype()) {
+  if (other.defined() && product_options(other).dtype != product_options(x).dtype) {
     fail<DTypeError>("{}: the input is {} but the {} is {}. Convert one with to().", op, x.dtype(),
                      role, other.dtype());
   }
@@ -82,17 +70,17 @@ inline Shape with_size(Shape shape, int64_t dim, int64_t size) {
 }
 
 // Where a kernel should write an input's gradient. It adds to the gradient so far if that has the
-// right type and strides, and otherwise fills a new tensor.
+// right type and strides, and otherwise fills a new tensor. By default the type is the input's.
 struct GradientTarget {
   Tensor tensor;
   bool accumulate = false;
 
   GradientTarget(const Needs& needs, std::size_t input, const Shape& shape, const Tensor& dy,
-                 MemoryFormat format) {
+                 MemoryFormat format, std::optional<DType> dtype = {}) {
     if (!needs[input]) return;
     const Tensor& sum = needs.accumulator(input);
-    accumulate = sum.defined() && sum.dtype() == dy.dtype() && sum.is_contiguous(format);
-    tensor = accumulate ? sum : empty(shape, options_of(dy), format);
+    accumulate = sum.defined() && sum.dtype() == dtype.value_or(sum.dtype()) && sum.is_contiguous(format);
+    tensor = accumulate ? sum : empty(shape, {dtype.value_or(needs.dtype(input)), dy.device()}, format);
   }
 };
 

@@ -41,9 +41,9 @@ Tensor convolve(const char* op, const Tensor& input, const Tensor& weight, const
           op, {input.size(3), weight.size(3), o.stride.width, o.padding.width, o.dilation.width})};
   const Tensor x = channels_last(input);
   const Tensor w = channels_last(weight);
-  const Tensor b = detail::conformed(bias, x.dtype());
+  const Tensor b = detail::dense_bias(bias);
   const Tensor y =
-      empty({s.batch, s.out_channels, s.rows.out(), s.columns.out()}, options_of(x), kChannelsLast);
+      empty({s.batch, s.out_channels, s.rows.out(), s.columns.out()}, detail::product_options(x), kChannelsLast);
   kernels::conv_forward(KernelCall(op, x.device()), s,
                         {array_of(x), array_of(w), array_of(b), array_of(y)});
 
@@ -94,7 +94,7 @@ Tensor convolve_transposed(const char* op, const Tensor& input, const Tensor& we
   const Tensor x = channels_last(input);
   const Tensor w = channels_last(weight);
   const Tensor y =
-      empty({s.batch, s.in_channels, s.rows.in, s.columns.in}, options_of(x), kChannelsLast);
+      empty({s.batch, s.in_channels, s.rows.in, s.columns.in}, detail::product_options(x), kChannelsLast);
   kernels::conv_backward(KernelCall(op, x.device()), s,
                          {.weight = array_of(w), .dy = array_of(x), .dx = array_of(y)});
 
@@ -103,7 +103,7 @@ Tensor convolve_transposed(const char* op, const Tensor& input, const Tensor& we
       [op, s, x_shape = x.shape(), w_shape = w.shape()](const Tensor& gradient, Saved saved,
                                                         Needs needs) {
         const Tensor dy = channels_last(gradient);
-        const Tensor dx = needs[0] ? empty(x_shape, options_of(dy), kChannelsLast) : Tensor();
+        const Tensor dx = needs[0] ? empty(x_shape, {needs.dtype(0), dy.device()}, kChannelsLast) : Tensor();
         const detail::GradientTarget dweight(needs, 1, w_shape, dy, kChannelsLast);
         const KernelCall context(op, dy.device());
         if (needs[0])
@@ -146,7 +146,7 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bia
           kOp, input.shape(), filters.shape(), options.groups);
     detail::require_shape(kOp, "bias", offsets, {filters.size(1) * options.groups}, input);
     const Tensor y = convolve_transposed(kOp, input, filters, options);
-    return offsets.defined() ? y + offsets.view({-1, 1, 1}) : y;
+    return offsets.defined() ? y + offsets.to(y.dtype()).view({-1, 1, 1}) : y;
   };
   return detail::with_autocast(op, x, weight, bias);
 }

@@ -46,7 +46,7 @@ Grads backward(const EmbeddingOptions& options, const Shape& table, const Tensor
   // A tied table already has a gradient, which takes these rows in place.
   const Tensor rows = detail::conformed(gradient.rows, kernels::compute_type(dy.dtype()));
   const Tensor places = detail::as_indices(kEmbedding, gradient.indices, dy.device());
-  const detail::GradientTarget sums(needs, 0, table, rows, MemoryFormat::contiguous);
+  const detail::GradientTarget sums(needs, 0, table, rows, MemoryFormat::contiguous, rows.dtype());
   if (!sums.accumulate) sums.tensor.zero_();
   kernels::scatter_add(KernelCall(kEmbedding, dy.device()), array_of(rows), {1, table[0], table[1]},
                        rows_named(places), array_of(sums.tensor));

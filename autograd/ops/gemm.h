@@ -35,6 +35,8 @@ inline bool is_inference(const Tensor& weight) {
 
 // Throws unless `linear` can take these.
 void check_linear(const Tensor& x, const Tensor& weight, const Tensor& bias);
+// In the type that the running precision stores.
+Tensor empty_linear_output(const Tensor& x, const Tensor& weight);
 // Every dimension but the last becomes rows.
 Tensor as_rows(const Tensor& x);
 

@@ -100,6 +100,9 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
   if (!(label_smoothing >= 0 && label_smoothing <= 1))
     fail<ValueError>("{}: label_smoothing must be from 0 to 1; got {}.", kOp, label_smoothing);
 
+  // A CPU multiplies in the scope's precision. The logits stay f32 on any device.
+  std::optional<detail::InProduct> product;
+  if (!detail::is_gpu(x.device())) product.emplace(x.device());
   const DType dtype = kernels::compute_type(result_type({x, weight}));
   const TensorOptions wide{dtype, x.device()};
   const bool stays_compact =

@@ -10,9 +10,9 @@
 namespace stretto::detail {
 namespace {
 
-// The product of a few rows and a large matrix.
+// The product of a few rows and a large matrix, in the type of those rows.
 Tensor thin_product(const Tensor& few_rows, const Tensor& matrix) {
-  Tensor out = empty({few_rows.size(0), matrix.size(1)}, options_of(matrix));
+  Tensor out = empty({few_rows.size(0), matrix.size(1)}, options_of(few_rows));
   gemm_into(out, few_rows, matrix, {.is_thin = true});
   return out;
 }
@@ -29,7 +29,7 @@ Grads lora_gradients(double scale, bool shares_input, const Tensor& dy, Saved sa
   if (needs[3]) grads[3] = thin_product(hidden, dy).t();
   if (needs[2]) grads[2] = thin_product(dhidden, input);
   if (needs[1])
-    gemm_into(grads[1] = empty({dy.size(0), down.size(1)}, options_of(dy)), dhidden.t(), down);
+    gemm_into(grads[1] = empty({dy.size(0), down.size(1)}, {needs.dtype(1), dy.device()}), dhidden.t(), down);
   if (!needs[0]) return grads;
   const GradientTarget dx(needs, 0, {dy.size(0), down.size(1)}, dy, MemoryFormat::contiguous);
   input_gradient_into(dx.tensor, dy, weight,
@@ -54,9 +54,9 @@ Tensor fused_lora(const Tensor& x, const Tensor& weight, const Tensor& bias, con
   }
   const Tensor& input = shares_input ? x : dropped;
   const Tensor hidden = thin_product(down, input.detach().t()).mul_(scale);
-  const Tensor y = empty({x.size(0), weight.size(0)}, options_of(x));
+  const Tensor y = empty_linear_output(x, weight);
   linear_into(y, x, weight,
-              {.bias = conformed(bias, x.dtype()),
+              {.bias = dense_bias(bias),
                .is_thin = is_inference(weight),
                .low_rank_a = hidden.t(),
                .low_rank_b = up.detach().t()});

@@ -35,13 +35,18 @@ void multiply_into(const Tensor& out, const Tensor& a, const kernels::Matrices& 
        array_of(epilogue.activated), low_rank_term(epilogue)});
 }
 
-Tensor recorded_gemm(const Tensor& a, const Tensor& b) {
-  const Tensor y = empty(detail::with_size(a.shape(), a.dim() - 1, b.size(-1)), options_of(a));
+Tensor product(const Tensor& a, const Tensor& b, DType dtype) {
+  Tensor y = empty(detail::with_size(a.shape(), a.dim() - 1, b.size(-1)), {dtype, a.device()});
   gemm_into(y, a, b);
-  return record("matmul", y, {a, b}, save(needed_by(b, a), needed_by(a, b)),
+  return y;
+}
+
+Tensor recorded_gemm(const Tensor& a, const Tensor& b) {
+  return record("matmul", product(a, b, *detail::product_options(a).dtype), {a, b},
+                save(needed_by(b, a), needed_by(a, b)),
                 [](const Tensor& dy, Saved saved, Needs needs) {
-                  return Grads{needs[0] ? recorded_gemm(dy, saved[1].t()) : Tensor(),
-                               needs[1] ? recorded_gemm(saved[0].t(), dy) : Tensor()};
+                  return Grads{needs[0] ? product(dy, saved[1].t(), needs.dtype(0)) : Tensor(),
+                               needs[1] ? product(saved[0].t(), dy, needs.dtype(1)) : Tensor()};
                 });
 }
 
@@ -106,6 +111,14 @@ void detail::check_linear(const Tensor& x, const Tensor& weight, const Tensor& b
         x.shape(), shape, x.size(-1));
   }
   require_shape("linear", "bias", bias, {shape[0]}, x);
+}
+
+Tensor detail::empty_linear_output(const Tensor& x, const Tensor& weight) {
+  // So narrow a layer is usually a head. Its scores keep all their digits, which costs nothing.
+  constexpr int64_t kNarrow = 32;
+  const bool is_head = scope().product_precision == Precision::amp_int12 && weight.size(0) <= kNarrow;
+  return empty({x.size(0), weight.size(0)},
+               is_head ? TensorOptions{kernels::compute_type(x.dtype()), x.device()} : product_options(x));
 }
 
 Tensor detail::as_rows(const Tensor& x) {
@@ -173,10 +186,10 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activat
   // instead.
   const bool keeps_input = activation != Activation::relu && activation != Activation::none &&
                            (is_tracked(x) || is_tracked(weight) || is_tracked(bias));
-  const Tensor y = empty({x.size(0), weight.size(0)}, options_of(x));
+  const Tensor y = detail::empty_linear_output(x, weight);
   const Tensor z = keeps_input ? empty_like(y) : y;
   detail::linear_into(z, x, weight,
-                      {detail::conformed(bias, x.dtype()), activation, false,
+                      {detail::dense_bias(bias), activation, false,
                        keeps_input ? y : Tensor(), detail::is_inference(weight)});
   const Rebuild rebuild = [activation](Saved saved) { return activate(saved[2], activation); };
   return record(

@@ -21,7 +21,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/attention.cpp"
 #include "stretto/kernels/simd.h"
 
-#include "kernels/cpu/micro_kernel-inl.h"
+#include "kernels/cpu/packing-inl.h"
 #include "kernels/cpu/simd_maths-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -40,114 +40,138 @@ struct Block {
   int64_t columns() const { return round_up(keys, kLanes); }
 };
 
+// The floats of scratch memory that each part of a task needs. Nothing packs larger than f32.
+struct Room {
+  int64_t key_row;  // one value for each key
+  int64_t packed_keys;
+  int64_t packed_a;
+  int64_t head_row;  // one head of one token
+
+  Room(const Attention& a, int64_t keys)
+      : key_row(round_up(keys, kPanelWidth)),
+        packed_keys(std::max(packed_b_size({}, keys, a.head_size),
+                             packed_b_size({}, a.head_size, keys))),
+        packed_a(packed_a_size({}, kBlockQueries + kCacheLine,
+                               std::max(keys, a.head_size) + kCacheLine)),
+        head_row(round_up(a.head_size, kPanelWidth)) {}
+
+  // The backward pass needs the most.
+  int64_t total() const {
+    return 3 * packed_keys + packed_a + (2 * kBlockQueries + 2) * key_row +
+           2 * (kBlockQueries + key_row) * head_row;
+  }
+};
+
 class Head {
  public:
-  // The floats of scratch memory for one task. The backward pass needs the most.
-  static int64_t scratch_size(const Attention& a, int64_t keys) {
-    const int64_t padded = round_up(keys, kPanelWidth);
-    return (3 * padded + kBlockQueries) * round_up(a.head_size, kPanelWidth) +
-           (2 * kBlockQueries + 2) * padded;
-  }
-
   Head(const Context& context, const Attention& a, int64_t sample, int64_t head, float* scratch)
       : context_(context),
         a_(a),
         sample_(sample),
         head_(head),
         keys_(a.keys.length(sample)),
-        stride_(round_up(keys_, kPanelWidth)),
-        is_decoding_(a.queries.length(sample) == 1 && a.head_size % kLanes == 0),
-        k_(a.k.as<float>() + a.key_offset(sample, head)),
-        v_(a.v.as<float>() + a.key_offset(sample, head)),
+        room_(a, keys_),
+        stride_(room_.key_row),
+        multiplier_(multiplier_for(context, a.queries.length(sample), keys_, a.head_size)),
+        is_decoding_(a.queries.length(sample) == 1 && a.head_size % kLanes == 0 &&
+                     a.k.dtype == DType::f32),
+        k_(a.k + a.key_offset(sample, head)),
+        v_(a.v + a.key_offset(sample, head)),
         free_(scratch),
         weights_(take(kBlockQueries * stride_)),
         key_bias_(take(stride_)),
         random_(take(stride_)),
+        packed_a_(take(room_.packed_a)),
+        sums_(take(kBlockQueries * room_.head_row)),
         k_columns_(is_decoding_ ? BlockB() : pack_columns(k_)) {
     const bool* mask = a.key_mask != nullptr ? a.key_mask + a.keys.starts[sample] : nullptr;
     for (int64_t j = 0; j < stride_; ++j)
       key_bias_[j] = j < keys_ && (mask == nullptr || mask[j]) ? 0 : -INFINITY;
   }
 
-  void forward(float* out) {
+  void forward(Target out) {
     const BlockB v_rows = is_decoding_
-                              ? BlockB{v_, a_.key_stride}
-                              : pack_rows(v_, a_.key_stride, keys_, take(keys_ * padded_head()));
+                              ? BlockB{v_.as<float>(), a_.key_stride}
+                              : pack_rows(v_, a_.key_stride, keys_, take(room_.packed_keys));
     for_each_block([&](const Block& block) {
       for (int64_t row = 0; a_.dropout.p > 0 && row < block.rows; ++row) {
         fill_random(block, row);
         drop(weights_ + row * stride_, block.columns());
       }
-      gemm_block({weights_, stride_, 1}, rows_of(v_rows, block),
-                 {out + query_offset(block, a_.width()), a_.width()}, block.rows, a_.head_size,
-                 block.keys);
+      sum_over_keys(block, weights_, v_rows, out, a_.width());
     });
   }
 
   void backward(const AttentionGradients& g) {
     const BlockB v_columns = pack_columns(v_);
-    const BlockB k_rows = pack_rows(k_, a_.key_stride, keys_, take(keys_ * padded_head()));
+    const BlockB k_rows = pack_rows(k_, a_.key_stride, keys_, take(room_.packed_keys));
     float* dscores = take(kBlockQueries * stride_);
-    float* block_rows = take(kBlockQueries * padded_head());
-    float* dk = g.dk.as<float>() + a_.key_gradient_offset(sample_, head_);
-    float* dv = g.dv.as<float>() + a_.key_gradient_offset(sample_, head_);
-    for (int64_t j = 0; j < keys_; ++j) {
-      for (float* to : {dk, dv}) std::fill_n(to + j * a_.row_stride, a_.head_size, 0.0F);
-    }
+    float* block_rows = take(kBlockQueries * room_.head_row);
+    const int64_t sum_stride = round_up(a_.head_size, kLanes);
+    float* dk = take(2 * keys_ * sum_stride);
+    float* dv = dk + keys_ * sum_stride;
+    std::fill_n(dk, 2 * keys_ * sum_stride, 0.0F);
     for_each_block([&](const Block& block) {
-      const float* q = a_.q.as<float>() + query_offset(block, a_.row_stride);
-      const float* dout = g.dout.as<float>() + query_offset(block, a_.width());
-      gemm_block({dout, a_.width(), 1}, columns_of(v_columns, block), {dscores, stride_},
-                 block.rows, block.columns(), a_.head_size);
+      // to += by_query^T rows
+      const auto sum_over_queries = [&](const float* by_query, Source rows, int64_t row_stride,
+                                        float* to) {
+        multiply({{by_query, DType::f32}, 1, stride_},
+                 pack_rows(rows, row_stride, block.rows, block_rows),
+                 {to + block.first_key * sum_stride, sum_stride, true}, block.keys, sum_stride,
+                 block.rows);
+      };
+      const Source dout = g.dout + query_offset(block, a_.width());
+      multiply({dout, a_.width(), 1}, v_columns.from(0, block.first_key), {dscores, stride_},
+               block.rows, block.columns(), a_.head_size);
       for (int64_t row = 0; row < block.rows; ++row)
         softmax_backward(block, row, dscores + row * stride_);
-      gemm_block({dscores, stride_, 1}, rows_of(k_rows, block),
-                 {g.dq.as<float>() + query_offset(block, a_.row_stride), a_.row_stride}, block.rows,
-                 a_.head_size, block.keys);
-      const int64_t skipped = block.first_key * a_.row_stride;
-      gemm_block({dscores, 1, stride_}, pack_rows(q, a_.row_stride, block.rows, block_rows),
-                 {dk + skipped, a_.row_stride, true}, block.keys, a_.head_size, block.rows);
-      gemm_block({weights_, 1, stride_}, pack_rows(dout, a_.width(), block.rows, block_rows),
-                 {dv + skipped, a_.row_stride, true}, block.keys, a_.head_size, block.rows);
+      sum_over_keys(block, dscores, k_rows, g.dq, a_.row_stride);
+      sum_over_queries(dscores, a_.q + query_offset(block, a_.row_stride), a_.row_stride, dk);
+      sum_over_queries(weights_, dout, a_.width(), dv);
     });
+    const int64_t first = a_.key_gradient_offset(sample_, head_);
+    finish_block(dk, sum_stride, keys_, a_.head_size, {g.dk + first, a_.row_stride});
+    finish_block(dv, sum_stride, keys_, a_.head_size, {g.dv + first, a_.row_stride});
   }
 
  private:
   float* take(int64_t count) { return std::exchange(free_, free_ + count); }
-  int64_t padded_head() const { return round_up(a_.head_size, kPanelWidth); }
   int64_t query_offset(const Block& block, int64_t row_stride) const {
     return (a_.queries.starts[sample_] + block.first) * row_stride + head_ * a_.head_size;
   }
 
   // Packs the keys or the values, transposed.
-  BlockB pack_columns(const float* from) {
-    float* to = take(stride_ * a_.head_size);
-    pack_panels(from, 1, a_.key_stride, a_.head_size, keys_, to, a_.head_size * kPanelWidth);
-    return {to, kPanelWidth, a_.head_size * kPanelWidth};
+  BlockB pack_columns(Source from) {
+    return pack_b(multiplier_, {from, a_.key_stride, 1}, keys_, a_.head_size,
+                  take(room_.packed_keys));
   }
 
-  BlockB pack_rows(const float* from, int64_t row_stride, int64_t rows, float* to) const {
-    pack_panels(from, row_stride, 1, rows, a_.head_size, to, rows * kPanelWidth);
-    return {to, kPanelWidth, rows * kPanelWidth};
+  BlockB pack_rows(Source from, int64_t row_stride, int64_t rows, float* to) const {
+    return pack_b(multiplier_, {from, 1, row_stride}, a_.head_size, rows, to);
   }
 
-  // Packed keys or values, from a block's first key on.
-  static BlockB rows_of(BlockB packed, const Block& block) {
-    packed.data += block.first_key * packed.k_stride;
-    return packed;
+  void multiply(const Lines& a, const BlockB& b, const BlockC& c, int64_t rows, int64_t columns,
+                int64_t k_size) const {
+    gemm_block(pack_a(multiplier_, a, rows, k_size, packed_a_), b, c, rows, columns, k_size);
   }
-  static BlockB columns_of(BlockB packed, const Block& block) {
-    packed.data += block.first_key / kPanelWidth * packed.panel_stride;
-    return packed;
+
+  // Writes by_key key_rows to the block's queries in `to`.
+  void sum_over_keys(const Block& block, const float* by_key, const BlockB& key_rows, Target to,
+                     int64_t row_stride) const {
+    multiply({{by_key, DType::f32}, stride_, 1}, key_rows.from(block.first_key),
+             {sums_, room_.head_row}, block.rows, round_up(a_.head_size, kLanes), block.keys);
+    finish_block(sums_, room_.head_row, block.rows, a_.head_size,
+                 {to + query_offset(block, row_stride), row_stride});
   }
 
   // Calls `use(block)` with the block's softmax in `weights_`.
   template <class Use>
   void for_each_block(const Use& use) {
     const int64_t queries = a_.queries.length(sample_);
+    const int64_t alignment = std::max(kPanelWidth, multiplier_.k_alignment());
     for (int64_t first = 0; first < queries; first += kBlockQueries) {
       const int64_t rows = std::min(kBlockQueries, queries - first);
-      const int64_t first_key = a_.first_seen(sample_, first) / kPanelWidth * kPanelWidth;
+      const int64_t first_key = a_.first_seen(sample_, first) / alignment * alignment;
       const Block block{first, rows, first_key, a_.reach(sample_, first + rows - 1) - first_key};
       score(block);
       for (int64_t row = 0; row < rows; ++row)
@@ -158,11 +182,12 @@ class Head {
 
   // Writes Q K^T into `weights_`.
   void score(const Block& block) const {
-    const float* q = a_.q.as<float>() + query_offset(block, a_.row_stride);
+    const Source queries = a_.q + query_offset(block, a_.row_stride);
     if (!is_decoding_)
-      return gemm_block({q, a_.row_stride, 1}, columns_of(k_columns_, block), {weights_, stride_},
-                        block.rows, block.columns(), a_.head_size);
-    const float* key = k_ + block.first_key * a_.key_stride;
+      return multiply({queries, a_.row_stride, 1}, k_columns_.from(0, block.first_key),
+                      {weights_, stride_}, block.rows, block.columns(), a_.head_size);
+    const float* q = queries.as<float>();
+    const float* key = k_.as<float>() + block.first_key * a_.key_stride;
     for (int64_t j = 0; j < block.keys; ++j, key += a_.key_stride) {
       Vec sum(0);
       for (int64_t i = 0; i < a_.head_size; i += kLanes) sum = fma(load(q + i), load(key + i), sum);
@@ -236,14 +261,18 @@ class Head {
   int64_t sample_;
   int64_t head_;
   int64_t keys_;
+  Room room_;
   int64_t stride_;  // of a block's rows of weights
+  Multiplier multiplier_;
   bool is_decoding_;
-  const float* k_;
-  const float* v_;
+  Source k_;
+  Source v_;
   float* free_;
   float* weights_;
   float* key_bias_;  // -infinity where a key is masked, or past the end
   float* random_;
+  float* packed_a_;
+  float* sums_;  // of a block's output, or of its gradient of Q
   BlockB k_columns_;
 };
 
@@ -256,7 +285,7 @@ void for_each_head(const Context& context, const Attention& a, const Run& run) {
     longest = std::max(longest, a.keys.length(sample));
   const int64_t tasks = a.heads * a.queries.count;
   const int64_t work = divide_up(a.queries.rows(), a.queries.count) * longest * a.head_size;
-  const int64_t size = Head::scratch_size(a, longest);
+  const int64_t size = Room(a, longest).total();
   const Scratch<float> scratch(context, worker_count(context, tasks, work) * size);
   parallel_for(context, tasks, work, [&](Range range) {
     for (int64_t task = range.begin; task < range.end; ++task) {
@@ -267,7 +296,7 @@ void for_each_head(const Context& context, const Attention& a, const Run& run) {
 }
 
 void forward(const Context& context, const Attention& a, Target out) {
-  for_each_head(context, a, [&](Head head) { head.forward(out.as<float>()); });
+  for_each_head(context, a, [&](Head head) { head.forward(out); });
 }
 
 void backward(const Context& context, const Attention& a, const AttentionGradients& gradients) {

@@ -6,7 +6,8 @@
 //   pointwise    1x1 with stride 1, which is a GEMM with no copy     here
 //   Winograd     3x3 with stride 1, and enough channels and tiles    conv_winograd.cpp
 //   im2col       any other shape                                     conv_im2col.cpp
-// Each does its own blocking and threading, in f32; 16-bit arrays are first copied to f32.
+// Each does its own blocking and threading. They read and write images in f32 or bf16, in place.
+// Images in f16, and 16-bit weights, are first copied to f32.
 //
 // Read reference_forward first: it defines the result.
 #include "kernels/conv.h"
@@ -14,7 +15,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/conv_methods.h"
-#include "kernels/cpu/widened.h"
+#include "kernels/cpu/converted.h"
 #include "kernels/cuda/cuda.h"
 #include "kernels/gemm.h"
 #include "kernels/onednn/onednn.h"
@@ -110,8 +111,12 @@ bool suits_winograd(const ConvShape& s) {
   return channels >= 8 && (tiles >= 16 || 4 * tiles >= channels);
 }
 
+bool is_fast(const Context& context, const ConvShape& s) {
+  return context.uses_simd(DType::f32) && s.batch > 0;
+}
+
 ConvMethod choose_method(const Context& context, const ConvShape& s) {
-  if (!context.uses_simd(DType::f32) || s.batch == 0)
+  if (!is_fast(context, s))
     return {reference_forward<float>, reference_backward<float>};
   if (s.groups > 1 && s.group_inputs() == 1 && s.group_outputs() == 1)
     return depthwise_conv(context);
@@ -120,7 +125,50 @@ ConvMethod choose_method(const Context& context, const ConvShape& s) {
 }
 
 bool uses_onednn(const Context& context, const ConvShape& s) {
-  return context.backend == Backend::onednn && s.batch > 0;
+  return context.backend == Backend::onednn && s.batch > 0 &&
+         context.arithmetic != Arithmetic::int12;
+}
+
+// The types in which a kernel takes images. With `keeps_bf16` it takes those in place too.
+struct ImageTypes {
+  DType operand = DType::f32;
+  bool keeps_bf16 = false;
+
+  DType read(Source x) const { return keeps_bf16 && x.dtype == DType::bf16 ? x.dtype : operand; }
+  DType written(Source y) const { return keeps_bf16 ? read(y) : DType::f32; }
+};
+
+// These two convert what a kernel can't take, and return whether `run` took the case.
+template <class Run>
+bool forward_in(ImageTypes types, const Context& context, const ConvShape& s, const ConvForward& a,
+                const Run& run) {
+  const Converted x(context, types.read(a.x), a.x, s.in_pixels() * s.in_channels);
+  const Converted weight(context, DType::f32, a.weight, s.out_channels * s.filter_size());
+  const Converted bias(context, DType::f32, a.bias, s.out_channels);
+  const Converted y(context, types.written(a.y), a.y, s.out_pixels() * s.out_channels, false);
+  if (!run(context, s, ConvForward{x.array(), weight.array(), bias.array(), y.array()}))
+    return false;
+  y.write_back();
+  return true;
+}
+
+template <class Run>
+bool backward_in(ImageTypes types, const Context& context, const ConvShape& s,
+                 const ConvBackward& a, const Run& run) {
+  const int64_t x_size = s.in_pixels() * s.in_channels;
+  const int64_t weight_size = s.out_channels * s.filter_size();
+  const Converted x(context, types.read(a.x), a.x, x_size);
+  const Converted weight(context, DType::f32, a.weight, weight_size);
+  const Converted dy(context, types.read(a.dy), a.dy, s.out_pixels() * s.out_channels);
+  const Converted dx(context, types.written(a.dx), a.dx, x_size, a.accumulate_dx);
+  const Converted dweight(context, DType::f32, a.dweight, weight_size, a.accumulate_dweight);
+  if (!run(context, s,
+           ConvBackward{x.array(), weight.array(), dy.array(), dx.array(), dweight.array(),
+                        a.accumulate_dweight, a.accumulate_dx}))
+    return false;
+  dx.write_back();
+  dweight.write_back();
+  return true;
 }
 
 }  // namespace
@@ -128,33 +176,25 @@ bool uses_onednn(const Context& context, const ConvShape& s) {
 void conv_forward(const Context& context, const ConvShape& s, const ConvForward& arrays) {
   if (context.is_gpu()) return cuda::conv_forward(context, s, arrays);
   if (arrays.y.dtype == DType::f64) return reference_forward<double>(context, s, arrays);
-  const Widened x(context, arrays.x, s.in_pixels() * s.in_channels);
-  const Widened weight(context, arrays.weight, s.out_channels * s.filter_size());
-  const Widened bias(context, arrays.bias, s.out_channels);
-  const Widened y(context, arrays.y, s.out_pixels() * s.out_channels, false);
-  const ConvForward wide{x.array(), weight.array(), bias.array(), y.array()};
-  if (!uses_onednn(context, s) || !onednn::conv_forward(context, s, wide))
-    choose_method(context, s).forward(context, s, wide);
-  y.write_back();
+  if (uses_onednn(context, s) &&
+      forward_in({onednn::operand_type(context)}, context, s, arrays, onednn::conv_forward))
+    return;
+  forward_in({.keeps_bf16 = is_fast(context, s)}, context, s, arrays, [&](const auto&... call) {
+    choose_method(context, s).forward(call...);
+    return true;
+  });
 }
 
 void conv_backward(const Context& context, const ConvShape& s, const ConvBackward& arrays) {
   if (context.is_gpu()) return cuda::conv_backward(context, s, arrays);
   if (arrays.dy.dtype == DType::f64) return reference_backward<double>(context, s, arrays);
-  const int64_t x_size = s.in_pixels() * s.in_channels;
-  const int64_t weight_size = s.out_channels * s.filter_size();
-  const Widened x(context, arrays.x, x_size);
-  const Widened weight(context, arrays.weight, weight_size);
-  const Widened dy(context, arrays.dy, s.out_pixels() * s.out_channels);
-  const Widened dx(context, arrays.dx, x_size, arrays.accumulate_dx);
-  const Widened dweight(context, arrays.dweight, weight_size, arrays.accumulate_dweight);
-  const ConvBackward wide{x.array(),           weight.array(),  dy.array(),
-                          dx.array(),          dweight.array(), arrays.accumulate_dweight,
-                          arrays.accumulate_dx};
-  if (!uses_onednn(context, s) || !onednn::conv_backward(context, s, wide))
-    choose_method(context, s).backward(context, s, wide);
-  dx.write_back();
-  dweight.write_back();
+  if (uses_onednn(context, s) &&
+      backward_in({onednn::operand_type(context)}, context, s, arrays, onednn::conv_backward))
+    return;
+  backward_in({.keeps_bf16 = is_fast(context, s)}, context, s, arrays, [&](const auto&... call) {
+    choose_method(context, s).backward(call...);
+    return true;
+  });
 }
 
 }  // namespace stretto::kernels

@@ -20,7 +20,7 @@
 #include "stretto/kernels/simd.h"
 
 #include "kernels/cpu/memory-inl.h"
-#include "kernels/cpu/micro_kernel-inl.h"
+#include "kernels/cpu/packing-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
@@ -49,7 +49,7 @@ TapMap forward_map(const Window& w) {
 
 // One group's im2col matrix, with a row for each output pixel and taps x channels columns.
 struct Im2col {
-  const float* images;
+  Source images;
   int64_t pixel_stride;
   int64_t channels;
   TapMap rows;
@@ -67,12 +67,15 @@ struct Im2col {
       const int64_t tap = k / channels / taps_in_run * taps_in_run;
       const int64_t skipped = k - tap * channels;
       const int64_t length = std::min(taps_in_run * channels - skipped, first + k_size - k);
-      copy_run(start, count, tap, skipped, length, to + k - first);
+      with_image_type(images.dtype, [&]<class T>(T) {
+        copy_run(images.as<T>(), start, count, tap, skipped, length, to + k - first);
+      });
       k += length;
     }
   }
 
-  void copy_run(PixelCursor at, int64_t count, int64_t tap, int64_t skipped, int64_t length,
+  template <class T>
+  void copy_run(const T* values, PixelCursor at, int64_t count, int64_t tap, int64_t skipped, int64_t length,
                 float* to) const {
     const int64_t row_offset = rows.offset + tap / columns.taps * rows.spacing;
     const int64_t column_offset = columns.offset + tap % columns.taps * columns.spacing;
@@ -87,12 +90,12 @@ struct Im2col {
       int64_t end = row < 0 || row >= rows.in ? 0 : begin + columns.in * channels;
       for (int64_t i = 0; i < pixels; ++i, begin -= step, end -= step) {
         if (begin <= 0 && end >= length) {
-          copy_row(images + from, to, length);
+          copy_row(values + from, to, length);
         } else {
           const int64_t first = std::max<int64_t>(begin, 0);
           std::fill_n(to, length, 0.0F);
           if (first < std::min(end, length))
-            copy_row(images + (from + first), to + first, std::min(end, length) - first);
+            copy_row(values + (from + first), to + first, std::min(end, length) - first);
         }
         from += columns.stride * pixel_stride;
         to += kBufferStride;
@@ -102,62 +105,69 @@ struct Im2col {
     }
   }
 
-  // The same block as GEMM's A. It is read in place if the matrix is the image itself.
-  BlockA block(int64_t pixel, int64_t count, int64_t first, int64_t k_size, float* buffer) const {
-    if (is_the_image()) return {images + pixel * pixel_stride + first, pixel_stride, 1};
+  // The same block as rows of GEMM's A. There is no copy if the matrix is the image itself.
+  Lines block(int64_t pixel, int64_t count, int64_t first, int64_t k_size, float* buffer) const {
+    if (is_the_image()) return Lines{images, pixel_stride, 1}.from(pixel, first);
     copy_block(pixel, count, first, k_size, buffer);
-    return {buffer, kBufferStride, 1};
+    return {{buffer, DType::f32}, kBufferStride, 1};
   }
 };
 
 // Multiplies the im2col matrix by the weights, a block of pixels at a time. `destination(pixel,
-// buffer)` says where a block's results go, and `finish(pixel, count, result)` is called once they
-// are complete.
+// buffer)` says where a block's sums go, and `finish(pixel, count, sums)` is called once they are
+// complete.
 template <class Destination, class Finish>
-void convolve(const Context& context, const Im2col& im2col, int64_t batch, const PackedB& weights,
-              Destination destination, Finish finish) {
+void convolve(const Context& context, const Im2col& im2col, int64_t batch, const Lines& filters,
+              int64_t outputs, Destination destination, Finish finish) {
   const int64_t pixels = batch * im2col.rows.out * im2col.columns.out;
   const int64_t total_k = im2col.k_size();
-  const int64_t work = kTileRows * (total_k + 1) * divide_up(weights.columns(), kLanes);
+  const Multiplier multiplier = multiplier_for(context, pixels, outputs, total_k);
+  const PackedB weights(context, multiplier, filters, outputs, total_k);
+  const int64_t work = kTileRows * (total_k + 1) * divide_up(outputs, kLanes);
   const int64_t tiles = divide_up(pixels, kTileRows);
-  const int64_t buffer_size = kBlockPixels * (kBufferStride + weights.columns());
+  const int64_t packed_size = packed_a_size(multiplier, kBlockPixels, kBlockK);
+  const int64_t buffer_size = packed_size + kBlockPixels * (kBufferStride + outputs);
   const Scratch<float> buffers(context, worker_count(context, tiles, work) * buffer_size);
 
   balanced_for(context, tiles, work, [&](Range range) {
-    float* buffer = &buffers[range.worker * buffer_size];
+    float* packed = &buffers[range.worker * buffer_size];
+    float* buffer = packed + packed_size;
     const int64_t end = std::min(pixels, range.end * kTileRows);
     for (int64_t pixel = range.begin * kTileRows; pixel < end; pixel += kBlockPixels) {
       const int64_t count = std::min(kBlockPixels, end - pixel);
-      BlockC result = destination(pixel, buffer + kBlockPixels * kBufferStride);
-      for (int64_t k = 0; k < total_k; k += kBlockK, result.accumulate = true) {
+      BlockC sums = destination(pixel, buffer + kBlockPixels * kBufferStride);
+      for (int64_t k = 0; k < total_k; k += kBlockK, sums.accumulate = true) {
         const int64_t k_size = std::min(kBlockK, total_k - k);
-        gemm_block(im2col.block(pixel, count, k, k_size, buffer), weights.from(k), result, count,
-                   weights.columns(), k_size);
+        const Lines block = im2col.block(pixel, count, k, k_size, buffer);
+        gemm_block(pack_a(multiplier, block, count, k_size, packed), weights.from(k), sums, count,
+                   outputs, k_size);
       }
-      finish(pixel, count, result);
+      finish(pixel, count, sums);
     }
   });
 }
 
 Im2col im2col_of_input(const ConvShape& s, Source x, int64_t group) {
-  return {x.as<float>() + group * s.group_inputs(), s.in_channels, s.group_inputs(),
-          forward_map(s.rows), forward_map(s.columns)};
+  return {x + group * s.group_inputs(), s.in_channels, s.group_inputs(), forward_map(s.rows),
+          forward_map(s.columns)};
 }
 
 void forward(const Context& context, const ConvShape& s, const ConvForward& a) {
-  const PackedB weights(context, s.filter_size(), s.group_outputs());
+  const int64_t outputs = s.group_outputs();
   for (int64_t group = 0; group < s.groups; ++group) {
-    const int64_t first = group * s.group_outputs();
+    const int64_t first = group * outputs;
     const float* bias = a.bias ? a.bias.as<float>() + first : nullptr;
-    weights.pack(context, 0, s.filter_size(), a.weight.as<float>() + first * s.filter_size(), 1,
-                 s.filter_size());
+    const auto y_at = [&](int64_t pixel) { return a.y + (pixel * s.out_channels + first); };
     convolve(
-        context, im2col_of_input(s, a.x, group), s.batch, weights,
-        [&](int64_t pixel, float* /*buffer*/) {
-          return BlockC{a.y.as<float>() + pixel * s.out_channels + first, s.out_channels};
+        context, im2col_of_input(s, a.x, group), s.batch,
+        Lines{a.weight, s.filter_size(), 1}.from(first, 0), outputs,
+        [&](int64_t pixel, float* buffer) {
+          return a.y.dtype == DType::f32 ? BlockC{y_at(pixel).as<float>(), s.out_channels}
+                                         : BlockC{buffer, outputs};
         },
-        [&](int64_t /*pixel*/, int64_t count, const BlockC& y) {
-          apply_epilogue(y.data, y.row_stride, count, s.group_outputs(), bias, Activation::none);
+        [&](int64_t pixel, int64_t count, const BlockC& sums) {
+          finish_block(sums.data, sums.row_stride, count, outputs,
+                       {y_at(pixel), s.out_channels, bias});
         });
   }
 }
@@ -189,35 +199,40 @@ void input_gradient(const Context& context, const ConvShape& s, const ConvBackwa
   const Phase columns(s.columns, column_phase);
   const int64_t inputs = s.group_inputs();
   const int64_t outputs = s.group_outputs();
-  const Im2col im2col{a.dy.as<float>() + group * outputs, s.out_channels, outputs, rows.map,
-                      columns.map};
+  const Im2col im2col{a.dy + group * outputs, s.out_channels, outputs, rows.map, columns.map};
   if (im2col.k_size() == 0 && a.accumulate_dx) return;
-  const PackedB weights(context, im2col.k_size(), inputs);
-  for (int64_t k = 0; k < im2col.k_size(); k += outputs) {
-    const int64_t tap = rows.filter_tap(k / outputs / columns.map.taps) * s.columns.taps +
-                        columns.filter_tap(k / outputs % columns.map.taps);
-    weights.pack(context, k, outputs,
-                 a.weight.as<float>() + group * outputs * s.filter_size() + tap * inputs,
-                 s.filter_size(), 1);
-  }
+  const Scratch<float> filters(context, im2col.k_size() * inputs);  // [tap][output][input]
+  parallel_for(context, im2col.k_size(), inputs, [&](Range range) {
+    for (int64_t k = range.begin; k < range.end; ++k) {
+      const int64_t tap = rows.filter_tap(k / outputs / columns.map.taps) * s.columns.taps +
+                          columns.filter_tap(k / outputs % columns.map.taps);
+      const int64_t output = group * outputs + k % outputs;
+      copy_row(a.weight.as<float>() + output * s.filter_size() + tap * inputs, &filters[k * inputs],
+               inputs);
+    }
+  });
 
-  float* dx = a.dx.as<float>() + group * inputs;
-  const bool is_strided = s.rows.stride * s.columns.stride > 1;
+  const Target dx = a.dx + group * inputs;
+  const bool is_in_place = s.rows.stride * s.columns.stride == 1 && dx.dtype == DType::f32;
   convolve(
-      context, im2col, s.batch, weights,
+      context, im2col, s.batch, {{filters.data(), DType::f32}, 1, inputs}, inputs,
       [&](int64_t pixel, float* buffer) {
-        return is_strided ? BlockC{buffer, inputs}
-                          : BlockC{dx + pixel * s.in_channels, s.in_channels, a.accumulate_dx};
+        return is_in_place
+                   ? BlockC{dx.as<float>() + pixel * s.in_channels, s.in_channels, a.accumulate_dx}
+                   : BlockC{buffer, inputs};
       },
-      [&](int64_t pixel, int64_t count, const BlockC& block) {
-        if (!is_strided) return;
-        if (im2col.k_size() == 0) std::fill_n(block.data, count * inputs, 0.0F);
-        PixelCursor at(rows.map.out, columns.map.out, pixel);
-        for (int64_t i = 0; i < count; ++i, at.advance()) {
+      [&](int64_t pixel, int64_t count, const BlockC& sums) {
+        if (is_in_place) return;
+        if (im2col.k_size() == 0) std::fill_n(sums.data, count * inputs, 0.0F);
+        for (int64_t i = 0, length = 0; i < count; i += length) {  // a row of the image at a time
+          const PixelCursor at(rows.map.out, columns.map.out, pixel + i);
           const int64_t row = at.image * s.rows.in + at.row * s.rows.stride + row_phase;
           const int64_t column = at.column * s.columns.stride + column_phase;
-          sum_parts(block.data + i * inputs, 1, 0, inputs,
-                    dx + (row * s.columns.in + column) * s.in_channels, a.accumulate_dx);
+          length = std::min(count - i, columns.map.out - at.column);
+          finish_block(sums.data + i * inputs, inputs, length, inputs,
+                       {.out = dx + (row * s.columns.in + column) * s.in_channels,
+                        .row_stride = s.columns.stride * s.in_channels,
+                        .accumulate = a.accumulate_dx});
         }
       });
 }
@@ -238,11 +253,18 @@ void weight_gradient(const Context& context, const ConvShape& s, const ConvBackw
       column_blocks >= 8 * workers ? 1 : workers / std::gcd(workers, column_blocks);
   const int64_t slice_size = divide_up(s.out_pixels(), slices);
   const Scratch<float> sums(context, slices * outputs * sum_stride);
-  const Scratch<float> buffers(context, context.threads * kBlockPixels * kBufferStride);
+  const Multiplier multiplier = multiplier_for(context, outputs, block_width, slice_size);
+  const int64_t block_pixels = multiplier.is_f32() ? kBlockPixels : kScaleBlock;
+  const int64_t a_size = packed_a_size(multiplier, outputs, block_pixels);
+  const int64_t b_size = packed_b_size(multiplier, block_width, block_pixels);
+  const int64_t buffer_size = a_size + b_size + block_pixels * kBufferStride;
+  const Scratch<float> buffers(context, context.threads * buffer_size);
+  const Lines dy = Lines{a.dy, 1, s.out_channels}.from(group * outputs, 0);
 
   parallel_for(context, slices * column_blocks, slice_size * pixel_work, [&](Range tasks) {
-    float* buffer = &buffers[tasks.worker * kBlockPixels * kBufferStride];
-    std::fill_n(buffer, kBlockPixels * kBufferStride, 0.0F);
+    float* packed = &buffers[tasks.worker * buffer_size];
+    float* buffer = packed + a_size + b_size;
+    std::fill_n(buffer, block_pixels * kBufferStride, 0.0F);
     for (int64_t task = tasks.begin; task < tasks.end; ++task) {
       const int64_t slice = task / column_blocks;
       const int64_t k = task % column_blocks * block_width;
@@ -250,13 +272,12 @@ void weight_gradient(const Context& context, const ConvShape& s, const ConvBackw
       for (int64_t output = 0; output < outputs; ++output)
         std::fill_n(sum + output * sum_stride, block_width, 0.0F);
       const int64_t end = std::min(s.out_pixels(), (slice + 1) * slice_size);
-      for (int64_t pixel = slice * slice_size; pixel < end; pixel += kBlockPixels) {
-        const int64_t count = std::min(kBlockPixels, end - pixel);
+      for (int64_t pixel = slice * slice_size; pixel < end; pixel += block_pixels) {
+        const int64_t count = std::min(block_pixels, end - pixel);
         im2col.copy_block(pixel, count, k, std::min(block_width, filter - k), buffer);
-        const BlockA dy{a.dy.as<float>() + pixel * s.out_channels + group * outputs, 1,
-                        s.out_channels};
-        gemm_block(dy, {buffer, kBufferStride}, {sum, sum_stride, true}, outputs, block_width,
-                   count);
+        gemm_block(pack_a(multiplier, dy.from(0, pixel), outputs, count, packed),
+                   rows_as_b(multiplier, buffer, kBufferStride, block_width, count, packed + a_size),
+                   {sum, sum_stride, true}, outputs, block_width, count);
       }
     }
   });

@@ -1,9 +1,16 @@
-// The native convolution algorithms, for f32 images. conv.cpp chooses among them.
+// The native convolution algorithms, for f32 weights. conv.cpp chooses among them.
 #pragma once
 
 #include "kernels/conv.h"
 
 namespace stretto::kernels {
+
+// Calls `body(T{})` with the type that stores an image: float or BFloat16.
+template <class Body>
+[[gnu::always_inline]] inline void with_image_type(DType dtype, const Body& body) {
+  if (dtype == DType::f32) body(float{});
+  else body(BFloat16{});
+}
 
 struct ConvMethod {
   void (*forward)(const Context&, const ConvShape&, const ConvForward&);

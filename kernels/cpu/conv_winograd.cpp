@@ -10,12 +10,14 @@
 //   run_by_tiles     Each takes blocks of 24 or 48 tiles through all three stages while they are in
 //                    L2. The filters are transformed once, beforehand.
 //   run_by_filters   For a wide layer on small images. Each takes slices of the output channels,
-//   and
-//                    transforms only their filters. The inputs are transformed once, beforehand.
+//                    and transforms only their filters. The inputs are transformed once, first.
 //
 // The input gradient is the same convolution applied to dy, with the filters rotated by 180
 // degrees. The weight gradient is computed as that of this second convolution, with x as the
 // gradient of its output. So one transform of dy serves both.
+//
+// The transforms are always in f32. The output transform magnifies the products' rounding errors:
+// int12 survives that and bf16 doesn't, so in either arithmetic the GEMMs multiply in int12.
 //
 // Read winograd_transforms-inl.h first, then run_by_tiles and convolve_block.
 #include "build_config.h"
@@ -25,7 +27,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/conv_winograd.cpp"
 #include "stretto/kernels/simd.h"
 
-#include "kernels/cpu/micro_kernel-inl.h"
+#include "kernels/cpu/packing-inl.h"
 #include "kernels/cpu/winograd_tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -41,10 +43,6 @@ struct Filters {
   int64_t tap_stride;
   int64_t column_stride;
 
-  // Transformed filters are packed for the micro-kernel: each plane is
-  // [panel][inputs][kPanelWidth].
-  Planes planes(float* memory) const { return {memory, inputs, round_up(columns, kPanelWidth)}; }
-  int64_t panel_stride() const { return inputs * kPanelWidth; }
   Filters slice(int64_t first_column, int64_t count) const {
     return {data + first_column * column_stride,
             inputs,
@@ -55,33 +53,76 @@ struct Filters {
   }
 };
 
-void transform_filters(const Context& context, const Filters& f, const Planes& to) {
-  constexpr int64_t kRows = 16;
-  const int64_t row_blocks = divide_up(f.inputs, kRows);
-  parallel_for(context, divide_up(f.columns, kPanelWidth) * row_blocks,
-               kPoints * kRows * kPanelWidth, [&](Range tasks) {
-                 std::array<std::array<float, kRows * kPanelWidth>, 9> taps;
-                 for (int64_t task = tasks.begin; task < tasks.end; ++task) {
-                   const int64_t panel = task / row_blocks;
-                   const int64_t k = task % row_blocks * kRows;
-                   const int64_t rows = std::min(kRows, f.inputs - k);
-                   const int64_t width = std::min(kPanelWidth, f.columns - panel * kPanelWidth);
-                   const float* from =
-                       f.data + k * f.input_stride + panel * kPanelWidth * f.column_stride;
-                   for (int tap = 0; tap < 9; ++tap)
-                     pack_panels(from + tap * f.tap_stride, f.input_stride, f.column_stride, rows,
-                                 width, taps[tap].data(), 0);
-                   const int64_t start = panel * f.panel_stride() + k * kPanelWidth;
-                   for (int64_t i = 0; i < rows * kPanelWidth; i += kLanes) {
-                     if (i % kPanelWidth >= width) continue;
-                     transform_square<FilterTransform>(
-                         [&](int row, int column) { return load(&taps[row * 3 + column][i]); },
-                         [&](int row, int column, Vec value) {
-                           store(value, to.at(row, column) + start + i);
-                         });
-                   }
-                 }
-               });
+// Transformed filters, packed for the micro-kernel: each plane is [panel][step][kPanelWidth].
+struct PackedFilters {
+  Multiplier multiplier;
+  int64_t panel_stride;
+  Planes planes;
+
+  PackedFilters(Multiplier format, float* memory, int64_t inputs, int64_t columns)
+      : multiplier(format),
+        panel_stride(format.steps(inputs) * kPanelWidth),
+        planes(memory, format.steps(inputs), round_up(columns, kPanelWidth)) {}
+
+  int64_t offset(int64_t k, int64_t column) const {
+    return column / kPanelWidth * panel_stride + multiplier.steps(k) * kPanelWidth +
+           column % kPanelWidth;
+  }
+  BlockB at(int64_t point) const {
+    return {planes.plane(point), kPanelWidth, panel_stride, multiplier};
+  }
+};
+
+constexpr int64_t kPatchRows = 16;
+
+// Transforms up to kPatchRows inputs from `k` on, for up to a panel of columns. Each plane of `to`
+// gets rows that are `row_stride` apart.
+void transform_patch(const Filters& f, int64_t k, Planes to, int64_t row_stride) {
+  alignas(kCacheLineBytes) std::array<std::array<float, kPatchRows * kPanelWidth>, 9> taps;
+  const int64_t rows = std::min(kPatchRows, f.inputs - k);
+  for (int tap = 0; tap < 9; ++tap) {
+    pack_panels(f.data + k * f.input_stride + tap * f.tap_stride, f.input_stride, f.column_stride,
+                rows, f.columns, taps[tap].data(), 0);
+  }
+  for (int64_t i = 0; i < rows; ++i, to.data += row_stride) {
+    for (int64_t c = 0; c < f.columns; c += kLanes) {
+      transform_square<FilterTransform>(
+          [&](int row, int column) { return load(&taps[row * 3 + column][i * kPanelWidth + c]); },
+          [&](int row, int column, Vec value) { store(value, to.at(row, column) + c); });
+    }
+  }
+}
+
+// In f32 the transform writes the panels directly. For int12 it needs a whole block of inputs
+// before it can round any, so it takes just one vector of columns at a time, which fits in L2.
+void transform_filters(const Context& context, const Filters& f, const PackedFilters& to) {
+  const bool is_direct = to.multiplier.is_f32();
+  const int64_t depth = is_direct ? kPatchRows : kScaleBlock;
+  const int64_t width = is_direct ? kPanelWidth : kLanes;
+  const int64_t k_blocks = divide_up(f.inputs, depth);
+  const int64_t count = divide_up(f.columns, width) * k_blocks;
+  const int64_t work = kPoints * std::min(depth, f.inputs) * width;
+  const int64_t buffer_size = is_direct ? 0 : Planes(nullptr, depth, width).size();
+  const Scratch<float> buffers(context, worker_count(context, count, work) * buffer_size);
+  parallel_for(context, count, work, [&](Range tasks) {
+    for (int64_t task = tasks.begin; task < tasks.end; ++task) {
+      const int64_t column = task / k_blocks * width;
+      const int64_t k = task % k_blocks * depth;
+      const Filters part = f.slice(column, std::min(width, f.columns - column));
+      const Planes panel = to.planes.from(to.offset(k, column));
+      if (is_direct) {
+        transform_patch(part, k, panel, kPanelWidth);
+        continue;
+      }
+      const int64_t k_size = std::min(depth, f.inputs - k);
+      const Planes buffer(&buffers[tasks.worker * buffer_size], k_size, width);
+      for (int64_t i = 0; i < k_size; i += kPatchRows)
+        transform_patch(part, k + i, buffer.from(i * width), width);
+      for (int64_t point = 0; point < kPoints; ++point)
+        pack_b(to.multiplier, {{buffer.plane(point), DType::f32}, 1, width}, width, k_size,
+               panel.plane(point));
+    }
+  });
 }
 
 // Adds up the chunks' partial sums and transforms them back to 3x3. The filters' columns must be
@@ -120,11 +161,14 @@ struct Pass {
   Filters dfilters;
   bool accumulate_out;
   bool accumulate_dfilters;
+  Multiplier multiplier;
 };
 
+inline int64_t tune(const char* n, int64_t d) { const char* v = getenv(n); return v ? atoi(v) : d; }
 // A block has few enough tiles to stay in L2, but enough to amortise reading the filters.
-int64_t tiles_in_block(int64_t in_channels, int64_t out_channels) {
+int64_t tiles_in_block(Multiplier multiplier, int64_t in_channels, int64_t out_channels) {
   constexpr int64_t kMany = 48;
+  if (!multiplier.is_f32()) return tune("WT", 48);
   const int64_t point_bytes = caches().l2 / kPoints;
   const bool fit = 4 * kMany * (in_channels + out_channels) <= point_bytes;
   return fit || 4 * in_channels * out_channels > 2 * point_bytes ? kMany : kMany / 2;
@@ -139,13 +183,22 @@ struct Block {
   int64_t first;
   int64_t count;
   Planes in;
-  Planes out;  // room for the GEMMs' results
+  Planes out;     // room for the GEMMs' results
+  float* packed;  // room for one point's packed operands
+
+  static int64_t a_size(const Pass& p, int64_t tiles) {
+    return std::max(packed_a_size(p.multiplier, tiles, p.in.channels),
+                    packed_a_size(p.multiplier, p.in.channels, tiles));
+  }
+  static int64_t packed_size(const Pass& p, int64_t tiles, int64_t columns) {
+    return p.multiplier.is_f32() ? 0 : a_size(p, tiles) + packed_b_size(p.multiplier, columns, tiles);
+  }
 };
 
-void convolve_block(const Pass& p, const Block& b, const Planes& filters) {
+void convolve_block(const Pass& p, const Block& b, const PackedFilters& filters) {
   for (int64_t point = 0; point < kPoints; ++point) {
-    gemm_block({b.in.plane(point), b.in.row_stride, 1},
-               {filters.plane(point), kPanelWidth, p.filters.panel_stride()},
+    const Lines tiles{{b.in.plane(point), DType::f32}, b.in.row_stride, 1};
+    gemm_block(pack_a(p.multiplier, tiles, b.count, p.in.channels, b.packed), filters.at(point),
                {b.out.plane(point), b.out.row_stride}, b.count, round_up(p.out.channels, kLanes),
                p.in.channels);
   }
@@ -154,10 +207,14 @@ void convolve_block(const Pass& p, const Block& b, const Planes& filters) {
 
 void sum_filter_gradient(const Pass& p, const Block& b, const Planes& sums, bool accumulate) {
   transform_tiles<OutputAdjoint>(p.dout, p.out.tile(b.first), b.count, b.out);
+  const int64_t columns = round_up(p.out.channels, kLanes);
+  float* packed_b = p.multiplier.is_f32() ? nullptr : b.packed + Block::a_size(p, b.count);
   for (int64_t point = 0; point < kPoints; ++point) {
-    gemm_block({b.in.plane(point), 1, b.in.row_stride}, {b.out.plane(point), b.out.row_stride},
-               {sums.plane(point), sums.row_stride, accumulate}, p.in.channels,
-               round_up(p.out.channels, kLanes), b.count);
+    const Lines channels{{b.in.plane(point), DType::f32}, 1, b.in.row_stride};
+    gemm_block(
+        pack_a(p.multiplier, channels, p.in.channels, b.count, b.packed),
+        rows_as_b(p.multiplier, b.out.plane(point), b.out.row_stride, columns, b.count, packed_b),
+        {sums.plane(point), sums.row_stride, accumulate}, p.in.channels, columns, b.count);
   }
 }
 
@@ -165,17 +222,19 @@ void sum_filter_gradient(const Pass& p, const Block& b, const Planes& sums, bool
 void run_by_tiles(const Context& context, const Pass& p) {
   const int64_t inputs = p.in.channels;
   const int64_t columns = round_up(p.out.channels, kLanes);
-  const int64_t block = tiles_in_block(inputs, columns);
+  const int64_t block = tiles_in_block(p.multiplier, inputs, columns);
   const int64_t work = kPoints * inputs * columns / kLanes;
   const int64_t workers = worker_count(context, tiles_of(p), work);
 
-  const Scratch<float> filter_memory(context, p.out.data ? p.filters.planes(nullptr).size() : 0);
-  const Planes filters = p.filters.planes(filter_memory.data());
+  PackedFilters filters(p.multiplier, nullptr, inputs, columns);
+  const Scratch<float> filter_memory(context, p.out.data ? filters.planes.size() : 0);
+  filters.planes.data = filter_memory.data();
   if (p.out.data) transform_filters(context, p.filters, filters);
 
   const int64_t sum_size = Planes(nullptr, inputs, columns).size();
   const int64_t in_size = Planes(nullptr, block, inputs).size();
-  const int64_t block_size = in_size + Planes(nullptr, block, columns).size();
+  const int64_t out_size = Planes(nullptr, block, columns).size();
+  const int64_t block_size = in_size + out_size + Block::packed_size(p, block, columns);
   // Each chunk keeps its own weight gradient, so it needs enough tiles to amortise adding those up.
   const int64_t max_chunks_per_worker =
       p.dfilters.data ? tiles_of(p) / workers / (4 * std::max(block, std::min(inputs, columns)))
@@ -190,7 +249,8 @@ void run_by_tiles(const Context& context, const Pass& p) {
       const Block b{first,
                     std::min(block, range.end - first),
                     {memory, block, inputs},
-                    {memory + in_size, block, columns}};
+                    {memory + in_size, block, columns},
+                    memory + in_size + out_size};
       transform_tiles<InputTransform>(p.in, p.out.tile(first), b.count, b.in);
       if (p.out.data) convolve_block(p, b, filters);
       if (p.dfilters.data)
@@ -213,21 +273,24 @@ void run_by_filters(const Context& context, const Pass& p) {
   const Scratch<float> in_memory(context, Planes(nullptr, tiles, inputs).size());
   const Planes in(in_memory.data(), tiles, inputs);
   parallel_for(context, tiles, kPoints * inputs, [&](Range range) {
-    Planes own = in;
-    own.data += range.begin * in.row_stride;
-    transform_tiles<InputTransform>(p.in, p.out.tile(range.begin), range.end - range.begin, own);
+    transform_tiles<InputTransform>(p.in, p.out.tile(range.begin), range.end - range.begin,
+                                    in.from(range.begin * in.row_stride));
   });
 
   const int64_t slices = divide_up(p.out.channels, kColumns);
   const int64_t work = kPoints * tiles * inputs;
   const int64_t filter_size = Planes(nullptr, inputs, kColumns).size();
-  const int64_t buffer_size = filter_size + Planes(nullptr, tiles, kColumns).size();
+  const int64_t out_size = Planes(nullptr, tiles, kColumns).size();
+  const int64_t buffer_size = filter_size + out_size + Block::packed_size(p, tiles, kColumns);
   const Scratch<float> buffers(context, worker_count(context, slices, work) * buffer_size);
   Context one_thread = context;
   one_thread.threads = 1;
   balanced_for(context, slices, work, [&](Range range) {
-    const Planes filters(&buffers[range.worker * buffer_size], inputs, kColumns);
-    const Block all{0, tiles, in, {filters.data + filter_size, tiles, kColumns}};
+    float* memory = &buffers[range.worker * buffer_size];
+    const PackedFilters filters(p.multiplier, memory, inputs, kColumns);
+    const Planes sums(memory, inputs, kColumns);  // once the filters have been used
+    const Block all{
+        0, tiles, in, {memory + filter_size, tiles, kColumns}, memory + filter_size + out_size};
     for (int64_t first = range.begin * kColumns; first < range.end * kColumns; first += kColumns) {
       const int64_t count = std::min(kColumns, p.out.channels - first);
       Pass part = p;
@@ -241,14 +304,16 @@ void run_by_filters(const Context& context, const Pass& p) {
       }
       if (!p.dfilters.data) continue;
       part.dout = p.dout.slice(first, count);
-      sum_filter_gradient(part, all, filters, false);
-      write_filter_gradient(one_thread, filters, 1, p.dfilters.slice(first, count),
+      sum_filter_gradient(part, all, sums, false);
+      write_filter_gradient(one_thread, sums, 1, p.dfilters.slice(first, count),
                             p.accumulate_dfilters);
     }
   });
 }
 
-void run(const Context& context, const Pass& p) {
+void run(const Context& context, Pass p) {
+  p.multiplier = multiplier_for(context, tiles_of(p), p.out.channels, p.in.channels);
+  if (!p.multiplier.is_f32()) p.multiplier.arithmetic = Arithmetic::int12;
   const bool is_wide = p.out.channels >= 64 && tiles_of(p) <= p.out.channels;
   (is_wide ? run_by_filters : run_by_tiles)(context, p);
 }

@@ -1,11 +1,14 @@
 // CPU GEMM: out = activation(A B + bias), with A [M, K] and B [K, N], in any strides.
 //
-// Blocking follows Goto and van de Geijn (2008). K is cut into blocks of at most 256. A block of B,
-// 256 to 512 columns wide and sized to half of L2, is packed into panels; A streams past it 96 rows
-// at a time, and is read in place unless it is transposed. The micro-kernel (micro_kernel.cpp)
-// keeps a tile of 6 rows by 2 or 4 vectors in registers. A low-rank term, bias and activation
-// follow the last K block, while the result is in cache. A 16-bit or quantised B is converted to
-// f32 as it is packed, so it is never held whole in f32. Other 16-bit operands are copied first.
+// Blocking follows Goto and van de Geijn (2008). K is cut into blocks of at most 256 words. A block
+// of B, 256 to 512 columns wide and sized to half of L2, is packed into panels; A streams past it 96
+// rows at a time. The micro-kernel (micro_kernel.cpp) keeps a tile of 6 rows by 2 or 4 vectors in
+// registers. A low-rank term, bias and activation follow the last K block, while the result is in
+// cache.
+//
+// One driver serves every type and arithmetic. Packing (packing.cpp) converts each block from the
+// format that stores it to the one that is multiplied, and a 16-bit result is rounded only once,
+// from sums in f32. So scratch memory is bounded by the block sizes.
 //
 // Threads split the work in one of three ways:
 //   gemm_split_k     K, for a small result of a long sum (weight gradients)
@@ -20,8 +23,8 @@
 
 #include "build_config.h"
 #include "kernels/cpu/caches.h"
+#include "kernels/cpu/converted.h"
 #include "kernels/cpu/scalar_maths.h"
-#include "kernels/cpu/widened.h"
 #include "kernels/cuda/cuda.h"
 #include "kernels/onednn/onednn.h"
 #include "kernels/quantized.h"
@@ -30,8 +33,7 @@
 #include "stretto/kernels/simd.h"
 
 #include "kernels/cpu/memory-inl.h"
-#include "kernels/cpu/micro_kernel-inl.h"
-#include "kernels/cpu/stored_formats-inl.h"
+#include "kernels/cpu/packing-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
@@ -43,16 +45,34 @@ constexpr int64_t kPackedRowStride = 8;  // a tile's 6 rows, padded so that one 
 // different cache sets.
 int64_t packed_tile_stride(int64_t k_size) { return k_size * kPackedRowStride + kCacheLine; }
 
-// The block sizes. A packed block of B takes about half of L2, and blocks of A stream past it.
-struct Blocks {
-  int64_t k_size = 256;
-  int64_t rows = 16 * kTileRows;
-  int64_t columns = std::clamp<int64_t>(caches().l2 / 2 / 4 / k_size / 64, 4, 8) * 64;
-  int64_t packed_a = rows / kTileRows * packed_tile_stride(k_size);
+inline int64_t tune(const char* n, int64_t d) { const char* v = getenv(n); return v ? atoi(v) : d; }
+// A product with its block sizes. A packed block of B takes about half of L2, and blocks of A
+// stream past it.
+struct Blocked : Gemm {
+  static constexpr int64_t kBlockSteps = 256;
+  static constexpr int64_t kBlockRows = 16 * kTileRows;
+  // Enough rows to amortise packing B again, which bounds the f32 sums behind a 16-bit result.
+  static constexpr int64_t kMostBufferedRows = 12 * kBlockRows;
 
-  int64_t buffer_size(const Gemm& p) const {
-    return packed_a + std::min(p.k, k_size) * std::min(round_up(p.n, kPanelWidth), columns);
+  Multiplier multiplier;
+  int64_t block_k = multiplier.is_f32() ? kBlockSteps : tune("BK", 2 * kBlockSteps);
+  int64_t block_columns = tune("BN", std::clamp<int64_t>(caches().l2 / 2 / 4 / kBlockSteps / 64, 4, 8) * 64);
+
+  bool buffers_sums() const { return out.dtype != DType::f32; }
+  // With one K block, each block of rows is finished before the next begins.
+  int64_t buffered_rows() const { return std::min(m, k > block_k ? kMostBufferedRows : kBlockRows); }
+  int64_t sum_stride() const { return std::min(round_up(n, kPanelWidth), block_columns) + kCacheLine; }
+
+  // A thread's buffer holds these three in turn.
+  int64_t a_size() const {
+    return std::max(packed_a_size(multiplier, kBlockRows, block_k),
+                    kBlockRows / kTileRows * packed_tile_stride(block_k));
   }
+  int64_t sums_size() const { return buffers_sums() ? buffered_rows() * sum_stride() : 0; }
+  int64_t b_size() const {
+    return packed_b_size(multiplier, std::min(n, block_columns), std::min(k, block_k));
+  }
+  int64_t buffer_size() const { return a_size() + sums_size() + b_size(); }
 };
 
 // The size of the nearly equal steps, each at most `most`, that cover `size`.
@@ -68,19 +88,23 @@ struct Region {
   int64_t first_k = 0;  // where its sums start, under split-K
 };
 
-int64_t offset_of(const Matrices& m, int64_t matrix, int64_t row, int64_t column) {
-  return matrix * m.batch_stride + row * m.row_stride + column * m.column_stride;
+Lines rows_of(const Matrices& a, int64_t matrix) {
+  return {a.values, a.row_stride, a.column_stride, matrix * a.batch_stride};
 }
 
-// A is read in place if its rows are contiguous. If it is transposed, each step along K would touch
-// a new cache line, so the rows of each tile are packed side by side.
-BlockA block_of_a(const Matrices& layout, int64_t offset, int64_t rows, int64_t k_size,
+Lines columns_of(const Matrices& b, int64_t matrix) {
+  return {b.values, b.column_stride, b.row_stride, matrix * b.batch_stride, b.quantization};
+}
+
+// In f32, A is read in place if its rows are contiguous. If it is transposed, each step along K
+// would touch a new cache line, so the rows of each tile are packed side by side.
+BlockA block_of_a(Multiplier multiplier, const Lines& lines, int64_t rows, int64_t k_size,
                   float* buffer) {
-  const float* a = layout.values.as<float>() + offset;
-  if (layout.column_stride == 1 || layout.row_stride != 1)
-    return {a, layout.row_stride, layout.column_stride};
+  if (!multiplier.is_f32() || !lines.is_f32() || lines.k_stride == 1 || lines.line_stride != 1)
+    return pack_a(multiplier, lines, rows, k_size, buffer);
+  const float* a = lines.values.as<float>() + lines.offset;
   const int64_t tile_stride = packed_tile_stride(k_size);
-  for (int64_t k = 0; k < k_size; ++k, a += layout.column_stride) {
+  for (int64_t k = 0; k < k_size; ++k, a += lines.k_stride) {
     float* to = buffer + k * kPackedRowStride;
     int64_t row = 0;
     for (; row + kPackedRowStride <= rows; row += kTileRows, to += tile_stride) {
@@ -92,84 +116,22 @@ BlockA block_of_a(const Matrices& layout, int64_t offset, int64_t rows, int64_t 
   return {buffer, 1, kPackedRowStride, tile_stride};
 }
 
-// Converts `count` contiguous values, from value `first` on. It converts whole blocks, so the first
-// value lands at to[first % kValuesIn<Stored>].
-template <class Stored>
-HWY_INLINE void unpack_run(const Stored* values, int64_t first, int64_t count, float* to) {
-  if constexpr (kValuesIn<Stored> == 1) {
-    for_each_vector(count,
-                    [&](int64_t i, auto lanes) { store(load(values + first + i, lanes), to + i); });
-  } else {
-    const Stored* const end = values + divide_up(first + count, kBlockValues);
-    for (const Stored* block = values + first / kBlockValues; block < end; ++block) {
-      const Vec scale = broadcast_scale(block->scale);  // a level times a scale is exact in f32
-#pragma GCC unroll 8
-      for (int64_t i = 0; i < kBlockValues; i += kLanes, to += kLanes)
-        store(unscaled(block, i) * scale, to);
-    }
-  }
-}
-
-// `pack_panels` for any other format than f32. Contiguous runs, which are pieces of B's rows or of
-// its columns, are converted a few at a time into a buffer that stays in L1, and packed from there.
-template <class Stored>
-void convert_and_pack(const Stored* values, const Matrices& b, int64_t offset, int64_t k_size,
-                      int64_t columns, float* to, int64_t panel_stride) {
-  constexpr int64_t kRunLength = 256;
-  constexpr int64_t kStride = kRunLength + kBlockValues;
-  alignas(kCacheLineBytes) float buffer[kLanes * kStride];
-  const bool runs_are_rows = b.column_stride == 1;
-  const auto [runs, length] =
-      runs_are_rows ? std::pair(k_size, columns) : std::pair(columns, k_size);
-  const int64_t run_stride = runs_are_rows ? b.row_stride : b.column_stride;
-  const float* converted = buffer + offset % kValuesIn<Stored>;
-  for (int64_t run = 0; run < runs; run += kLanes) {
-    const int64_t count = std::min(kLanes, runs - run);
-    for (int64_t start = 0; start < length; start += kRunLength) {
-      const int64_t size = std::min(kRunLength, length - start);
-      for (int64_t i = 0; i < count; ++i)
-        unpack_run(values, offset + (run + i) * run_stride + start, size, buffer + i * kStride);
-      const auto [k, column] = runs_are_rows ? std::pair(run, start) : std::pair(start, run);
-      float* place =
-          to + column / kPanelWidth * panel_stride + k * kPanelWidth + column % kPanelWidth;
-      if (runs_are_rows) {
-        pack_panels(converted, kStride, 1, count, size, place, panel_stride);
-      } else {
-        std::fill(buffer + count * kStride, std::end(buffer), 0.0F);  // pads to a whole vector
-        pack_panels(converted, 1, kStride, size, kLanes, place, panel_stride);
-      }
-    }
-  }
-}
-
-// Packs the [k_size][columns] block of B that starts at value `offset`.
-void pack_b(const Matrices& b, int64_t offset, int64_t k_size, int64_t columns, float* to,
-            int64_t panel_stride) {
-  with_format(b, [&]<class Stored>(const Stored* values) {
-    if constexpr (std::is_same_v<Stored, float>)
-      pack_panels(values + offset, b.row_stride, b.column_stride, k_size, columns, to,
-                  panel_stride);
-    else convert_and_pack(values, b, offset, k_size, columns, to, panel_stride);
-  });
-}
-
-Prefetcher prefetcher_for(const Matrices& m, int64_t offset, int64_t rows, int64_t columns,
-                          int64_t tiles) {
-  if (rows == 0 || columns == 0) return {};
+Prefetcher prefetcher_for(const Lines& m, int64_t lines, int64_t k_size, int64_t tiles) {
+  if (lines == 0 || k_size == 0) return {};
   const int64_t bytes_in_block = m.quantization == Quantization::none
                                      ? kBlockValues * size_of(m.values.dtype)
                                      : block_bytes(m.quantization);
   const auto bytes = [&](int64_t values) { return values * bytes_in_block / kBlockValues; };
-  const char* block = m.values.as<char>() + bytes(offset);
-  const int64_t steps = tiles * kPrefetchesPerTile;
-  if (m.column_stride == 1) return {block, rows, bytes(columns), bytes(m.row_stride), steps};
-  if (m.row_stride == 1) return {block, columns, bytes(rows), bytes(m.column_stride), steps};
+  const char* block = m.values.as<char>() + bytes(m.offset);
+  const int64_t stops = tiles * kPrefetchesPerTile;
+  if (m.k_stride == 1) return {block, lines, bytes(k_size), bytes(m.line_stride), stops};
+  if (m.line_stride == 1) return {block, k_size, bytes(lines), bytes(m.k_stride), stops};
   return {};
 }
 
 // c += a b for the low-rank term, over one block of the result. Each panel of B is only a few rows,
 // so it is packed on the stack.
-void add_low_rank(const LowRankTerm& term, const Region& block, BlockC c) {
+void add_low_rank(const LowRankTerm& term, const Region& block, const BlockC& c) {
   alignas(kCacheLineBytes) float panel[kMaxFusedRank * kPanelWidth];
   const BlockA a{term.a.values.as<float>() + block.row * term.a.row_stride, term.a.row_stride,
                  term.a.column_stride};
@@ -182,67 +144,81 @@ void add_low_rank(const LowRankTerm& term, const Region& block, BlockC c) {
   }
 }
 
+// Adds what follows the last K block to one block of the result.
+void finish(const Blocked& p, const Region& block, const BlockC& sums) {
+  if (p.low_rank.rank > 0) add_low_rank(p.low_rank, block, sums);
+  const int64_t first = (block.matrix * p.m + block.row) * p.n + block.column;
+  finish_block(sums.data, sums.row_stride, block.rows, block.columns,
+               {p.out + first, p.n, p.bias ? p.bias.as<float>() + block.column : nullptr,
+                p.activation, p.accumulate && p.buffers_sums(),
+                p.activated ? p.activated + first : Target()});
+}
+
 // Computes a region that is at most one column block wide. It packs B one K block at a time, unless
 // the caller has packed all of B already.
-void multiply_column_block(const Gemm& p, const Region& region, float* buffer,
+void multiply_column_block(const Blocked& p, const Region& region, float* buffer,
                            const PackedB* packed) {
-  const int64_t a = offset_of(p.a, region.matrix, region.row, region.first_k);
-  const int64_t b = offset_of(p.b, region.matrix, region.first_k, region.column);
-  const float* bias = p.bias ? p.bias.as<float>() + region.column : nullptr;
-  float* out = p.out.as<float>() + (region.matrix * p.m + region.row) * p.n + region.column;
+  const Lines a = rows_of(p.a, region.matrix).from(region.row, region.first_k);
+  const Lines b = columns_of(p.b, region.matrix).from(region.column, region.first_k);
+  const auto sums_at = [&](int64_t row, int64_t k) -> BlockC {
+    if (p.buffers_sums())
+      return {buffer + p.a_size() + row % p.buffered_rows() * p.sum_stride(), p.sum_stride(), k > 0};
+    return {p.out.as<float>() + (region.matrix * p.m + region.row + row) * p.n + region.column, p.n,
+            p.accumulate || k > 0};
+  };
 
-  const Blocks blocks;
-  const int64_t k_step = even_step(p.k, blocks.k_size);
+  const int64_t k_step = round_up(even_step(p.k, p.block_k), p.multiplier.k_alignment());
   // Skip software prefetch when the operands and result fit in L2.
   const bool is_cached = 4 * (p.k * p.n + p.m * (p.k + p.n)) < caches().l2 && p.batch == 1;
   for (int64_t k = 0; k < p.k; k += k_step) {
     const int64_t k_size = std::min(k_step, p.k - k);
     const int64_t next_k_size = std::min(k_step, p.k - k - k_size);
-    BlockB block_b{buffer + blocks.packed_a, kPanelWidth, k_size * kPanelWidth};
+    const auto tiles_in = [&](int64_t rows) {
+      return tile_count(rows, region.columns) * divide_up(k_size, kScaleBlock);
+    };
+    const BlockB block_b = packed != nullptr
+                               ? packed->from(k, region.column)
+                               : pack_b(p.multiplier, b.from(0, k), region.columns, k_size,
+                                        buffer + p.a_size() + p.sums_size());
     Prefetchers next;
-    if (packed != nullptr) {
-      block_b = packed->from(k, region.column);
-    } else {
-      pack_b(p.b, b + k * p.b.row_stride, k_size, region.columns, buffer + blocks.packed_a,
-             block_b.panel_stride);
-      next.b = prefetcher_for(p.b, b + (k + k_size) * p.b.row_stride, next_k_size, region.columns,
-                              tile_count(region.rows, region.columns));
-    }
-    for (int64_t row = 0; row < region.rows; row += blocks.rows) {
-      const int64_t rows = std::min(blocks.rows, region.rows - row);
+    if (packed == nullptr)
+      next.b = prefetcher_for(b.from(0, k + k_size), region.columns, next_k_size,
+                              tiles_in(region.rows));
+    for (int64_t row = 0; row < region.rows; row += Blocked::kBlockRows) {
+      const int64_t rows = std::min(Blocked::kBlockRows, region.rows - row);
       const int64_t next_row = (row + rows) % region.rows;
-      next.a = prefetcher_for(
-          p.a, a + next_row * p.a.row_stride + (next_row > 0 ? k : k + k_size) * p.a.column_stride,
-          std::min(blocks.rows, region.rows - next_row), next_row > 0 ? k_size : next_k_size,
-          tile_count(rows, region.columns));
-      const BlockA block_a =
-          block_of_a(p.a, a + row * p.a.row_stride + k * p.a.column_stride, rows, k_size, buffer);
-      const BlockC block_c{out + row * p.n, p.n, p.accumulate || k > 0};
-      gemm_block(block_a, block_b, block_c, rows, region.columns, k_size,
-                 is_cached ? nullptr : &next);
-      if (next_k_size > 0) continue;
-      if (p.low_rank.rank > 0)
-        add_low_rank(p.low_rank, {0, region.row + row, rows, region.column, region.columns},
-                     block_c);
-      apply_epilogue(
-          block_c.data, p.n, rows, region.columns, bias, p.activation,
-          p.activated ? p.activated.as<float>() + (block_c.data - p.out.as<float>()) : nullptr);
+      next.a = prefetcher_for(a.from(next_row, next_row > 0 ? k : k + k_size),
+                              std::min(Blocked::kBlockRows, region.rows - next_row),
+                              next_row > 0 ? k_size : next_k_size, tiles_in(rows));
+      const BlockC sums = sums_at(row, k);
+      gemm_block(block_of_a(p.multiplier, a.from(row, k), rows, k_size, buffer), block_b, sums, rows,
+                 region.columns, k_size, is_cached ? nullptr : &next);
+      if (next_k_size == 0)
+        finish(p, {region.matrix, region.row + row, rows, region.column, region.columns}, sums);
     }
   }
 }
 
-void multiply_region(const Gemm& p, Region region, float* buffer, const PackedB* packed = nullptr) {
-  const int64_t end = region.column + region.columns;
-  const int64_t step = round_up(even_step(region.columns, Blocks().columns), kPanelWidth);
-  for (; region.column < end; region.column += step) {
-    region.columns = std::min(step, end - region.column);
-    multiply_column_block(p, region, buffer, packed);
+void multiply_region(const Blocked& p, const Region& region, float* buffer,
+                     const PackedB* packed = nullptr) {
+  const int64_t width = round_up(even_step(region.columns, p.block_columns), kPanelWidth);
+  const int64_t height = p.buffers_sums() && p.k > p.block_k
+                             ? even_step(region.rows, p.buffered_rows())
+                             : region.rows;
+  for (int64_t column = 0; column < region.columns; column += width) {
+    for (int64_t row = 0; row < region.rows; row += height) {
+      multiply_column_block(
+          p,
+          {region.matrix, region.row + row, std::min(height, region.rows - row),
+           region.column + column, std::min(width, region.columns - column), region.first_k},
+          buffer, packed);
+    }
   }
 }
 
 // The general case. The result is cut into row blocks, and the threads divide the panels of those.
 // Each thread packs its own blocks, so none ever waits for another.
-void gemm_by_panels(const Context& context, const Gemm& p) {
+void gemm_by_panels(const Context& context, const Blocked& p) {
   const int64_t workers =
       worker_count(context, p.batch * tile_count(p.m, p.n), kTileRows * kTileVectors * p.k);
   const int64_t panels = divide_up(p.n, kPanelWidth);
@@ -260,7 +236,7 @@ void gemm_by_panels(const Context& context, const Gemm& p) {
 
   const int64_t count = p.batch * row_blocks * panels;
   const int64_t work = rows * kTileVectors * p.k;
-  const int64_t buffer_size = Blocks().buffer_size(p);
+  const int64_t buffer_size = p.buffer_size();
   const Scratch<float> buffers(context, worker_count(context, count, work) * buffer_size);
   const auto multiply_panels = [&](Range range) {
     for (int64_t first = range.begin; first < range.end; first += panels - first % panels) {
@@ -279,38 +255,33 @@ void gemm_by_panels(const Context& context, const Gemm& p) {
 
 // For many rows and a small B, as when a layer's weights multiply a batch. B is packed only once,
 // and the threads divide the rows.
-void gemm_by_rows(const Context& context, const Gemm& p) {
-  const PackedB packed(context, p.k, p.n);
-  parallel_for(context, divide_up(p.n, kPanelWidth), p.k * kPanelWidth, [&](Range panels) {
-    const int64_t first = panels.begin * kPanelWidth;
-    pack_b(p.b, first * p.b.column_stride, p.k, std::min(p.n, panels.end * kPanelWidth) - first,
-           packed.panel(panels.begin), packed.panel_stride());
-  });
-  const Blocks blocks;
+void gemm_by_rows(const Context& context, const Blocked& p) {
+  const PackedB packed(context, p.multiplier, columns_of(p.b, 0), p.n, p.k);
+  const int64_t buffer_size = p.a_size() + p.sums_size();
   const int64_t tiles = divide_up(p.m, kTileRows);
   const int64_t work = kTileRows * p.k * divide_up(p.n, kLanes);
-  const Scratch<float> buffers(context, worker_count(context, tiles, work) * blocks.packed_a);
+  const Scratch<float> buffers(context, worker_count(context, tiles, work) * buffer_size);
   balanced_for(context, tiles, work, [&](Range range) {
     const int64_t row = range.begin * kTileRows;
     multiply_region(p, {0, row, std::min(p.m, range.end * kTileRows) - row, 0, p.n},
-                    &buffers[range.worker * blocks.packed_a], &packed);
+                    &buffers[range.worker * buffer_size], &packed);
   });
 }
 
 // Split-K, for a small result of a long sum, such as a weight gradient. If the threads divided the
 // result, each would read a whole operand. So each chunk takes a range of K and keeps its own
 // partial sums, which are added up at the end.
-void gemm_split_k(const Context& context, const Gemm& p) {
+void gemm_split_k(const Context& context, const Blocked& p) {
   const int64_t size = p.m * p.n;
   const int64_t sum_size = round_up(size, kCacheLine);
   const int64_t work = divide_up(size, kLanes);
   const int64_t max_chunks_per_worker = p.k / context.threads / (4 * std::max(p.m, p.n));
   const int64_t chunks = chunk_count(context, p.k, work, max_chunks_per_worker);
-  const int64_t buffer_size = Blocks().buffer_size(p);
+  const int64_t buffer_size = p.buffer_size();
   const Scratch<float> sums(context, chunks * sum_size);
   const Scratch<float> buffers(context, worker_count(context, p.k, work) * buffer_size);
   const auto sum_k_range = [&](Range range) {
-    Gemm part = p;
+    Blocked part = p;
     part.k = range.end - range.begin;
     part.out = {&sums[range.chunk * sum_size], DType::f32};
     part.accumulate = false;
@@ -318,12 +289,15 @@ void gemm_split_k(const Context& context, const Gemm& p) {
   };
   balanced_for(context, p.k, work, sum_k_range, max_chunks_per_worker);
   parallel_for(context, size, chunks, [&](Range range) {
-    sum_parts(&sums[range.begin], chunks, sum_size, range.end - range.begin,
-              p.out.as<float>() + range.begin, p.accumulate);
+    const int64_t count = range.end - range.begin;
+    sum_parts(&sums[range.begin], chunks, sum_size, count, &sums[range.begin], false);
+    finish_block(&sums[range.begin], 0, 1, count,
+                 {.out = p.out + range.begin, .accumulate = p.accumulate});
   });
 }
 
-void gemm(const Context& context, const Gemm& p) {
+void gemm(const Context& context, const Gemm& problem) {
+  const Blocked p{problem, multiplier_for(context, problem.m, problem.n, problem.k)};
   if (p.batch > 1 || context.threads == 1) return gemm_by_panels(context, p);
   const bool is_plain = !p.bias && p.activation == Activation::none && p.low_rank.rank == 0;
   if (is_plain && p.k >= int64_t{4} * context.threads * std::max(p.m, p.n))
@@ -332,6 +306,16 @@ void gemm(const Context& context, const Gemm& p) {
   const bool has_small_b =
       p.k * p.n <= (1 << 20) && p.m >= p.n && p.m >= context.threads * kMinRowsPerThread;
   (has_small_b ? gemm_by_rows : gemm_by_panels)(context, p);
+}
+
+// Activates and rounds a result whose sums another library has made.
+void finish_all(const Context& context, const Gemm& p, const float* sums) {
+  parallel_for(context, p.batch * p.m, p.n, [&](Range rows) {
+    const int64_t first = rows.begin * p.n;
+    finish_block(sums + first, p.n, rows.end - rows.begin, p.n,
+                 {p.out + first, p.n, nullptr, p.activation, false,
+                  p.activated ? p.activated + first : Target()});
+  });
 }
 
 }  // namespace
@@ -382,14 +366,38 @@ void with_f32_b(const Context& context, Gemm p, Multiply multiply) {
   multiply(context, p);
 }
 
-void fastest_gemm(const Context& context, const Gemm& p) {
-  if (context.backend != Backend::onednn || !onednn::gemm(context, p))
-    STRETTO_SIMD(context, gemm)(context, p);
+void reference_in_f32(const Context& context, Gemm p) {
+  const int64_t size = p.batch * p.m * p.n;
+  const Converted a(context, DType::f32, p.a.values, extent(p.a, p.batch, p.m, p.k));
+  const Converted out(context, DType::f32, p.out, size, p.accumulate);
+  p.a.values = a.array();
+  p.out = out.array();
+  with_f32_b(context, p, reference_gemm<float>);
+  out.write_back();
+}
+
+// oneDNN multiplies in f32 or in bf16. False, having changed nothing, if it doesn't take the case.
+bool onednn_gemm(const Context& context, const Gemm& p) {
+  const bool is_compact = p.b.values.dtype != DType::f32 && p.b.values.dtype != p.out.dtype;
+  if (context.backend != Backend::onednn || context.arithmetic == Arithmetic::int12 || is_compact)
+    return false;
+  const DType dtype = onednn::operand_type(context);
+  const Converted a(context, dtype, p.a.values, extent(p.a, p.batch, p.m, p.k));
+  const Converted b(context, dtype, p.b.values, extent(p.b, p.batch, p.k, p.n));
+  const Converted sums(context, DType::f32, p.out, p.batch * p.m * p.n, p.accumulate);
+  Gemm plain = p;
+  plain.a.values = a.array();
+  plain.b.values = b.array();
+  plain.out = sums.array();
+  if (!onednn::gemm(context, plain)) return false;
+  STRETTO_SIMD(context, finish_all)(context, p, plain.out.as<float>());
+  return true;
 }
 
 bool fuses_low_rank(const Context& context, const Gemm& p) {
-  return !context.is_gpu() && context.backend != Backend::onednn && p.out.dtype == DType::f32 &&
-         context.uses_simd(DType::f32) && p.k > 0 && p.low_rank.rank <= kMaxFusedRank;
+  return !context.is_gpu() && context.backend != Backend::onednn && p.k > 0 &&
+         context.uses_simd(p.out.dtype) && p.low_rank.rank <= kMaxFusedRank &&
+         p.low_rank.a.values.dtype == DType::f32 && p.low_rank.b.values.dtype == DType::f32;
 }
 
 }  // namespace
@@ -413,21 +421,10 @@ void gemm(const Context& context, const Gemm& problem) {
     return has_one_type ? cuda::gemm(context, p) : with_f32_b(context, p, cuda::gemm);
   if (p.out.dtype == DType::f64) return reference_gemm<double>(context, p);
 
-  const Widened a(context, p.a.values, extent(p.a, p.batch, p.m, p.k));
-  const Widened bias(context, p.bias, p.n);
-  const Widened out(context, p.out, p.batch * p.m * p.n, p.accumulate);
-  const Widened activated(context, p.activated, p.batch * p.m * p.n, false);
-  p.a.values = a.array();
+  const Converted bias(context, DType::f32, p.bias, p.n);
   p.bias = bias.array();
-  p.out = out.array();
-  p.activated = activated.array();
-  const bool b_has_runs = p.b.row_stride == 1 || p.b.column_stride == 1;
-  if (!context.uses_simd(DType::f32) || p.k == 0) with_f32_b(context, p, reference_gemm<float>);
-  else if ((context.backend == Backend::onednn && has_one_type) || !b_has_runs)
-    with_f32_b(context, p, fastest_gemm);
-  else STRETTO_SIMD(context, gemm)(context, p);
-  out.write_back();
-  activated.write_back();
+  if (!context.uses_simd(DType::f32) || p.k == 0) reference_in_f32(context, p);
+  else if (!onednn_gemm(context, p)) STRETTO_SIMD(context, gemm)(context, p);
 }
 
 }  // namespace stretto::kernels

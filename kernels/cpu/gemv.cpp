@@ -11,12 +11,13 @@
 //
 // Anything else goes to gemm, whose reference loop defines the result. Read dot_tile first.
 #include "build_config.h"
+#include "kernels/cpu/converted.h"
 #include "kernels/gemm.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/gemv.cpp"
 #include "stretto/kernels/simd.h"
 
-#include "kernels/cpu/micro_kernel-inl.h"
+#include "kernels/cpu/packing-inl.h"
 #include "kernels/cpu/stored_formats-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -99,11 +100,19 @@ void dot_products(const Gemm& p, int64_t first, int64_t end) {
 
 void weighted_sums(const Gemm& p, int64_t first, int64_t end) {
   constexpr int64_t kRowsAtOnce = 16;  // each is a stream that the hardware prefetcher must follow
+  constexpr int64_t kMostConverted = 256;
+  alignas(kCacheLineBytes) float converted[kRowsAtOnce * kMostConverted];
+  const Lines b{p.b.values, 1, p.b.row_stride};
+  const int64_t width = b.is_f32() ? end - first : kMostConverted;
   for (int64_t k = 0; k < p.k; k += kRowsAtOnce) {
-    gemm_block({p.a.values.as<float>() + k, p.a.row_stride, 1},
-               {p.b.values.as<float>() + k * p.b.row_stride + first, p.b.row_stride},
-               {p.out.as<float>() + first, p.n, p.accumulate || k > 0}, p.m, end - first,
-               std::min(kRowsAtOnce, p.k - k));
+    const int64_t k_size = std::min(kRowsAtOnce, p.k - k);
+    for (int64_t column = first; column < end; column += width) {
+      const int64_t columns = std::min(width, end - column);
+      gemm_block({p.a.values.as<float>() + k, p.a.row_stride, 1},
+                 b.is_f32() ? BlockB{b.values.as<float>() + k * b.k_stride + column, b.k_stride}
+                            : pack_b({}, b.from(column, k), columns, k_size, converted),
+                 {p.out.as<float>() + column, p.n, p.accumulate || k > 0}, p.m, columns, k_size);
+    }
   }
 }
 
@@ -111,16 +120,15 @@ void weighted_sums(const Gemm& p, int64_t first, int64_t end) {
 bool gemv(const Context& context, const Gemm& p) {
   const bool has_contiguous_columns = p.b.row_stride == 1;
   if (!has_contiguous_columns &&
-      (p.b.column_stride != 1 || p.b.values.dtype != DType::f32 || p.n % kLanes != 0))
+      (p.b.column_stride != 1 || p.b.quantization != Quantization::none || p.n % kLanes != 0))
     return false;
   // A thread's range is whole cache lines of the result.
   parallel_for(context, divide_up(p.n, kCacheLine), p.m * p.k * kCacheLine, [&](Range lines) {
     const int64_t first = lines.begin * kCacheLine;
     const int64_t end = std::min(lines.end * kCacheLine, p.n);
     (has_contiguous_columns ? dot_products : weighted_sums)(p, first, end);
-    apply_epilogue(p.out.as<float>() + first, p.n, p.m, end - first,
-                   p.bias ? p.bias.as<float>() + first : nullptr, p.activation,
-                   p.activated ? p.activated.as<float>() + first : nullptr);
+    finish_block(p.out.as<float>() + first, p.n, p.m, end - first,
+                 {p.out + first, p.n, p.bias ? p.bias.as<float>() + first : nullptr, p.activation});
   });
   return true;
 }
@@ -136,10 +144,18 @@ void gemv(const Context& context, const Gemm& p) {
   constexpr int64_t kMostRows = 16;  // more of them amortise packing
   const bool is_thin = p.batch == 1 && p.m <= kMostRows && p.k > 0 && p.a.column_stride == 1;
   if (is_thin && p.low_rank.rank > 0) return multiply_terms_apart(context, p, gemv);
-  if (is_thin && !context.is_gpu() && p.out.dtype == DType::f32 && context.uses_simd(DType::f32) &&
-      STRETTO_SIMD(context, gemv)(context, p))
-    return;
-  gemm(context, p);
+  if (!is_thin || context.is_gpu() || !context.uses_simd(p.out.dtype) || p.activated)
+    return gemm(context, p);
+  // These three are small, so converting them costs little.
+  const Converted a(context, DType::f32, p.a.values, p.m > 0 ? (p.m - 1) * p.a.row_stride + p.k : 0);
+  const Converted bias(context, DType::f32, p.bias, p.n);
+  const Converted out(context, DType::f32, p.out, p.m * p.n, p.accumulate);
+  Gemm wide = p;
+  wide.a.values = a.array();
+  wide.bias = bias.array();
+  wide.out = out.array();
+  if (STRETTO_SIMD(context, gemv)(context, wide)) out.write_back();
+  else gemm(context, p);
 }
 
 }  // namespace stretto::kernels

@@ -26,6 +26,10 @@ HWY_INLINE void copy_row(const float* from, float* to, int64_t count) {
   store(load(from + count - kLanes), to + count - kLanes);  // the tail overlaps what came before
 }
 
+HWY_INLINE void copy_row(const BFloat16* from, float* to, int64_t count) {
+  for_each_vector(count, [&](int64_t i, auto lanes) { store(load(from + i, lanes), to + i, lanes); });
+}
+
 // Loads a vector and prefetches the one `ahead` elements later, for access patterns that the
 // hardware prefetcher doesn't follow.
 template <class T, class Lanes>

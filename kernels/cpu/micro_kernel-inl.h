@@ -1,4 +1,4 @@
-// C = A B for blocks that fit in cache, and the packing of B. GEMM, attention, and the im2col and
+// C = A B for blocks that fit in cache. GEMM, attention, and the im2col and
 // Winograd convolutions are all loops around `gemm_block`. micro_kernel.cpp explains how it works.
 #if defined(STRETTO_MICRO_KERNEL_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef STRETTO_MICRO_KERNEL_INL
@@ -7,6 +7,7 @@
 #define STRETTO_MICRO_KERNEL_INL
 #endif
 
+#include "kernels/cpu/multiplier.h"
 #include "kernels/cpu/prefetch.h"
 #include "stretto/kernels/simd.h"
 
@@ -22,7 +23,8 @@ inline constexpr int64_t kPanelWidth = kTileVectors * kLanes;
 // misses, so it would stall if a wide tile issued all its prefetches at once.
 inline constexpr int64_t kPrefetchesPerTile = kPanelWidth > kCacheLine ? kTileRows : 1;
 
-// A is read one number at a time, so it may have any strides.
+// A is read one word at a time, so it may have any strides. It must be in the format of B's
+// multiplier.
 struct BlockA {
   const float* data;
   int64_t row_stride;
@@ -31,11 +33,18 @@ struct BlockA {
 };
 
 // B is read in whole vectors, so each row must be readable up to a multiple of kLanes. The default
-// `panel_stride` describes a row-major matrix; `pack_panels` makes each panel contiguous.
+// `panel_stride` describes a row-major matrix; `pack_b` makes each panel contiguous.
 struct BlockB {
   const float* data;
   int64_t k_stride;
   int64_t panel_stride = kPanelWidth;
+  Multiplier multiplier;
+
+  // The part from row `k` and the panel of `column` on.
+  BlockB from(int64_t k, int64_t column = 0) const {
+    return {data + column / kPanelWidth * panel_stride + multiplier.steps(k) * k_stride, k_stride,
+            panel_stride, multiplier};
+  }
 };
 
 struct BlockC {
@@ -54,49 +63,19 @@ inline int64_t tile_count(int64_t rows, int64_t columns) {
   return divide_up(rows, kTileRows) * divide_up(columns, kPanelWidth);
 }
 
-// Packs a [k_size][columns] matrix into to[panel][k_size][kPanelWidth], with the panels
-// `panel_stride` apart.
-void pack_panels(const float* from, int64_t k_stride, int64_t column_stride, int64_t k_size,
-                 int64_t columns, float* to, int64_t panel_stride);
-
-// A whole [k_size][columns] matrix, packed once and shared by all the threads.
-class PackedB {
- public:
-  PackedB(const Context& context, int64_t k_size, int64_t columns)
-      : panel_stride_(k_size * kPanelWidth),
-        panels_(context, k_size * round_up(columns, kPanelWidth)),
-        columns_(columns) {}
-
-  int64_t columns() const { return columns_; }
-  int64_t panel_stride() const { return panel_stride_; }
-  float* panel(int64_t index) const { return &panels_[index * panel_stride_]; }
-  BlockB from(int64_t k, int64_t column = 0) const {
-    return {&panels_[column / kPanelWidth * panel_stride_ + k * kPanelWidth], kPanelWidth,
-            panel_stride_};
-  }
-
-  // Packs `k_size` rows, starting at row `k`.
-  void pack(const Context& context, int64_t k, int64_t k_size, const float* from, int64_t k_stride,
-            int64_t column_stride) const {
-    parallel_for(
-        context, divide_up(columns_, kPanelWidth), k_size * kPanelWidth, [&](Range panels) {
-          const int64_t first = panels.begin * kPanelWidth;
-          pack_panels(from + first * column_stride, k_stride, column_stride, k_size,
-                      std::min(columns_, panels.end * kPanelWidth) - first,
-                      &panels_[panels.begin * panel_stride_ + k * kPanelWidth], panel_stride_);
-        });
-  }
-
- private:
-  int64_t panel_stride_;
-  Scratch<float> panels_;
-  int64_t columns_;
+// What becomes of a block's sums: out = activation(sums + bias), or out += sums.
+struct Epilogue {
+  Target out;
+  int64_t row_stride;
+  const float* bias = nullptr;
+  Activation activation = Activation::none;
+  bool accumulate = false;
+  Target activated;  // optional: if given, it gets the activated values and `out` the raw ones
 };
 
-// Adds a bias (which may be null) to each row, then applies the activation: in place, or into
-// `activated`, which has the same stride.
-void apply_epilogue(float* data, int64_t row_stride, int64_t rows, int64_t columns,
-                    const float* bias, Activation activation, float* activated = nullptr);
+// `sums` may be `out` itself, if that is f32 and doesn't accumulate.
+void finish_block(const float* sums, int64_t sum_stride, int64_t rows, int64_t columns,
+                  const Epilogue& epilogue);
 
 // Sums `parts` arrays that are `part_stride` apart, in order, and stores the sum or adds it to
 // `to`.

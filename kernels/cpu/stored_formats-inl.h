@@ -7,7 +7,6 @@
 #define STRETTO_STORED_FORMATS_INL
 #endif
 
-#include "kernels/gemm.h"
 #include "kernels/quantized.h"
 #include "stretto/kernels/simd.h"
 
@@ -18,14 +17,15 @@ namespace stretto::kernels::HWY_NAMESPACE {
 template <class Stored>
 inline constexpr int64_t kValuesIn = sizeof(Stored) > sizeof(float) ? kBlockValues : 1;
 
-// Calls `body(data)` with a typed pointer to the matrices' values or blocks.
-template <class Body>
-HWY_INLINE void with_format(const Matrices& m, const Body& body) {
-  if (m.quantization == Quantization::int8) body(m.values.as<Int8Block>());
-  else if (m.quantization == Quantization::int4) body(m.values.as<Int4Block>());
-  else if (m.values.dtype == DType::bf16) body(m.values.as<BFloat16>());
-  else if (m.values.dtype == DType::f16) body(m.values.as<Float16>());
-  else body(m.values.as<float>());
+// Calls `body(data)` with a typed pointer to a matrix's values or blocks.
+template <class Matrix, class Body>
+HWY_INLINE void with_format(const Matrix& matrix, const Body& body) {
+  const Source values = matrix.values;
+  if (matrix.quantization == Quantization::int8) body(values.as<Int8Block>());
+  else if (matrix.quantization == Quantization::int4) body(values.as<Int4Block>());
+  else if (values.dtype == DType::bf16) body(values.as<BFloat16>());
+  else if (values.dtype == DType::f16) body(values.as<Float16>());
+  else body(values.as<float>());
 }
 
 // A block's scale, in every lane. It is finite, so Highway's conversion is right on SSE4 too.

@@ -8,6 +8,7 @@
 #endif
 
 #include "kernels/cpu/caches.h"
+#include "kernels/cpu/conv_methods.h"
 #include "kernels/cpu/winograd_transforms-inl.h"
 #include "kernels/window.h"
 
@@ -20,7 +21,7 @@ inline constexpr int64_t kPoints = 36;
 // A batch of channels-last images. A tile's inputs start `top` rows above it and `left` columns
 // before it, which is how padding enters.
 struct Images {
-  float* data;
+  Target data;
   int64_t height;
   int64_t width;
   int64_t channels;
@@ -37,15 +38,15 @@ struct Images {
 };
 
 inline Images images(Source data, int64_t height, int64_t width, int64_t channels) {
-  return {const_cast<float*>(data.as<float>()), height, width, channels};
+  return {{const_cast<void*>(data.data), data.dtype}, height, width, channels};
 }
 
 // One tile's square of pixels, some of which may be outside the image.
-template <int kSide>
+template <int kSide, class T>
 class Square {
  public:
   Square(const Images& images, const PixelCursor& tile)
-      : data_(images.data),
+      : data_(images.data.as<T>()),
         pixel_stride_(images.pixel_stride),
         row_stride_(images.width * images.pixel_stride) {
     const int64_t top = tile.row * kTileSide - images.top;
@@ -58,7 +59,7 @@ class Square {
   HWY_INLINE bool contains(int row, int column) const {
     return (rows_ >> row & 1U) != 0 && (columns_ >> column & 1U) != 0;
   }
-  HWY_INLINE float* at(int row, int column) const {
+  HWY_INLINE T* at(int row, int column) const {
     return data_ + (origin_ + row * row_stride_ + column * pixel_stride_);
   }
   // Prefetches the rows that the tile below will need. They are too short for the hardware
@@ -66,7 +67,7 @@ class Square {
   HWY_INLINE void prefetch_below(int64_t channels) const {
     if (channels != pixel_stride_) return;
     for (int row = kSide; row < kSide + kTileSide; ++row) {
-      for (int64_t i = 0; i < kTileSide * channels; i += kCacheLine)
+      for (int64_t i = 0; i < kTileSide * channels; i += kCacheLineBytes / sizeof(T))
         __builtin_prefetch(at(row, 1) + i, 0, 2);
     }
   }
@@ -80,7 +81,7 @@ class Square {
     return first(size - start) & ~first(-start);
   }
 
-  float* data_;
+  T* data_;
   int64_t pixel_stride_;
   int64_t row_stride_;
   int64_t origin_;
@@ -101,15 +102,20 @@ struct Planes {
         row_stride(round_up(columns, kLanes) + (columns % 128 == 0 ? 16 : 0)),
         plane_stride(round_up(rows * row_stride, 32) + 16) {}
   int64_t size() const { return kPoints * plane_stride; }
+  Planes from(int64_t offset) const {
+    Planes moved = *this;
+    moved.data += offset;
+    return moved;
+  }
   float* plane(int64_t point) const { return data + point * plane_stride; }
   HWY_INLINE float* at(int row, int column) const { return plane(row * 6 + column); }
 };
 
-template <class Transform>
-HWY_NOINLINE HWY_FLATTEN void transform_tiles(const Images from, PixelCursor tile, int64_t count,
+template <class Transform, class T>
+HWY_NOINLINE HWY_FLATTEN void transform_tiles_of(const Images from, PixelCursor tile, int64_t count,
                                               Planes to) {
   for (int64_t i = 0; i < count; ++i, tile.advance(), to.data += to.row_stride) {
-    const Square<Transform::kFrom> square(from, tile);
+    const Square<Transform::kFrom, T> square(from, tile);
     square.prefetch_below(from.channels);
     for_each_vector(from.channels, [&](int64_t c, auto lanes) {
       transform_square<Transform>(
@@ -121,11 +127,11 @@ HWY_NOINLINE HWY_FLATTEN void transform_tiles(const Images from, PixelCursor til
   }
 }
 
-// Applies the output transform. It adds the bias, if any, or with `accumulate` what `to` holds.
-inline HWY_NOINLINE HWY_FLATTEN void write_tiles(Planes from, const float* bias, PixelCursor tile,
+template <class T>
+HWY_NOINLINE HWY_FLATTEN void write_tiles_of(Planes from, const float* bias, PixelCursor tile,
                                                  int64_t count, const Images to, bool accumulate) {
   for (int64_t i = 0; i < count; ++i, tile.advance(), from.data += from.row_stride) {
-    const Square<kTileSide> square(to, tile);
+    const Square<kTileSide, T> square(to, tile);
     square.prefetch_below(to.channels);
     for_each_vector(to.channels, [&](int64_t c, auto lanes) {
       const Vec offset = bias ? load(bias + c, lanes) : Vec(0);
@@ -133,11 +139,24 @@ inline HWY_NOINLINE HWY_FLATTEN void write_tiles(Planes from, const float* bias,
           [&](int row, int column) { return load(from.at(row, column) + c); },
           [&](int row, int column, Vec value) {
             if (!square.contains(row, column)) return;
-            float* pixel = square.at(row, column) + c;
+            T* pixel = square.at(row, column) + c;
             store(value + (accumulate ? load(pixel, lanes) : offset), pixel, lanes);
           });
     });
   }
+}
+
+template <class Transform>
+void transform_tiles(const Images& from, PixelCursor tile, int64_t count, const Planes& to) {
+  with_image_type(from.data.dtype,
+                  [&]<class T>(T) { transform_tiles_of<Transform, T>(from, tile, count, to); });
+}
+
+// Applies the output transform. It adds the bias, if any, or with `accumulate` what `to` holds.
+inline void write_tiles(const Planes& from, const float* bias, PixelCursor tile, int64_t count,
+                        const Images& to, bool accumulate) {
+  with_image_type(to.data.dtype,
+                  [&]<class T>(T) { write_tiles_of<T>(from, bias, tile, count, to, accumulate); });
 }
 
 }  // namespace stretto::kernels::HWY_NAMESPACE::winograd

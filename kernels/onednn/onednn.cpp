@@ -1,4 +1,4 @@
-// The optional oneDNN back end: f32 GEMM and convolution through that library's primitives.
+// The optional oneDNN back end: f32 and bf16 GEMM and convolution through that library's primitives.
 //
 // Each function describes its problem to oneDNN, takes the primitive from a cache (session.h), and
 // runs it. oneDNN chooses the blocking and divides the work, on the same OpenMP threads as the
@@ -17,36 +17,45 @@ namespace {
 using Tag = dnnl::memory::format_tag;
 enum Kind : std::uint8_t { kGemm, kConvForward, kConvInputGradient, kConvWeightGradient };
 
+dnnl::memory::data_type type_of(DType dtype) {
+  return dtype == DType::bf16 ? dnnl::memory::data_type::bf16 : kFloat;
+}
+
 // oneDNN is only fast on matrices that are dense, by rows or by columns.
 std::optional<Layout> matrix_layout(const Matrices& m, int64_t batch, int64_t rows,
                                     int64_t columns) {
   if (batch > 1 && m.batch_stride != rows * columns) return std::nullopt;
   const Dims sizes{batch, rows, columns};
-  if (m.column_stride == 1 && m.row_stride == columns) return Layout(sizes, kFloat, Tag::abc);
-  if (m.row_stride == 1 && m.column_stride == rows) return Layout(sizes, kFloat, Tag::acb);
+  if (m.column_stride == 1 && m.row_stride == columns) return Layout(sizes, type_of(m.values.dtype), Tag::abc);
+  if (m.row_stride == 1 && m.column_stride == rows) return Layout(sizes, type_of(m.values.dtype), Tag::acb);
   return std::nullopt;
 }
 
 // One convolution in oneDNN's terms.
 struct Convolution {
-  Layout x, y, bias;
-  Layout weights;      // as Stretto stores them
-  Layout any_weights;  // whatever layout the primitive prefers
+  Layout x, y;          // as operands
+  Layout x_sums, y_sums;  // as results
+  Layout bias;
+  Layout weights;                     // as Stretto stores them, in f32
+  Layout any_weights, any_weight_sums;  // whatever layout the primitive prefers
   Dims strides, dilations, padding;
   std::vector<int64_t> sizes;
 
-  Convolution(const ConvShape& s, bool has_bias)
-      : x({s.batch, s.in_channels, s.rows.in, s.columns.in}, kFloat, Tag::nhwc),
-        y({s.batch, s.out_channels, s.rows.out(), s.columns.out()}, kFloat, Tag::nhwc),
-        bias(has_bias ? Layout({s.out_channels}, kFloat, Tag::a) : Layout()),
+  Convolution(const Context& context, const ConvShape& s, bool has_bias)
+      : bias(has_bias ? Layout({s.out_channels}, kFloat, Tag::a) : Layout()),
         strides{s.rows.stride, s.columns.stride},
         dilations{s.rows.dilation - 1, s.columns.dilation - 1},
         padding{s.rows.padding, s.columns.padding},
         sizes{s.batch, s.in_channels, s.out_channels, s.groups, has_bias ? 1 : 0} {
+    const auto both = [&](const Dims& dims, Tag tag) {
+      return std::pair(Layout(dims, type_of(operand_type(context)), tag), Layout(dims, kFloat, tag));
+    };
+    std::tie(x, x_sums) = both({s.batch, s.in_channels, s.rows.in, s.columns.in}, Tag::nhwc);
+    std::tie(y, y_sums) = both({s.batch, s.out_channels, s.rows.out(), s.columns.out()}, Tag::nhwc);
     Dims filters{s.group_outputs(), s.group_inputs(), s.rows.taps, s.columns.taps};
     if (s.groups > 1) filters.insert(filters.begin(), s.groups);
     weights = Layout(filters, kFloat, s.groups > 1 ? Tag::gohwi : Tag::ohwi);
-    any_weights = Layout(filters, kFloat, Tag::any);
+    std::tie(any_weights, any_weight_sums) = both(filters, Tag::any);
     for (const Window& w : {s.rows, s.columns})
       sizes.insert(sizes.end(), {w.in, w.taps, w.stride, w.padding, w.dilation});
   }
@@ -60,13 +69,13 @@ struct Convolution {
   auto describe_forward() const {
     return describer<dnnl::convolution_forward>(Session::attributes())(
         dnnl::prop_kind::forward_training, dnnl::algorithm::convolution_direct, x, any_weights,
-        bias, y, strides, dilations, padding, padding);
+        bias, y_sums, strides, dilations, padding, padding);
   }
 
   template <class Primitive>
-  auto describe_backward() const {
+  auto describe_backward(const Layout& input, const Layout& filters) const {
     return describer<Primitive>(Session::attributes(), describe_forward())(
-        dnnl::algorithm::convolution_direct, x, any_weights, y, strides, dilations, padding,
+        dnnl::algorithm::convolution_direct, input, filters, y, strides, dilations, padding,
         padding);
   }
 };
@@ -81,7 +90,7 @@ void require() {}
 bool gemm(const Context& context, const Gemm& p) {
   const auto a = matrix_layout(p.a, p.batch, p.m, p.k);
   const auto b = matrix_layout(p.b, p.batch, p.k, p.n);
-  if (!a || !b || p.activation != Activation::none) return false;
+  if (!a || !b) return false;
   const Layout out({p.batch, p.m, p.n}, kFloat, Tag::abc);
   const Layout bias = p.bias ? Layout({1, 1, p.n}, kFloat, Tag::abc) : Layout();
 
@@ -107,7 +116,7 @@ bool gemm(const Context& context, const Gemm& p) {
 
 bool conv_forward(const Context& context, const ConvShape& shape, const ConvForward& a) {
   const Session session(context);
-  const Convolution conv(shape, static_cast<bool>(a.bias));
+  const Convolution conv(context, shape, static_cast<bool>(a.bias));
   const auto plan = session.plan(conv.key(kConvForward), [&] {
     const auto description = conv.describe_forward();
     return Plan{dnnl::convolution_forward(description), description.weights_desc(),
@@ -119,20 +128,20 @@ bool conv_forward(const Context& context, const ConvShape& shape, const ConvForw
   session.run(*plan, {{DNNL_ARG_SRC, conv.x, a.x.data},
                       {DNNL_ARG_WEIGHTS, plan->weights, weights.data()},
                       {DNNL_ARG_BIAS, conv.bias, a.bias.data},
-                      {DNNL_ARG_DST, conv.y, a.y.data}});
+                      {DNNL_ARG_DST, conv.y_sums, a.y.data}});
   return true;
 }
 
 bool conv_backward(const Context& context, const ConvShape& shape, const ConvBackward& a) {
   const Session session(context);
-  const Convolution conv(shape, false);
+  const Convolution conv(context, shape, false);
   const auto dx_plan = session.plan(conv.key(kConvInputGradient), [&] {
-    const auto description = conv.describe_backward<dnnl::convolution_backward_data>();
+    const auto description = conv.describe_backward<dnnl::convolution_backward_data>(conv.x_sums, conv.any_weights);
     return Plan{dnnl::convolution_backward_data(description), description.weights_desc(),
                 description.scratchpad_desc()};
   });
   const auto dweight_plan = session.plan(conv.key(kConvWeightGradient), [&] {
-    const auto description = conv.describe_backward<dnnl::convolution_backward_weights>();
+    const auto description = conv.describe_backward<dnnl::convolution_backward_weights>(conv.x, conv.any_weight_sums);
     return Plan{dnnl::convolution_backward_weights(description), description.diff_weights_desc(),
                 description.scratchpad_desc()};
   });
@@ -142,12 +151,12 @@ bool conv_backward(const Context& context, const ConvShape& shape, const ConvBac
   if (a.dx) {
     const Scratch<std::byte> weights(context, bytes(dx_plan->weights));
     Session::reorder(conv.weights, a.weight.data, dx_plan->weights, weights.data());
-    const Scratch<std::byte> dx_buffer(context, a.accumulate_dx ? bytes(conv.x) : 0);
+    const Scratch<std::byte> dx_buffer(context, a.accumulate_dx ? bytes(conv.x_sums) : 0);
     session.run(*dx_plan,
                 {dy,
                  {DNNL_ARG_WEIGHTS, dx_plan->weights, weights.data()},
-                 {DNNL_ARG_DIFF_SRC, conv.x, a.accumulate_dx ? dx_buffer.data() : a.dx.data}});
-    if (a.accumulate_dx) Session::reorder(conv.x, dx_buffer.data(), conv.x, a.dx.data, true);
+                 {DNNL_ARG_DIFF_SRC, conv.x_sums, a.accumulate_dx ? dx_buffer.data() : a.dx.data}});
+    if (a.accumulate_dx) Session::reorder(conv.x_sums, dx_buffer.data(), conv.x_sums, a.dx.data, true);
   }
   if (a.dweight) {
     const Scratch<std::byte> dweight(context, bytes(dweight_plan->weights));

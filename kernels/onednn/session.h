@@ -63,7 +63,7 @@ class Session {
   std::optional<Plan> plan(std::vector<int64_t> key, Make make) const {
     constexpr std::size_t kMaxPlans = 1024;
     auto& plans = cache().plans;
-    key.push_back(context_.threads);
+    key.insert(key.end(), {context_.threads, static_cast<int64_t>(context_.arithmetic)});
     if (const auto found = plans.find(key); found != plans.end()) return found->second;
     if (plans.size() == kMaxPlans) plans.clear();
     try {

@@ -148,10 +148,21 @@ void check_resumable(const State& state, const Json& saved) {
         join(differences, "; "));
 }
 
+Precision precision_named(const std::string& name) {
+  using enum Precision;
+  for (const Precision precision : {fp32, amp_bf16, amp_fp16, amp_int12, automatic}) {
+    if (to_string(precision) == name) return precision;
+  }
+  fail<ValueError>("it was trained in the unknown precision '{}'. Set precision to one of ours.",
+                   name);
+}
+
 void restore_run(State& state, const Json& saved, const NamedTensors& tensors, bool with_loggers) {
   for_each_number(state, [&](const char* name, auto& field) { saved.at(name).get_to(field); });
   if (state.timestamp.epoch < 0 || state.timestamp.batch < 0 || state.timestamp.batch_in_epoch < 0)
     fail<ValueError>("its timestamp is negative.");
+  if (state.chooses_precision && saved.contains("precision"))
+    state.precision = precision_named(saved["precision"]);
   state.train_metrics = scalars_of(saved.at("train_metrics"));
   state.eval_metrics = scalars_of(saved.at("eval_metrics"));
   for_each_trained(state, [&](const std::string& name, optim::ParameterGroup& group,
@@ -231,6 +242,7 @@ std::optional<Contents> contents_of(const State& state, bool weights_only) {
     saved.update({{"train_metrics", state.train_metrics},
                   {"eval_metrics", state.eval_metrics},
                   {"data", data_order(state)},
+                  {"precision", to_string(state.precision)},
                   {"parameters", Json::object()},
                   {"optimizer_steps", 0}});
     for (const auto& [phase, optimizer] : state.optimizers())

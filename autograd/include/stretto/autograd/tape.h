@@ -20,10 +20,13 @@ class Needs {
     bool needed = false;
     Tensor accumulator;
     std::vector<RowGradient>* rows = nullptr;
+    DType dtype = DType::f32;
   };
   explicit Needs(std::span<const Input> inputs) : inputs_(inputs) {}
 
   bool operator[](std::size_t input) const { return inputs_[input].needed; }
+  /// The type that a needed gradient will have. One that is returned in it costs no conversion.
+  DType dtype(std::size_t input) const { return inputs_[input].dtype; }
   /// The input's gradient so far, or none. An op may add to it and return it, saving a pass.
   const Tensor& accumulator(std::size_t input) const { return inputs_[input].accumulator; }
   /// Hands over an input's gradient as rows, whose indices must be in range, and may repeat. The op

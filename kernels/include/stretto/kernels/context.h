@@ -18,6 +18,13 @@ class Workspace {
   virtual void deallocate(void* memory) noexcept = 0;
 };
 
+/// The numbers that a CPU multiplies in GEMMs, convolutions and attention, whatever types store them.
+enum class Arithmetic : std::uint8_t {
+  f32,
+  int12,  ///< Integers of at least 12 bits, with a scale for each 256 terms of a sum.
+  bf16,
+};
+
 /// The first argument of every kernel. An op gets one by making a `KernelCall`.
 struct Context {
   Device device;
@@ -28,6 +35,8 @@ struct Context {
   Workspace* workspace = nullptr;
   bool tf32 = false;          ///< Whether a GPU may round the operands of an f32 GEMM to TF32.
   bool deterministic = true;  ///< Whether a vendor's library must give the same bits each time.
+  Arithmetic arithmetic = Arithmetic::f32;
+  bool dot_instructions = false;  ///< Whether to use VNNI for int12, or AVX-512 BF16 for bf16.
 
   /// Whether the kernel's arrays are in a GPU's memory.
   bool is_gpu() const { return device.kind == Device::Kind::cuda; }

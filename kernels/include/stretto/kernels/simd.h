@@ -147,14 +147,26 @@ HWY_INLINE Vec load(const BFloat16* from) {
   return hn::BitCast(F32Tag(), hn::ShiftLeft<16>(hn::PromoteTo(U32Tag(), bits)));
 }
 
-// Highway's own conversion truncates, which would bias every sum.
-HWY_INLINE void store(Vec x, BFloat16* to) {
-  const hn::Rebind<std::uint16_t, F32Tag> halves;
-  const auto bits = hn::BitCast(U32Tag(), select(is_nan(x), Vec(NAN), x).raw);
+namespace simd_detail {
+// The nearest bf16 is the high half of each lane. Highway's own conversion truncates, which would
+// bias every sum. Rounding could carry a NaN's bits over into zero, so NaNs are set apart.
+HWY_INLINE hn::Vec<U32Tag> rounded_to_bf16(Vec x) {
+  const auto bits = hn::BitCast(U32Tag(), x.raw);
   const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(U32Tag(), 1));
-  const auto rounded = hn::ShiftRight<16>(hn::Add(hn::Add(bits, hn::Set(U32Tag(), 0x7FFF)), odd));
-  hn::StoreU(hn::DemoteTo(halves, hn::BitCast(hn::RebindToSigned<F32Tag>(), rounded)), halves,
-             &to->bits);
+  return hn::IfThenElse(hn::RebindMask(U32Tag(), x == x),  // NOLINT(misc-redundant-expression)
+                        hn::Add(hn::Add(bits, hn::Set(U32Tag(), 0x7FFF)), odd),
+                        hn::Set(U32Tag(), 0x7FC00000));
+}
+
+HWY_INLINE auto bf16_bits(Vec x) {
+  const hn::Repartition<std::uint16_t, F32Tag> both;
+  const auto rounded = hn::BitCast(both, rounded_to_bf16(x));
+  return hn::LowerHalf(hn::Half<decltype(both)>(), hn::ConcatOdd(both, rounded, rounded));
+}
+}  // namespace simd_detail
+
+HWY_INLINE void store(Vec x, BFloat16* to) {
+  hn::StoreU(simd_detail::bf16_bits(x), hn::Rebind<std::uint16_t, F32Tag>(), &to->bits);
 }
 
 // SSE4 has no instruction that converts f16, and Highway's emulation of one loses infinities.
@@ -218,6 +230,17 @@ HWY_INLINE Vec load(const float* from, int64_t lanes) {
 
 HWY_INLINE void store(Vec x, float* to, int64_t lanes) {
   hn::BlendedStore(x.raw, hn::FirstN(F32Tag(), lanes), F32Tag(), to);
+}
+
+HWY_INLINE Vec load(const BFloat16* from, int64_t lanes) {
+  const hn::Rebind<std::uint16_t, F32Tag> halves;
+  const auto bits = hn::MaskedLoad(hn::FirstN(halves, lanes), halves, &from->bits);
+  return hn::BitCast(F32Tag(), hn::ShiftLeft<16>(hn::PromoteTo(U32Tag(), bits)));
+}
+
+HWY_INLINE void store(Vec x, BFloat16* to, int64_t lanes) {
+  const hn::Rebind<std::uint16_t, F32Tag> halves;
+  hn::BlendedStore(simd_detail::bf16_bits(x), hn::FirstN(halves, lanes), halves, &to->bits);
 }
 #endif
 

@@ -32,9 +32,17 @@ struct RandomState {
   std::uint64_t next_key();
 };
 
-/// With the two mixed precisions, convolutions and matrix products take their operands in 16 bits,
-/// and so store their results in 16 bits. Weights stay f32, and so do sums and losses.
-enum class Precision : std::uint8_t { fp32, amp_bf16, amp_fp16 };
+/// With the mixed precisions, convolutions, matrix products and attention may round their operands,
+/// and store their results in 16 bits. Weights stay f32, and so do sums and losses.
+enum class Precision : std::uint8_t {
+  fp32,
+  amp_bf16,
+  amp_fp16,
+  amp_int12,  ///< Multiplies 12-bit integers with block scales, and stores bf16.
+  automatic,  ///< The fastest that keeps quality on this processor or GPU. Recipes call it auto.
+};
+
+std::string to_string(Precision precision);  ///< The name that a recipe uses.
 
 /// The settings that ops follow. Each thread has its own.
 struct Scope {
@@ -59,6 +67,11 @@ struct Scope {
   detail::DeferredUpdates* deferred_updates = nullptr;
   detail::OpObserver* op_observer = nullptr;
   const detail::SharedStatistics* shared_statistics = nullptr;
+
+  /// Whether kernels may use VNNI and bf16 instructions. Switch it off to see what a processor
+  /// without them would do.
+  bool dot_instructions = true;
+  Precision product_precision = Precision::fp32;  ///< Set by a product while it or its gradient runs.
 };
 
 /// This thread's settings, to read or change.

@@ -160,6 +160,9 @@ struct State : TrainerOptions {
   /// The name of the phase that is running. In training, `optimizer` is that phase's meanwhile.
   std::string phase;
   NamedTensors named_outputs;  ///< What a phase's `forward` gave, other than the main output.
+  /// Whether `precision` was given as `automatic`. It now holds the choice, or that of the run that
+  /// was resumed.
+  bool chooses_precision = false;
 
   /// Each phase's own optimizer under the phase's name, and `optimizer`, if defined, under "".
   std::map<std::string, optim::Optimizer> optimizers() const;
