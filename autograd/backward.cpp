@@ -3,6 +3,7 @@
 // BackwardPass sorts the nodes that the output depends on, and runs them in reverse. Each node maps
 // its output's gradient to its inputs', and then frees what it saved. Gradients that reach the same
 // tensor are summed, in place where that is safe. Read BackwardPass::run first.
+#include <memory_resource>
 #include <unordered_map>
 
 #include "autograd/node.h"
@@ -67,8 +68,8 @@ class BackwardPass {
          gradient.defined() ? gradient.detach() : ones(root_->shape, {root_->dtype, root_->device}),
          "backward");
     for (; !order_.empty(); order_.pop_back()) {
-      run_node(*order_.back());
-      if (!retain_graph) order_.back()->release();
+      run_node(*order_.back(), retain_graph);
+      if (order_.back()->released) order_.back()->backward = nullptr;
     }
   }
 
@@ -90,7 +91,7 @@ class BackwardPass {
   // Sorts the ops topologically, each after its inputs. It uses an explicit stack and not
   // recursion, so a tape may be of any length.
   void sort_nodes() {
-    std::vector<std::pair<TapeNode*, std::size_t>> path{{root_.get(), 0}};
+    std::pmr::vector<std::pair<TapeNode*, std::size_t>> path({{root_.get(), 0}}, &memory_);
     while (!path.empty()) {
       auto& [node, next] = path.back();
       if (next < node->inputs.size()) {
@@ -113,9 +114,10 @@ class BackwardPass {
     }
   }
 
-  void run_node(TapeNode& node) {
-    std::vector<Needs::Input> needs(node.inputs.size());
-    std::vector<std::vector<RowGradient>> rows(needs.size());
+  void run_node(TapeNode& node, bool retain_graph) {
+    node.rebuilt = {};  // every op that used it has run
+    std::pmr::vector<Needs::Input> needs(node.inputs.size(), &memory_);
+    std::pmr::vector<std::vector<RowGradient>> rows(needs.size(), &memory_);
     for (std::size_t i = 0; i < needs.size(); ++i) {
       const TapeNode* input = node.inputs[i].get();
       needs[i].needed = input != nullptr && states_[input].needed;
@@ -134,6 +136,7 @@ class BackwardPass {
       State& state = states_[&node];
       const Tensor dy = state.wanted ? state.gradient : std::exchange(state.gradient, {});
       const std::vector<Tensor> saved = node.saved_tensors();
+      if (!retain_graph) node.drop_saved();  // so the op may write over what only it holds
       const Override as_forward(scope().product_precision, node.product_precision);
       grads = node.backward(dy, saved, Needs(needs));
     }
@@ -206,8 +209,10 @@ class BackwardPass {
 
   std::shared_ptr<TapeNode> root_;
   bool fills_leaves_;
-  std::unordered_map<const TapeNode*, State> states_;
-  std::vector<TapeNode*> order_;
+  // A small model's step would otherwise spend a heap allocation on every node, several times.
+  std::pmr::monotonic_buffer_resource memory_{std::size_t{1} << 14};
+  std::pmr::unordered_map<const TapeNode*, State> states_{&memory_};
+  std::pmr::vector<TapeNode*> order_{&memory_};
 };
 
 }  // namespace

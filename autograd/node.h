@@ -31,10 +31,11 @@ class SaveHook {
   virtual void note_input(const Tensor& /*input*/) {}
 };
 
-// Keeps a tensor in the cheapest way there is.
-SavedValue save_value(const char* op, const Tensor& tensor);
-// Whether that way is to rebuild it, from tensors that don't have to be rebuilt themselves.
-bool is_one_pass_away(const Tensor& tensor);
+// Keeps a tensor in the cheapest way there is. With `is_reused`, one that is rebuilt then stays for
+// the other ops that need it.
+SavedValue save_value(const char* op, const Tensor& tensor, bool is_reused = true);
+// How many passes that way takes to get it back: 0 if it is kept, or more if it is rebuilt.
+int passes_to_rebuild(const Tensor& tensor);
 [[noreturn]] void refuse_changed_value(const char* op);
 
 struct TapeNode {
@@ -50,7 +51,8 @@ struct TapeNode {
   Backward backward;
   Rebuild rebuild;
   Precision product_precision = scope().product_precision;  // for both of those
-  bool rebuild_takes_two_passes = false;
+  int rebuild_passes = 1;
+  Tensor rebuilt;  // from its first use until this node runs, so that it is computed only once
   std::uint64_t output_version = 0;
   bool released = false;
 
@@ -67,8 +69,8 @@ struct TapeNode {
 
   void describe(const Tensor& tensor);
   std::vector<Tensor> saved_tensors() const;
-  // Frees all that only the backward pass needed.
-  void release();
+  // Lets go of what only the backward pass needs.
+  void drop_saved();
 };
 
 // Sorts the indices, and adds up the rows of each.

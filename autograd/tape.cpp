@@ -53,20 +53,22 @@ void refuse_changed_value(const char* op) {
       op);
 }
 
-SavedValue save_value(const char* op, const Tensor& tensor) {
+SavedValue save_value(const char* op, const Tensor& tensor, bool is_reused) {
   if (!tensor.defined()) return {};
   if (scope().save_hook != nullptr) return scope().save_hook->save(op, tensor);
   if (!can_rebuild(tensor)) return SavedValue(tensor);
-  return SavedValue([maker = tensor.impl().node] {
+  return SavedValue([maker = tensor.impl().node, is_reused] {
+    if (maker->rebuilt.defined()) return maker->rebuilt;
     const std::vector<Tensor> saved = maker->saved_tensors();
     const Override as_forward(scope().product_precision, maker->product_precision);
-    return maker->rebuild(saved);
+    Tensor value = maker->rebuild(saved);
+    if (is_reused) maker->rebuilt = value;
+    return value;
   });
 }
 
-bool is_one_pass_away(const Tensor& tensor) {
-  return scope().save_hook == nullptr && can_rebuild(tensor) &&
-         !tensor.impl().node->rebuild_takes_two_passes;
+int passes_to_rebuild(const Tensor& tensor) {
+  return can_rebuild(tensor) ? tensor.impl().node->rebuild_passes : 0;
 }
 
 // A long chain would overflow the stack if each node's destructor called the next one's.
@@ -100,10 +102,9 @@ std::vector<Tensor> TapeNode::saved_tensors() const {
   return tensors;
 }
 
-void TapeNode::release() {
+void TapeNode::drop_saved() {
   released = !saved.empty();  // an op that saved nothing can run again
   saved.clear();
-  if (released) backward = nullptr;
 }
 
 }  // namespace detail
@@ -121,6 +122,8 @@ Tensor record(const char* name, const Tensor& output, const std::vector<Tensor>&
 
   auto node = std::make_shared<detail::TapeNode>(output);
   node->name = name;
+  node->inputs.reserve(inputs.size());
+  node->saved.reserve(saved.size());
   for (const Tensor& input : inputs)
     node->inputs.push_back(is_tracked(input) ? input.impl().node : nullptr);
   for (const Tensor& input : inputs) {

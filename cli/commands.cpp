@@ -94,7 +94,8 @@ void add_export_command(CLI::App* command, ExportArguments& arguments) {
 void add_bench_command(CLI::App* command, BenchArguments& arguments) {
   command
       ->add_option("workload", arguments.workload,
-                   "mlp, resnet9, resnet56, resnet50, bert-base, bert-tiny, gpt2, gpt2-tiny or "
+                   "mlp, resnet9, resnet56, resnet50, mobilenet, vit, bert-base, bert-tiny, gpt2, "
+                   "gpt2-tiny or "
                    "smollm2-lora; or "
                    "fma, for the CPU's peak")
       ->required();
@@ -112,7 +113,9 @@ void add_bench_command(CLI::App* command, BenchArguments& arguments) {
       ->add_option("--sequence-length", arguments.sequence_length,
                    "Tokens in each sample, for BERT and GPT-2")
       ->check(CLI::Range(2, 1'000'000));
-  command->add_option("--precision", arguments.precision, "fp32, auto, amp_int12, amp_bf16 or amp_fp16")
+  command
+      ->add_option("--precision", arguments.precision,
+                   "fp32, auto, amp_int12, amp_bf16 or amp_fp16")
       ->capture_default_str();
   command->add_option("--isa", arguments.isa, "avx512, avx2, sse4 or neon; by default the best");
   command->add_flag("--no-dot-instructions", arguments.no_dot_instructions,

@@ -6,8 +6,12 @@
 #include "recipes/sections.h"
 #include "stretto/algorithms/lora.h"
 #include "stretto/nn/bert.h"
+#include "stretto/nn/containers.h"
 #include "stretto/nn/gpt2.h"
+#include "stretto/nn/layers.h"
 #include "stretto/nn/models.h"
+#include "stretto/nn/stateless.h"
+#include "stretto/nn/transformer.h"
 #include "stretto/nn/vision.h"
 #include "stretto/optim/optimizers.h"
 #include "stretto/trainer/callbacks.h"
@@ -71,6 +75,43 @@ Workload smollm2_lora_workload(BatchShape shape) {
   return text_workload(language_model(net), {{"inputs", ids}});
 }
 
+// These two stand for a user's own model. They are built from public layers, in sizes that no
+// kernel's blocks divide.
+nn::Module odd_vit() {
+  constexpr int64_t kWidth = 360;
+  nn::Sequential net{nn::Conv2d(3, kWidth, 14, {.stride = 14}),
+                     nn::Lambda([](const Tensor& x) { return x.flatten(2).transpose(1, 2); })};
+  for (int layer = 0; layer < 7; ++layer) {
+    net.layers.emplace_back(nn::TransformerBlock({.width = kWidth,
+                                                  .norm_first = true,
+                                                  .fused_qkv = true,
+                                                  .attention = {.heads = 5},
+                                                  .mlp = {.width = 1300}}));
+  }
+  return nn::Sequential{net, nn::LayerNorm(kWidth),
+                        nn::Lambda([](const Tensor& x) { return mean(x, {1}); }),
+                        nn::Linear(kWidth, 10)};
+}
+
+nn::Module odd_mobilenet() {
+  const auto unit = [](int64_t in, int64_t out, int64_t taps, int64_t stride, int64_t groups) {
+    return nn::Sequential{nn::Conv2d(in, out, taps, {stride, taps / 2, 1, groups, false}),
+                          nn::BatchNorm(out)};
+  };
+  int64_t in = 20;
+  nn::Sequential net{unit(3, in, 3, 2, 1), nn::ReLU()};
+  for (const int64_t out : {28, 28, 44, 44, 44, 76, 76, 76, 76, 172, 172, 172}) {
+    const int64_t wide = 5 * in;
+    const nn::Sequential body{unit(in, wide, 1, 1, 1), nn::ReLU(),
+                              unit(wide, wide, 3, in == out ? 1 : 2, wide), nn::ReLU(),
+                              unit(wide, out, 1, 1, 1)};
+    net.layers.push_back(std::exchange(in, out) == out ? nn::Module(nn::Residual(body)) : body);
+  }
+  return nn::Sequential{net,           unit(in, 1000, 1, 1, 1),
+                        nn::ReLU(),    nn::AdaptiveAvgPool2d(1),
+                        nn::Flatten(), nn::Linear(1000, 10)};
+}
+
 std::vector<NamedWorkload> named_workloads() {
   using namespace models;
   return {
@@ -85,6 +126,8 @@ std::vector<NamedWorkload> named_workloads() {
       {"gpt2", {4, 256}, [](BatchShape s) { return gpt2_workload("small", s); }},
       {"gpt2-tiny", {4, 256}, [](BatchShape s) { return gpt2_workload("tiny", s); }},
       {"smollm2-lora", {8, 128}, smollm2_lora_workload},
+      {"vit", {13}, [](BatchShape s) { return image_workload(odd_vit(), s, 3, 154); }},
+      {"mobilenet", {27}, [](BatchShape s) { return image_workload(odd_mobilenet(), s, 3, 200); }},
   };
 }
 

@@ -32,8 +32,15 @@ Goal goal_of(const Setting& keys) {
 
 void add_precision(Precision& precision, Fields& list) {
   using enum Precision;
-  list.add("precision", precision, "fp32, auto (the fastest that keeps quality here), amp_int12, amp_bf16, or amp_fp16 (also called amp)",
-           {{"fp32", fp32}, {"amp_bf16", amp_bf16}, {"amp_fp16", amp_fp16}, {"amp", amp_fp16}, {"amp_int12", amp_int12}, {"auto", automatic}});
+  list.add("precision", precision,
+           "fp32, auto (the fastest that keeps quality here), amp_int12, amp_bf16, or amp_fp16 "
+           "(also called amp)",
+           {{"fp32", fp32},
+            {"amp_bf16", amp_bf16},
+            {"amp_fp16", amp_fp16},
+            {"amp", amp_fp16},
+            {"amp_int12", amp_int12},
+            {"auto", automatic}});
 }
 
 // The Settings are read later, by the catalogue or because they take several forms.

@@ -4,6 +4,7 @@
 #include "stretto/tensor/allocator.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <mutex>
 #include <set>
@@ -47,6 +48,27 @@ void mark_usable(void* /*memory*/, int64_t /*bytes*/) {}
 #endif
 
 }  // namespace
+
+namespace detail {
+
+// Nodes that a merge took out of a tree, kept so that the next split calls no malloc.
+template <class Tree>
+class SpareNodes {
+ public:
+  void keep(typename Tree::node_type node) noexcept {
+    if (count_ < nodes_.size()) nodes_[count_++] = std::move(node);
+  }
+  // Empty if there is none.
+  typename Tree::node_type take() noexcept {
+    return count_ > 0 ? std::move(nodes_[--count_]) : typename Tree::node_type();
+  }
+
+ private:
+  std::array<typename Tree::node_type, 64> nodes_;
+  std::size_t count_ = 0;
+};
+
+}  // namespace detail
 
 class Allocator::Pool {
  public:
@@ -93,16 +115,16 @@ class Allocator::Pool {
 
     const auto absorb_next = [&](Blocks::iterator left) {
       left->second.size += std::next(left)->second.size;
-      blocks_.erase(std::next(left));
+      spare_blocks_.keep(blocks_.extract(std::next(left)));
     };
     if (const auto next = std::next(block);
         next != blocks_.end() && !next->second.starts_segment() && next->second.is_free()) {
-      list.erase({next->second.size, next->first});
+      spare_entries_.keep(list.extract({next->second.size, next->first}));
       absorb_next(block);
     }
     if (!block->second.starts_segment() && std::prev(block)->second.is_free()) {
       --block;
-      list.erase({block->second.size, block->first});
+      spare_entries_.keep(list.extract({block->second.size, block->first}));
       absorb_next(block);
     }
     entry.value() = {block->second.size, block->first};
@@ -156,9 +178,19 @@ class Allocator::Pool {
   FreeList& free_list(bool small) { return small ? free_small_ : free_large_; }
 
   FreeList::iterator add_free_block(std::byte* start, Block block) {
-    const auto entry = free_list(block.small).emplace(block.size, start).first;
-    blocks_.emplace(start, std::move(block));
-    return entry;
+    FreeList& list = free_list(block.small);
+    FreeList::node_type entry = spare_entries_.take();
+    Blocks::node_type node = spare_blocks_.take();
+    if (entry.empty() || node.empty()) {
+      const auto added = list.emplace(block.size, start).first;
+      blocks_.emplace(start, std::move(block));
+      return added;
+    }
+    entry.value() = {block.size, start};
+    node.key() = start;
+    node.mapped() = std::move(block);
+    blocks_.insert(std::move(node));
+    return list.insert(std::move(entry)).position;
   }
 
   std::byte* map_segment(int64_t size) const {
@@ -259,6 +291,8 @@ class Allocator::Pool {
   Blocks blocks_;
   FreeList free_small_;
   FreeList free_large_;
+  detail::SpareNodes<Blocks> spare_blocks_;
+  detail::SpareNodes<FreeList> spare_entries_;
 };
 
 struct Allocator::Pools {

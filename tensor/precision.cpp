@@ -32,7 +32,8 @@ bool onednn_multiplies_bf16() {
 
 Precision resolved(Precision precision, Device device) {
   using enum Precision;
-  if (is_gpu(device)) return precision == automatic || precision == amp_int12 ? amp_bf16 : precision;
+  if (is_gpu(device))
+    return precision == automatic || precision == amp_int12 ? amp_bf16 : precision;
   if (precision != automatic) return precision;
   if (onednn_multiplies_bf16() && kernels::has_amx()) return amp_bf16;
   return is_faster(Arithmetic::int12) ? amp_int12 : fp32;
@@ -40,7 +41,8 @@ Precision resolved(Precision precision, Device device) {
 
 Arithmetic arithmetic_of(Precision precision) {
   if (precision == Precision::amp_int12) return Arithmetic::int12;
-  return precision == Precision::amp_bf16 && (onednn_multiplies_bf16() || is_faster(Arithmetic::bf16))
+  return precision == Precision::amp_bf16 &&
+                 (onednn_multiplies_bf16() || is_faster(Arithmetic::bf16))
              ? Arithmetic::bf16
              : Arithmetic::f32;
 }
@@ -52,7 +54,8 @@ void note_if_no_faster(Precision precision, Device device) {
     return;
   }
   const Arithmetic arithmetic = arithmetic_of(precision);
-  const bool uses_amx = arithmetic == Arithmetic::bf16 && onednn_multiplies_bf16() && kernels::has_amx();
+  const bool uses_amx =
+      arithmetic == Arithmetic::bf16 && onednn_multiplies_bf16() && kernels::has_amx();
   if (precision == Precision::fp32 || precision == Precision::automatic || uses_amx ||
       is_faster(arithmetic))
     return;

@@ -208,13 +208,19 @@ bool needs_relu_mask(const Tensor& x, const BatchNormArguments& a) {
 }
 
 // The output can be recomputed from what is saved in one cheap pass, so later ops need not keep it.
-// With a residual, recomputing would chain back through every block. So that is allowed only if the
-// residual itself takes a single pass, as after a projection shortcut.
+// With a residual, recomputing chains back through the blocks before it, at one more pass for each.
+// In 16 bits those are cheap enough. In f32 it is allowed only if the residual itself takes a
+// single pass, as after a projection shortcut.
 Rebuild rebuild_of(const Settings& settings, const std::vector<Tensor>& tensors) {
   const Tensor& residual = tensors[kResidual];
   if (!residual.defined()) return settings;
-  if (!tensors[kReluMask].defined() || !detail::is_one_pass_away(residual)) return {};
-  return [settings, kept = detail::save_value("batch_norm", residual)](Saved saved) {
+  constexpr int kLongestChain = 12;  // the backward pass holds a whole chain's outputs at once
+  const int passes = detail::passes_to_rebuild(residual);
+  const bool is_cheap = size_of(residual.dtype()) == 2 ? passes < kLongestChain : passes == 1;
+  if (!tensors[kReluMask].defined() || scope().save_hook != nullptr || !is_cheap) return {};
+  // An earlier block's output will be needed again, but a shortcut's won't.
+  const bool is_reused = passes > 1;
+  return [settings, kept = detail::save_value("batch_norm", residual, is_reused)](Saved saved) {
     std::vector<Tensor> all(saved.begin(), saved.end());
     all[kResidual] = kept.get("batch_norm");
     all[kReluMask] = {};
@@ -270,7 +276,8 @@ Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments) {
         return backward(settings, training, dy, saved, needs);
       },
       rebuild);
-  if (rebuild && a.residual.defined()) result.impl().node->rebuild_takes_two_passes = true;
+  if (rebuild && a.residual.defined())
+    result.impl().node->rebuild_passes += detail::passes_to_rebuild(a.residual);
   return result;
 }
 

@@ -79,8 +79,10 @@ struct GradientTarget {
                  MemoryFormat format, std::optional<DType> dtype = {}) {
     if (!needs[input]) return;
     const Tensor& sum = needs.accumulator(input);
-    accumulate = sum.defined() && sum.dtype() == dtype.value_or(sum.dtype()) && sum.is_contiguous(format);
-    tensor = accumulate ? sum : empty(shape, {dtype.value_or(needs.dtype(input)), dy.device()}, format);
+    accumulate =
+        sum.defined() && sum.dtype() == dtype.value_or(sum.dtype()) && sum.is_contiguous(format);
+    tensor =
+        accumulate ? sum : empty(shape, {dtype.value_or(needs.dtype(input)), dy.device()}, format);
   }
 };
 

@@ -42,8 +42,8 @@ Tensor convolve(const char* op, const Tensor& input, const Tensor& weight, const
   const Tensor x = channels_last(input);
   const Tensor w = channels_last(weight);
   const Tensor b = detail::dense_bias(bias);
-  const Tensor y =
-      empty({s.batch, s.out_channels, s.rows.out(), s.columns.out()}, detail::product_options(x), kChannelsLast);
+  const Tensor y = empty({s.batch, s.out_channels, s.rows.out(), s.columns.out()},
+                         detail::product_options(x), kChannelsLast);
   kernels::conv_forward(KernelCall(op, x.device()), s,
                         {array_of(x), array_of(w), array_of(b), array_of(y)});
 
@@ -93,8 +93,8 @@ Tensor convolve_transposed(const char* op, const Tensor& input, const Tensor& we
           o.output_padding.width)};
   const Tensor x = channels_last(input);
   const Tensor w = channels_last(weight);
-  const Tensor y =
-      empty({s.batch, s.in_channels, s.rows.in, s.columns.in}, detail::product_options(x), kChannelsLast);
+  const Tensor y = empty({s.batch, s.in_channels, s.rows.in, s.columns.in},
+                         detail::product_options(x), kChannelsLast);
   kernels::conv_backward(KernelCall(op, x.device()), s,
                          {.weight = array_of(w), .dy = array_of(x), .dx = array_of(y)});
 
@@ -103,7 +103,8 @@ Tensor convolve_transposed(const char* op, const Tensor& input, const Tensor& we
       [op, s, x_shape = x.shape(), w_shape = w.shape()](const Tensor& gradient, Saved saved,
                                                         Needs needs) {
         const Tensor dy = channels_last(gradient);
-        const Tensor dx = needs[0] ? empty(x_shape, {needs.dtype(0), dy.device()}, kChannelsLast) : Tensor();
+        const Tensor dx =
+            needs[0] ? empty(x_shape, {needs.dtype(0), dy.device()}, kChannelsLast) : Tensor();
         const detail::GradientTarget dweight(needs, 1, w_shape, dy, kChannelsLast);
         const KernelCall context(op, dy.device());
         if (needs[0])

@@ -126,7 +126,8 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
                 [](const Tensor& dy, Saved saved, Needs needs) {
                   Grads grads(3);
                   for (std::size_t i = 0; i < grads.size(); ++i) {
-                    if (needs[i]) grads[i] = saved[i] * dy;
+                    if (needs[i])  // the weight's is as large as the weight
+                      grads[i] = saved[i].is_sole_owner() ? saved[i].mul_(dy) : saved[i] * dy;
                   }
                   return grads;
                 });

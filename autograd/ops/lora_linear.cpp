@@ -29,7 +29,8 @@ Grads lora_gradients(double scale, bool shares_input, const Tensor& dy, Saved sa
   if (needs[3]) grads[3] = thin_product(hidden, dy).t();
   if (needs[2]) grads[2] = thin_product(dhidden, input);
   if (needs[1])
-    gemm_into(grads[1] = empty({dy.size(0), down.size(1)}, {needs.dtype(1), dy.device()}), dhidden.t(), down);
+    gemm_into(grads[1] = empty({dy.size(0), down.size(1)}, {needs.dtype(1), dy.device()}),
+              dhidden.t(), down);
   if (!needs[0]) return grads;
   const GradientTarget dx(needs, 0, {dy.size(0), down.size(1)}, dy, MemoryFormat::contiguous);
   input_gradient_into(dx.tensor, dy, weight,

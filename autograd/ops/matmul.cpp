@@ -116,9 +116,11 @@ void detail::check_linear(const Tensor& x, const Tensor& weight, const Tensor& b
 Tensor detail::empty_linear_output(const Tensor& x, const Tensor& weight) {
   // So narrow a layer is usually a head. Its scores keep all their digits, which costs nothing.
   constexpr int64_t kNarrow = 32;
-  const bool is_head = scope().product_precision == Precision::amp_int12 && weight.size(0) <= kNarrow;
-  return empty({x.size(0), weight.size(0)},
-               is_head ? TensorOptions{kernels::compute_type(x.dtype()), x.device()} : product_options(x));
+  const bool is_head =
+      scope().product_precision == Precision::amp_int12 && weight.size(0) <= kNarrow;
+  return empty(
+      {x.size(0), weight.size(0)},
+      is_head ? TensorOptions{kernels::compute_type(x.dtype()), x.device()} : product_options(x));
 }
 
 Tensor detail::as_rows(const Tensor& x) {
@@ -189,8 +191,8 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activat
   const Tensor y = detail::empty_linear_output(x, weight);
   const Tensor z = keeps_input ? empty_like(y) : y;
   detail::linear_into(z, x, weight,
-                      {detail::dense_bias(bias), activation, false,
-                       keeps_input ? y : Tensor(), detail::is_inference(weight)});
+                      {detail::dense_bias(bias), activation, false, keeps_input ? y : Tensor(),
+                       detail::is_inference(weight)});
   const Rebuild rebuild = [activation](Saved saved) { return activate(saved[2], activation); };
   return record(
       "linear", y, {x, weight, bias},

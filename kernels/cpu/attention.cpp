@@ -49,8 +49,8 @@ struct Room {
 
   Room(const Attention& a, int64_t keys)
       : key_row(round_up(keys, kPanelWidth)),
-        packed_keys(std::max(packed_b_size({}, keys, a.head_size),
-                             packed_b_size({}, a.head_size, keys))),
+        packed_keys(
+            std::max(packed_b_size({}, keys, a.head_size), packed_b_size({}, a.head_size, keys))),
         packed_a(packed_a_size({}, kBlockQueries + kCacheLine,
                                std::max(keys, a.head_size) + kCacheLine)),
         head_row(round_up(a.head_size, kPanelWidth)) {}

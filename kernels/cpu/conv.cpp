@@ -116,8 +116,7 @@ bool is_fast(const Context& context, const ConvShape& s) {
 }
 
 ConvMethod choose_method(const Context& context, const ConvShape& s) {
-  if (!is_fast(context, s))
-    return {reference_forward<float>, reference_backward<float>};
+  if (!is_fast(context, s)) return {reference_forward<float>, reference_backward<float>};
   if (s.groups > 1 && s.group_inputs() == 1 && s.group_outputs() == 1)
     return depthwise_conv(context);
   if (is_pointwise(s)) return {pointwise_forward, pointwise_backward};

@@ -4,9 +4,9 @@
 // channel, and the weights are transposed to [tap][channel] to match. The arithmetic is always f32.
 //
 // Threads divide the rows of the result. Each keeps the input rows under its window in a ring
-// buffer, in f32 and with zeros on both sides. So a row is read from memory and converted only once,
-// and the inner loops test no edge. All the outputs of a row then sum the same list of (value,
-// weight) terms, each shifted by its column, and four of them share each load of a weight.
+// buffer, in f32 and with zeros on both sides. So a row is read from memory and converted only
+// once, and the inner loops test no edge. All the outputs of a row then sum the same list of
+// (value, weight) terms, each shifted by its column, and four of them share each load of a weight.
 //
 //   forward           One list for each row of y.
 //   input_gradient    One for each row of dx and each phase of the stride, over rows of dy.
@@ -152,7 +152,12 @@ void sum_terms(const Terms& terms, const float* weights, int64_t pixels, int64_t
 // The last group of pixels may overhang the row.
 RowRing ring_of_inputs(const Context& context, const ConvShape& s, Source x) {
   const int64_t overhang = s.columns.out() > 1 ? kPixelsAtOnce * s.columns.stride : 0;
-  return {context, s, x, s.columns.in, std::min(s.rows.span(), s.rows.in), s.columns.padding + overhang};
+  return {context,
+          s,
+          x,
+          s.columns.in,
+          std::min(s.rows.span(), s.rows.in),
+          s.columns.padding + overhang};
 }
 
 // The terms of one row of y, counted over the whole batch.

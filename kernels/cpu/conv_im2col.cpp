@@ -75,8 +75,8 @@ struct Im2col {
   }
 
   template <class T>
-  void copy_run(const T* values, PixelCursor at, int64_t count, int64_t tap, int64_t skipped, int64_t length,
-                float* to) const {
+  void copy_run(const T* values, PixelCursor at, int64_t count, int64_t tap, int64_t skipped,
+                int64_t length, float* to) const {
     const int64_t row_offset = rows.offset + tap / columns.taps * rows.spacing;
     const int64_t column_offset = columns.offset + tap % columns.taps * columns.spacing;
     const int64_t step = columns.stride * channels;
@@ -275,9 +275,10 @@ void weight_gradient(const Context& context, const ConvShape& s, const ConvBackw
       for (int64_t pixel = slice * slice_size; pixel < end; pixel += block_pixels) {
         const int64_t count = std::min(block_pixels, end - pixel);
         im2col.copy_block(pixel, count, k, std::min(block_width, filter - k), buffer);
-        gemm_block(pack_a(multiplier, dy.from(0, pixel), outputs, count, packed),
-                   rows_as_b(multiplier, buffer, kBufferStride, block_width, count, packed + a_size),
-                   {sum, sum_stride, true}, outputs, block_width, count);
+        gemm_block(
+            pack_a(multiplier, dy.from(0, pixel), outputs, count, packed),
+            rows_as_b(multiplier, buffer, kBufferStride, block_width, count, packed + a_size),
+            {sum, sum_stride, true}, outputs, block_width, count);
       }
     }
   });

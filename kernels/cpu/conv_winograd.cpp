@@ -164,12 +164,12 @@ struct Pass {
   Multiplier multiplier;
 };
 
-inline int64_t tune(const char* n, int64_t d) { const char* v = getenv(n); return v ? atoi(v) : d; }
 // A block has few enough tiles to stay in L2, but enough to amortise reading the filters.
 int64_t tiles_in_block(Multiplier multiplier, int64_t in_channels, int64_t out_channels) {
   constexpr int64_t kMany = 48;
-  if (!multiplier.is_f32()) return tune("WT", 48);
   const int64_t point_bytes = caches().l2 / kPoints;
+  // int12 multiplies in half the time, so filters that are far larger than L2 need twice the tiles.
+  if (!multiplier.is_f32()) return in_channels * out_channels > point_bytes ? 2 * kMany : kMany;
   const bool fit = 4 * kMany * (in_channels + out_channels) <= point_bytes;
   return fit || 4 * in_channels * out_channels > 2 * point_bytes ? kMany : kMany / 2;
 }
@@ -191,16 +191,39 @@ struct Block {
                     packed_a_size(p.multiplier, p.in.channels, tiles));
   }
   static int64_t packed_size(const Pass& p, int64_t tiles, int64_t columns) {
-    return p.multiplier.is_f32() ? 0 : a_size(p, tiles) + packed_b_size(p.multiplier, columns, tiles);
+    return p.multiplier.is_f32() ? 0
+                                 : a_size(p, tiles) + packed_b_size(p.multiplier, columns, tiles);
   }
 };
 
+// Prefetches the first `count` floats of the next point's plane, over a GEMM of `tiles` tiles.
+Prefetcher next_plane(const Planes& planes, int64_t point, int64_t count, int64_t tiles) {
+  const int64_t bytes = point + 1 < kPoints ? 4 * count : 0;
+  return {planes.plane(point + 1), 1, bytes, bytes, tiles * kPrefetchesPerTile};
+}
+
+// Whether a block and its filters overflow L2, so that each GEMM should prefetch for the next.
+bool is_large(const Pass& p, const Block& b) {
+  const int64_t values =
+      p.in.channels * p.out.channels + b.count * (p.in.channels + p.out.channels);
+  return 4 * kPoints * values > 2 * caches().l2;
+}
+
 void convolve_block(const Pass& p, const Block& b, const PackedFilters& filters) {
+  const int64_t gemm_tiles = tile_count(b.count, p.out.channels) *
+                             (p.multiplier.is_f32() ? 1 : divide_up(p.in.channels, kScaleBlock));
+  const bool large = is_large(p, b);
   for (int64_t point = 0; point < kPoints; ++point) {
+    Prefetchers next;
+    if (large) {
+      next = {next_plane(b.in, point, b.count * b.in.row_stride, gemm_tiles),
+              next_plane(filters.planes, point,
+                         filters.offset(0, round_up(p.out.channels, kPanelWidth)), gemm_tiles)};
+    }
     const Lines tiles{{b.in.plane(point), DType::f32}, b.in.row_stride, 1};
     gemm_block(pack_a(p.multiplier, tiles, b.count, p.in.channels, b.packed), filters.at(point),
                {b.out.plane(point), b.out.row_stride}, b.count, round_up(p.out.channels, kLanes),
-               p.in.channels);
+               p.in.channels, large ? &next : nullptr);
   }
   write_tiles(b.out, p.bias, p.out.tile(b.first), b.count, p.out, p.accumulate_out);
 }
@@ -209,12 +232,20 @@ void sum_filter_gradient(const Pass& p, const Block& b, const Planes& sums, bool
   transform_tiles<OutputAdjoint>(p.dout, p.out.tile(b.first), b.count, b.out);
   const int64_t columns = round_up(p.out.channels, kLanes);
   float* packed_b = p.multiplier.is_f32() ? nullptr : b.packed + Block::a_size(p, b.count);
+  const int64_t gemm_tiles = tile_count(p.in.channels, columns);
+  const bool large = is_large(p, b);
   for (int64_t point = 0; point < kPoints; ++point) {
+    Prefetchers next;
+    if (large) {
+      next = {next_plane(b.in, point, b.count * b.in.row_stride, gemm_tiles),
+              next_plane(b.out, point, b.count * b.out.row_stride, gemm_tiles)};
+    }
     const Lines channels{{b.in.plane(point), DType::f32}, 1, b.in.row_stride};
     gemm_block(
         pack_a(p.multiplier, channels, p.in.channels, b.count, b.packed),
         rows_as_b(p.multiplier, b.out.plane(point), b.out.row_stride, columns, b.count, packed_b),
-        {sums.plane(point), sums.row_stride, accumulate}, p.in.channels, columns, b.count);
+        {sums.plane(point), sums.row_stride, accumulate}, p.in.channels, columns, b.count,
+        large ? &next : nullptr);
   }
 }
 
@@ -312,8 +343,11 @@ void run_by_filters(const Context& context, const Pass& p) {
 }
 
 void run(const Context& context, Pass p) {
-  p.multiplier = multiplier_for(context, tiles_of(p), p.out.channels, p.in.channels);
-  if (!p.multiplier.is_f32()) p.multiplier.arithmetic = Arithmetic::int12;
+  // With fewer channels or tiles, rounding all 36 points costs more than it saves.
+  constexpr int64_t kFewestForInt12 = 48;
+  if (context.arithmetic != Arithmetic::f32 &&
+      std::min({tiles_of(p), p.out.channels, p.in.channels}) >= kFewestForInt12)
+    p.multiplier = {Arithmetic::int12, context.dot_instructions};
   const bool is_wide = p.out.channels >= 64 && tiles_of(p) <= p.out.channels;
   (is_wide ? run_by_filters : run_by_tiles)(context, p);
 }

@@ -1,10 +1,10 @@
 // CPU GEMM: out = activation(A B + bias), with A [M, K] and B [K, N], in any strides.
 //
 // Blocking follows Goto and van de Geijn (2008). K is cut into blocks of at most 256 words. A block
-// of B, 256 to 512 columns wide and sized to half of L2, is packed into panels; A streams past it 96
-// rows at a time. The micro-kernel (micro_kernel.cpp) keeps a tile of 6 rows by 2 or 4 vectors in
-// registers. A low-rank term, bias and activation follow the last K block, while the result is in
-// cache.
+// of B, 256 to 512 columns wide and sized to half of L2, is packed into panels; A streams past it
+// 96 rows at a time. The micro-kernel (micro_kernel.cpp) keeps a tile of 6 rows by 2 or 4 vectors
+// in registers. A low-rank term, bias and activation follow the last K block, while the result is
+// in cache.
 //
 // One driver serves every type and arithmetic. Packing (packing.cpp) converts each block from the
 // format that stores it to the one that is multiplied, and a 16-bit result is rounded only once,
@@ -45,7 +45,6 @@ constexpr int64_t kPackedRowStride = 8;  // a tile's 6 rows, padded so that one 
 // different cache sets.
 int64_t packed_tile_stride(int64_t k_size) { return k_size * kPackedRowStride + kCacheLine; }
 
-inline int64_t tune(const char* n, int64_t d) { const char* v = getenv(n); return v ? atoi(v) : d; }
 // A product with its block sizes. A packed block of B takes about half of L2, and blocks of A
 // stream past it.
 struct Blocked : Gemm {
@@ -55,13 +54,17 @@ struct Blocked : Gemm {
   static constexpr int64_t kMostBufferedRows = 12 * kBlockRows;
 
   Multiplier multiplier;
-  int64_t block_k = multiplier.is_f32() ? kBlockSteps : tune("BK", 2 * kBlockSteps);
-  int64_t block_columns = tune("BN", std::clamp<int64_t>(caches().l2 / 2 / 4 / kBlockSteps / 64, 4, 8) * 64);
+  int64_t block_k = multiplier.is_f32() ? kBlockSteps : 2 * kBlockSteps;
+  int64_t block_columns = std::clamp<int64_t>(caches().l2 / 2 / 4 / kBlockSteps / 64, 4, 8) * 64;
 
   bool buffers_sums() const { return out.dtype != DType::f32; }
   // With one K block, each block of rows is finished before the next begins.
-  int64_t buffered_rows() const { return std::min(m, k > block_k ? kMostBufferedRows : kBlockRows); }
-  int64_t sum_stride() const { return std::min(round_up(n, kPanelWidth), block_columns) + kCacheLine; }
+  int64_t buffered_rows() const {
+    return std::min(m, k > block_k ? kMostBufferedRows : kBlockRows);
+  }
+  int64_t sum_stride() const {
+    return std::min(round_up(n, kPanelWidth), block_columns) + kCacheLine;
+  }
 
   // A thread's buffer holds these three in turn.
   int64_t a_size() const {
@@ -148,10 +151,10 @@ void add_low_rank(const LowRankTerm& term, const Region& block, const BlockC& c)
 void finish(const Blocked& p, const Region& block, const BlockC& sums) {
   if (p.low_rank.rank > 0) add_low_rank(p.low_rank, block, sums);
   const int64_t first = (block.matrix * p.m + block.row) * p.n + block.column;
-  finish_block(sums.data, sums.row_stride, block.rows, block.columns,
-               {p.out + first, p.n, p.bias ? p.bias.as<float>() + block.column : nullptr,
-                p.activation, p.accumulate && p.buffers_sums(),
-                p.activated ? p.activated + first : Target()});
+  finish_block(
+      sums.data, sums.row_stride, block.rows, block.columns,
+      {p.out + first, p.n, p.bias ? p.bias.as<float>() + block.column : nullptr, p.activation,
+       p.accumulate && p.buffers_sums(), p.activated ? p.activated + first : Target()});
 }
 
 // Computes a region that is at most one column block wide. It packs B one K block at a time, unless
@@ -162,7 +165,8 @@ void multiply_column_block(const Blocked& p, const Region& region, float* buffer
   const Lines b = columns_of(p.b, region.matrix).from(region.column, region.first_k);
   const auto sums_at = [&](int64_t row, int64_t k) -> BlockC {
     if (p.buffers_sums())
-      return {buffer + p.a_size() + row % p.buffered_rows() * p.sum_stride(), p.sum_stride(), k > 0};
+      return {buffer + p.a_size() + row % p.buffered_rows() * p.sum_stride(), p.sum_stride(),
+              k > 0};
     return {p.out.as<float>() + (region.matrix * p.m + region.row + row) * p.n + region.column, p.n,
             p.accumulate || k > 0};
   };
@@ -176,23 +180,26 @@ void multiply_column_block(const Blocked& p, const Region& region, float* buffer
     const auto tiles_in = [&](int64_t rows) {
       return tile_count(rows, region.columns) * divide_up(k_size, kScaleBlock);
     };
-    const BlockB block_b = packed != nullptr
-                               ? packed->from(k, region.column)
-                               : pack_b(p.multiplier, b.from(0, k), region.columns, k_size,
-                                        buffer + p.a_size() + p.sums_size());
+    const BlockB block_b = packed != nullptr ? packed->from(k, region.column)
+                                             : pack_b(p.multiplier, b.from(0, k), region.columns,
+                                                      k_size, buffer + p.a_size() + p.sums_size());
     Prefetchers next;
     if (packed == nullptr)
-      next.b = prefetcher_for(b.from(0, k + k_size), region.columns, next_k_size,
-                              tiles_in(region.rows));
+      next.b =
+          prefetcher_for(b.from(0, k + k_size), region.columns, next_k_size, tiles_in(region.rows));
     for (int64_t row = 0; row < region.rows; row += Blocked::kBlockRows) {
       const int64_t rows = std::min(Blocked::kBlockRows, region.rows - row);
       const int64_t next_row = (row + rows) % region.rows;
       next.a = prefetcher_for(a.from(next_row, next_row > 0 ? k : k + k_size),
                               std::min(Blocked::kBlockRows, region.rows - next_row),
                               next_row > 0 ? k_size : next_k_size, tiles_in(rows));
+      if (next_k_size == 0 && p.buffers_sums()) {  // no more of B is needed, but the result is
+        const Lines out{p.out, p.n, 1, (region.matrix * p.m + region.row) * p.n + region.column};
+        next.b = prefetcher_for(out.from(row, 0), rows, region.columns, tiles_in(rows));
+      }
       const BlockC sums = sums_at(row, k);
-      gemm_block(block_of_a(p.multiplier, a.from(row, k), rows, k_size, buffer), block_b, sums, rows,
-                 region.columns, k_size, is_cached ? nullptr : &next);
+      gemm_block(block_of_a(p.multiplier, a.from(row, k), rows, k_size, buffer), block_b, sums,
+                 rows, region.columns, k_size, is_cached ? nullptr : &next);
       if (next_k_size == 0)
         finish(p, {region.matrix, region.row + row, rows, region.column, region.columns}, sums);
     }
@@ -202,9 +209,8 @@ void multiply_column_block(const Blocked& p, const Region& region, float* buffer
 void multiply_region(const Blocked& p, const Region& region, float* buffer,
                      const PackedB* packed = nullptr) {
   const int64_t width = round_up(even_step(region.columns, p.block_columns), kPanelWidth);
-  const int64_t height = p.buffers_sums() && p.k > p.block_k
-                             ? even_step(region.rows, p.buffered_rows())
-                             : region.rows;
+  const int64_t height =
+      p.buffers_sums() && p.k > p.block_k ? even_step(region.rows, p.buffered_rows()) : region.rows;
   for (int64_t column = 0; column < region.columns; column += width) {
     for (int64_t row = 0; row < region.rows; row += height) {
       multiply_column_block(

@@ -147,7 +147,8 @@ void gemv(const Context& context, const Gemm& p) {
   if (!is_thin || context.is_gpu() || !context.uses_simd(p.out.dtype) || p.activated)
     return gemm(context, p);
   // These three are small, so converting them costs little.
-  const Converted a(context, DType::f32, p.a.values, p.m > 0 ? (p.m - 1) * p.a.row_stride + p.k : 0);
+  const Converted a(context, DType::f32, p.a.values,
+                    p.m > 0 ? (p.m - 1) * p.a.row_stride + p.k : 0);
   const Converted bias(context, DType::f32, p.bias, p.n);
   const Converted out(context, DType::f32, p.out, p.m * p.n, p.accumulate);
   Gemm wide = p;

@@ -27,7 +27,8 @@ HWY_INLINE void copy_row(const float* from, float* to, int64_t count) {
 }
 
 HWY_INLINE void copy_row(const BFloat16* from, float* to, int64_t count) {
-  for_each_vector(count, [&](int64_t i, auto lanes) { store(load(from + i, lanes), to + i, lanes); });
+  for_each_vector(count,
+                  [&](int64_t i, auto lanes) { store(load(from + i, lanes), to + i, lanes); });
 }
 
 // Loads a vector and prefetches the one `ahead` elements later, for access patterns that the

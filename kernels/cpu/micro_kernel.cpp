@@ -77,7 +77,7 @@ class Tile {
         Vec sum = sums_[row][v];
         if constexpr (kHasScales) {
           const Vec scale = a_scale * load(b_scales_ + v * kLanes);
-          sum = hn::ConvertTo(F32Tag(), hn::BitCast(hn::RebindToSigned<F32Tag>(), sum.raw));
+          sum = MultiplyAdd::to_float(sum);
           sum = kAccumulates ? fma(sum, scale, load(to + v * kLanes)) : sum * scale;
         } else if constexpr (kAccumulates) {
           sum += load(to + v * kLanes);
@@ -134,10 +134,10 @@ HWY_NOINLINE void multiply_panel(BlockA a, const BlockB& b, BlockC c, int64_t ro
   }
   if constexpr (kRows > 1) {
     // Only f32 meets operands of a few rows, so only it has a tile of every height.
-    constexpr int kFewer = kRows > kTileRows                               ? kTileRows
+    constexpr int kFewer = kRows > kTileRows                             ? kTileRows
                            : MultiplyAdd::kArithmetic == Arithmetic::f32 ? kRows - 1
-                           : kRows == kTileRows                            ? 2
-                                                                           : 1;
+                           : kRows == kTileRows                          ? 2
+                                                                         : 1;
     if (rows > 0) multiply_panel<MultiplyAdd, kVectors, kFewer>(a, b, c, rows, steps, next);
   }
 }
@@ -183,16 +183,16 @@ void finish_rows(const float* sums, int64_t sum_stride, int64_t rows, int64_t co
                  const Epilogue e) {
   for (int64_t row = 0; row < rows; ++row, sums += sum_stride) {
     T* out = e.out.as<T>() + row * e.row_stride;
-    T* activated = e.activated ? e.activated.as<T>() + row * e.row_stride : out;
-    for_each_vector(columns, [&](int64_t i, auto lanes) {
+    for_each_vector(columns, [=](int64_t i, auto lanes) {
       Vec x = load(sums + i, lanes);
       if (e.bias != nullptr) x += load(e.bias + i, lanes);
-      if (e.accumulate) x += load(out + i, lanes);
-      if (e.activated) {
-        store(x, out + i, lanes);
-        x = load(out + i, lanes);  // as rounded, which is what the tape will activate again
-      }
-      store(fused_activate(e.activation, x), activated + i, lanes);
+      store(e.accumulate ? x + load(out + i, lanes) : x, out + i, lanes);
+    });
+    if (e.activation == Activation::none) continue;
+    // It activates the rounded values, as the tape will if it rebuilds them.
+    T* activated = e.activated ? e.activated.as<T>() + row * e.row_stride : out;
+    for_each_vector(columns, [=](int64_t i, auto lanes) {
+      store(fused_activate(e.activation, load(out + i, lanes)), activated + i, lanes);
     });
   }
 }
@@ -213,7 +213,8 @@ void gemm_block(const BlockA& a, const BlockB& b, const BlockC& c, int64_t rows,
       part_a.data += multiplier.steps(k) * a.k_stride;
       const BlockB part_b = b.from(k, column);
       const BlockC part_c{c.data + column, c.row_stride, c.accumulate || k > 0};
-      const int64_t steps = multiplier.is_f32() ? k_size : divide_up(std::min(depth, k_size - k), 2);
+      const int64_t steps =
+          multiplier.is_f32() ? k_size : divide_up(std::min(depth, k_size - k), 2);
       if (width % kLanes != 0) multiply_ragged(part_a, part_b, part_c, rows, width, steps);
       else multiply_vectors(part_a, part_b, part_c, rows, width / kLanes, steps, next);
       k += depth;

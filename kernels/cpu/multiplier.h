@@ -40,7 +40,7 @@ struct Multiplier {
 // The context's multiplier for A [m][k] times B [k][n]. If one side is short, converting the
 // operands would cost more than it saves, so the product stays in f32.
 inline Multiplier multiplier_for(const Context& context, int64_t m, int64_t n, int64_t k) {
-  constexpr int64_t kShortestSide = 48;
+  constexpr int64_t kShortestSide = 24;
   if (std::min({m, n, k}) < kShortestSide) return {};
   return {context.arithmetic, context.dot_instructions};
 }

@@ -1,4 +1,5 @@
-// The one instruction at the heart of each micro-kernel: sum += a * b, on the words of multiplier.h.
+// The one instruction at the heart of each micro-kernel: sum += a * b, on the words of
+// multiplier.h.
 //
 // VNNI and bf16 are not part of any of Highway's targets, so they are written as assembly, which
 // needs no compiler flag. Each has a twin in ordinary instructions that gives the same numbers.
@@ -27,8 +28,8 @@ struct Int12Plain {
 #if HWY_ARCH_ARM
     const int16x8_t left = vreinterpretq_s16_f32(a.raw.raw);
     const int16x8_t right = vreinterpretq_s16_f32(b.raw.raw);
-    const int32x4_t pairs = vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)),
-                                       vmull_high_s16(left, right));
+    const int32x4_t pairs =
+        vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)), vmull_high_s16(left, right));
     sum.raw.raw = vreinterpretq_f32_s32(vaddq_s32(vreinterpretq_s32_f32(sum.raw.raw), pairs));
 #elif HWY_TARGET == HWY_SSE4
     asm("pmaddwd %2, %1\n\tpaddd %1, %0" : "+x"(sum.raw.raw), "+x"(b.raw.raw) : "x"(a.raw.raw));
@@ -38,6 +39,18 @@ struct Int12Plain {
     asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
         : "+v"(sum.raw.raw), "=&v"(pairs.raw.raw)
         : "v"(a.raw.raw), "v"(b.raw.raw));
+#endif
+    return sum;
+  }
+
+  // GCC spills a tile's registers if it sees them used both as floats and as integers.
+  HWY_INLINE static Vec to_float(Vec sum) {
+#if HWY_ARCH_ARM
+    sum.raw.raw = vcvtq_f32_s32(vreinterpretq_s32_f32(sum.raw.raw));
+#elif HWY_TARGET == HWY_SSE4
+    asm("cvtdq2ps %0, %0" : "+x"(sum.raw.raw));
+#else
+    asm("vcvtdq2ps %0, %0" : "+v"(sum.raw.raw));
 #endif
     return sum;
   }

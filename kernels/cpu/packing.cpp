@@ -1,9 +1,9 @@
 // Packing for the micro-kernel, from any stored format to any multiplier's.
 //
-// A matrix is read in runs: its lines if they are contiguous, and otherwise the values that lie side
-// by side across them. f32 and bf16 runs are read in place. Any other format, and a matrix with no
-// contiguous side, is converted to f32 a piece at a time, into a buffer that stays in L1. So a weight
-// is never held whole in a second format.
+// A matrix is read in runs: its lines if they are contiguous, and otherwise the values that lie
+// side by side across them. f32 and bf16 runs are read in place. Any other format, and a matrix
+// with no contiguous side, is converted to f32 a piece at a time, into a buffer that stays in L1.
+// So a weight is never held whole in a second format.
 //
 // B's lines end up side by side, so contiguous ones must be transposed. For int12 and bf16 that is
 // done after rounding (pair_packing-inl.h), when there are half as many words to move.
@@ -72,7 +72,8 @@ void pack_columns(const float* from, int64_t k_stride, int64_t column_stride, in
 }
 
 // Converts `count` values that are `step` apart, from value `first` on. Quantised values are
-// contiguous, and are converted in whole blocks, so the first lands at to[first % kValuesIn<Stored>].
+// contiguous, and are converted in whole blocks, so the first lands at to[first %
+// kValuesIn<Stored>].
 template <class Stored>
 HWY_INLINE void unpack_run(const Stored* values, int64_t first, int64_t step, int64_t count,
                            float* to) {
@@ -129,7 +130,8 @@ void for_each_piece(const Lines& m, int64_t lines, int64_t k_size, bool reads_bf
     for (int64_t k = 0; k < k_size; k += kScaleBlock) {
       const int64_t depth = std::min(kScaleBlock, k_size - k);
       const Lines piece = m.from(line, k);
-      pack(is_readable ? piece : unpack(piece, count, depth, buffer, stride), line, count, k, depth);
+      pack(is_readable ? piece : unpack(piece, count, depth, buffer, stride), line, count, k,
+           depth);
     }
   }
 }
@@ -161,7 +163,8 @@ int64_t spread_stride(int64_t length) { return (divide_up(length, kCacheLine) | 
 void pack_panels(const float* from, int64_t k_stride, int64_t column_stride, int64_t k_size,
                  int64_t columns, float* to, int64_t panel_stride) {
   if (columns % kLanes != 0) {  // the last vector is padded with zeros
-    float* last = to + columns / kPanelWidth * panel_stride + columns % kPanelWidth / kLanes * kLanes;
+    float* last =
+        to + columns / kPanelWidth * panel_stride + columns % kPanelWidth / kLanes * kLanes;
     for (int64_t k = 0; k < k_size; ++k) store(Vec(0), last + k * kPanelWidth);
   }
   if (column_stride != 1) {
@@ -196,9 +199,10 @@ BlockA pack_a(Multiplier multiplier, const Lines& a, int64_t rows, int64_t k_siz
   }
   for_each_piece(a, rows, k_size, true,
                  [&](const Lines& piece, int64_t row, int64_t count, int64_t k, int64_t depth) {
-                   pack_pairs(multiplier, piece, count, depth,
-                              buffer + row * packed.row_stride + multiplier.steps(k) * packed.k_stride,
-                              stride, kPanelWidth);
+                   pack_pairs(
+                       multiplier, piece, count, depth,
+                       buffer + row * packed.row_stride + multiplier.steps(k) * packed.k_stride,
+                       stride, kPanelWidth);
                  });
   return packed;
 }
@@ -214,21 +218,21 @@ BlockB pack_b(Multiplier multiplier, const Lines& b, int64_t columns, int64_t k_
   }
   constexpr int64_t kStride = kScaleBlock / 2 + kCacheLine;
   alignas(kCacheLineBytes) float words[kLanes * kStride];
-  for_each_piece(
-      b, columns, k_size, !multiplier.is_f32(),
-      [&](const Lines& piece, int64_t column, int64_t count, int64_t k, int64_t depth) {
-        float* place = to + column / kPanelWidth * panel_stride + multiplier.steps(k) * kPanelWidth +
-                       column % kPanelWidth;
-        if (multiplier.is_f32()) {
-          pack_panels(piece.values.as<float>() + piece.offset, piece.k_stride, piece.line_stride,
-                      depth, count, place, panel_stride);
-        } else if (piece.k_stride == 1) {
-          pack_pairs(multiplier, piece, count, depth, words, kStride, 0);
-          pack_panels(words, 1, kStride, multiplier.steps(depth), count, place, panel_stride);
-        } else {
-          pack_pairs(multiplier, piece, count, depth, place, kPanelWidth, panel_stride);
-        }
-      });
+  for_each_piece(b, columns, k_size, !multiplier.is_f32(),
+                 [&](const Lines& piece, int64_t column, int64_t count, int64_t k, int64_t depth) {
+                   float* place = to + column / kPanelWidth * panel_stride +
+                                  multiplier.steps(k) * kPanelWidth + column % kPanelWidth;
+                   if (multiplier.is_f32()) {
+                     pack_panels(piece.values.as<float>() + piece.offset, piece.k_stride,
+                                 piece.line_stride, depth, count, place, panel_stride);
+                   } else if (piece.k_stride == 1) {
+                     pack_pairs(multiplier, piece, count, depth, words, kStride, 0);
+                     pack_panels(words, 1, kStride, multiplier.steps(depth), count, place,
+                                 panel_stride);
+                   } else {
+                     pack_pairs(multiplier, piece, count, depth, place, kPanelWidth, panel_stride);
+                   }
+                 });
   return packed;
 }
 

@@ -130,8 +130,9 @@ HWY_NOINLINE HWY_FLATTEN void pack_across_k(const T* from, int64_t stride, int64
       float* word = place(line) + start / 2 * step_stride;
       const auto write = [&](Vec first, Vec second) {
         const Bits high = hn::ShiftLeft<16>(encode<kArithmetic, T>(second, inverse));
-        const auto halves = hn::OddEven(
-            hn::BitCast(U16Tag(), high), hn::BitCast(U16Tag(), encode<kArithmetic, T>(first, inverse)));
+        const auto halves =
+            hn::OddEven(hn::BitCast(U16Tag(), high),
+                        hn::BitCast(U16Tag(), encode<kArithmetic, T>(first, inverse)));
         store(hn::BitCast(F32Tag(), halves), word);
       };
       const T* value = from + start * stride + line;

@@ -77,7 +77,8 @@ void resample(const Context& context, Source x, Axis axis, const TapTable& taps,
   if (context.is_gpu()) return cuda::resample(context, x, axis, taps, y);
   if (!context.uses_simd(y.dtype)) return reference_resample(x, axis, taps, y);
   const bool is_bytes = x.dtype == DType::u8;
-  const Converted from(context, DType::f32, is_bytes ? Source() : x, axis.outer * axis.size * axis.inner);
+  const Converted from(context, DType::f32, is_bytes ? Source() : x,
+                       axis.outer * axis.size * axis.inner);
   const Converted to(context, DType::f32, y, axis.outer * taps.outputs * axis.inner, false);
   STRETTO_SIMD(context, resample)(context, is_bytes ? x : Source(from.array()), axis, taps,
                                   to.array());

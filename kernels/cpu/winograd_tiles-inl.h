@@ -113,7 +113,7 @@ struct Planes {
 
 template <class Transform, class T>
 HWY_NOINLINE HWY_FLATTEN void transform_tiles_of(const Images from, PixelCursor tile, int64_t count,
-                                              Planes to) {
+                                                 Planes to) {
   for (int64_t i = 0; i < count; ++i, tile.advance(), to.data += to.row_stride) {
     const Square<Transform::kFrom, T> square(from, tile);
     square.prefetch_below(from.channels);
@@ -129,7 +129,7 @@ HWY_NOINLINE HWY_FLATTEN void transform_tiles_of(const Images from, PixelCursor 
 
 template <class T>
 HWY_NOINLINE HWY_FLATTEN void write_tiles_of(Planes from, const float* bias, PixelCursor tile,
-                                                 int64_t count, const Images to, bool accumulate) {
+                                             int64_t count, const Images to, bool accumulate) {
   for (int64_t i = 0; i < count; ++i, tile.advance(), from.data += from.row_stride) {
     const Square<kTileSide, T> square(to, tile);
     square.prefetch_below(to.channels);

@@ -1,4 +1,5 @@
-// The optional oneDNN back end: f32 and bf16 GEMM and convolution through that library's primitives.
+// The optional oneDNN back end: f32 and bf16 GEMM and convolution through that library's
+// primitives.
 //
 // Each function describes its problem to oneDNN, takes the primitive from a cache (session.h), and
 // runs it. oneDNN chooses the blocking and divides the work, on the same OpenMP threads as the
@@ -26,17 +27,19 @@ std::optional<Layout> matrix_layout(const Matrices& m, int64_t batch, int64_t ro
                                     int64_t columns) {
   if (batch > 1 && m.batch_stride != rows * columns) return std::nullopt;
   const Dims sizes{batch, rows, columns};
-  if (m.column_stride == 1 && m.row_stride == columns) return Layout(sizes, type_of(m.values.dtype), Tag::abc);
-  if (m.row_stride == 1 && m.column_stride == rows) return Layout(sizes, type_of(m.values.dtype), Tag::acb);
+  if (m.column_stride == 1 && m.row_stride == columns)
+    return Layout(sizes, type_of(m.values.dtype), Tag::abc);
+  if (m.row_stride == 1 && m.column_stride == rows)
+    return Layout(sizes, type_of(m.values.dtype), Tag::acb);
   return std::nullopt;
 }
 
 // One convolution in oneDNN's terms.
 struct Convolution {
-  Layout x, y;          // as operands
+  Layout x, y;            // as operands
   Layout x_sums, y_sums;  // as results
   Layout bias;
-  Layout weights;                     // as Stretto stores them, in f32
+  Layout weights;                       // as Stretto stores them, in f32
   Layout any_weights, any_weight_sums;  // whatever layout the primitive prefers
   Dims strides, dilations, padding;
   std::vector<int64_t> sizes;
@@ -48,7 +51,8 @@ struct Convolution {
         padding{s.rows.padding, s.columns.padding},
         sizes{s.batch, s.in_channels, s.out_channels, s.groups, has_bias ? 1 : 0} {
     const auto both = [&](const Dims& dims, Tag tag) {
-      return std::pair(Layout(dims, type_of(operand_type(context)), tag), Layout(dims, kFloat, tag));
+      return std::pair(Layout(dims, type_of(operand_type(context)), tag),
+                       Layout(dims, kFloat, tag));
     };
     std::tie(x, x_sums) = both({s.batch, s.in_channels, s.rows.in, s.columns.in}, Tag::nhwc);
     std::tie(y, y_sums) = both({s.batch, s.out_channels, s.rows.out(), s.columns.out()}, Tag::nhwc);
@@ -136,12 +140,14 @@ bool conv_backward(const Context& context, const ConvShape& shape, const ConvBac
   const Session session(context);
   const Convolution conv(context, shape, false);
   const auto dx_plan = session.plan(conv.key(kConvInputGradient), [&] {
-    const auto description = conv.describe_backward<dnnl::convolution_backward_data>(conv.x_sums, conv.any_weights);
+    const auto description =
+        conv.describe_backward<dnnl::convolution_backward_data>(conv.x_sums, conv.any_weights);
     return Plan{dnnl::convolution_backward_data(description), description.weights_desc(),
                 description.scratchpad_desc()};
   });
   const auto dweight_plan = session.plan(conv.key(kConvWeightGradient), [&] {
-    const auto description = conv.describe_backward<dnnl::convolution_backward_weights>(conv.x, conv.any_weight_sums);
+    const auto description =
+        conv.describe_backward<dnnl::convolution_backward_weights>(conv.x, conv.any_weight_sums);
     return Plan{dnnl::convolution_backward_weights(description), description.diff_weights_desc(),
                 description.scratchpad_desc()};
   });
@@ -156,7 +162,8 @@ bool conv_backward(const Context& context, const ConvShape& shape, const ConvBac
                 {dy,
                  {DNNL_ARG_WEIGHTS, dx_plan->weights, weights.data()},
                  {DNNL_ARG_DIFF_SRC, conv.x_sums, a.accumulate_dx ? dx_buffer.data() : a.dx.data}});
-    if (a.accumulate_dx) Session::reorder(conv.x_sums, dx_buffer.data(), conv.x_sums, a.dx.data, true);
+    if (a.accumulate_dx)
+      Session::reorder(conv.x_sums, dx_buffer.data(), conv.x_sums, a.dx.data, true);
   }
   if (a.dweight) {
     const Scratch<std::byte> dweight(context, bytes(dweight_plan->weights));

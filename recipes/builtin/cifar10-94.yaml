@@ -22,5 +22,6 @@ optimizer:
     weight_decay: 0.2
     groups: [{match: '*.bias', lr: 50, weight_decay: 4e-5}]
 scheduler: linear
+precision: auto
 max_duration: 8ep
 save_num_checkpoints_to_keep: 1

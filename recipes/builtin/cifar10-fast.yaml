@@ -15,4 +15,5 @@ optimizer:
   renormalize: true
   others: {name: sgd, lr: 0.015, momentum: 0.85, nesterov: true, groups: [{match: '*.bias', lr: 13}]}
 scheduler: linear
+precision: auto
 max_duration: 1ep

@@ -18,4 +18,5 @@ optimizer:
   renormalize: true
   others: {name: adamw, lr: 0.02, weight_decay: 0}
 scheduler: linear
+precision: auto
 max_duration: 2ep

@@ -6,6 +6,7 @@ algorithms:
 optimizer: {name: adamw, lr: 5e-4, weight_decay: 0}
 scheduler: {name: linear_with_warmup, t_warmup: 0.05dur}
 callbacks: [nan_monitor]
+precision: auto
 max_duration: 1ep
 eval_interval: 0.25dur
 save_interval: 0.1dur

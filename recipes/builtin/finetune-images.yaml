@@ -8,5 +8,6 @@ data:
   batch_size: 16
 optimizer: {name: adamw, lr: 2e-4, no_decay: true, groups: [{match: fc.*, lr: 1e-2}]}
 scheduler: {name: cosine_annealing_with_warmup, t_warmup: 0.1dur}
+precision: auto
 max_duration: 6ep
 save_num_checkpoints_to_keep: 1

@@ -14,5 +14,6 @@ optimizer:
   others: {name: adamw, lr: 0.01, betas: [0.8, 0.95], weight_decay: 0}
 scheduler: {name: linear_with_warmup, t_warmup: 0.03dur}
 callbacks: [nan_monitor]
+precision: auto
 max_duration: 1ep
 save_num_checkpoints_to_keep: 1

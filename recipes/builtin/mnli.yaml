@@ -11,6 +11,7 @@ data:
   batch_size: 16
 optimizer: {name: adamw, lr: 3e-5, weight_decay: 0.01, no_decay: true}
 scheduler: {name: linear_with_warmup, t_warmup: 0.06dur}
+precision: auto
 max_duration: 3ep
 save_num_checkpoints_to_keep: 1
 show_predictions: 5

@@ -25,5 +25,6 @@ algorithms:
   - {name: stochastic_depth, stochastic_method: sample, drop_rate: 0.1}
 microbatch_size: 128
 metrics: [top_k_accuracy]
+precision: auto
 max_duration: 270ep
 save_num_checkpoints_to_keep: 1

@@ -22,5 +22,6 @@ algorithms:
   - {name: sam, rho: 0.5, interval: 10}
 microbatch_size: 128
 metrics: [top_k_accuracy]
+precision: auto
 max_duration: 135ep
 save_num_checkpoints_to_keep: 1

@@ -20,5 +20,6 @@ algorithms:
   - {name: progressive_resizing, initial_scale: 0.5, delay_fraction: 0.4, finetune_fraction: 0.2}
 microbatch_size: 128
 metrics: [top_k_accuracy]
+precision: auto
 max_duration: 36ep
 save_num_checkpoints_to_keep: 1

@@ -11,6 +11,7 @@ data:
 algorithms: [lora]
 optimizer: {name: adamw, lr: 1e-3, betas: [0.9, 0.98], eps: 1e-6}
 scheduler: {name: linear_with_warmup, t_warmup: 0.1dur}
+precision: auto
 max_duration: 1ep
 train_subset_num_batches: 250
 memory_limit: 160MiB

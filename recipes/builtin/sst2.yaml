@@ -11,6 +11,7 @@ data:
   shuffle: false
 optimizer: {name: adamw, lr: 3e-5, betas: [0.9, 0.98], eps: 1e-6, weight_decay: 3e-6}
 scheduler: linear
+precision: auto
 max_duration: 1ep
 train_subset_num_batches: 150
 seed: 17

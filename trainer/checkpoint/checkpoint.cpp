@@ -161,8 +161,8 @@ void restore_run(State& state, const Json& saved, const NamedTensors& tensors, b
   for_each_number(state, [&](const char* name, auto& field) { saved.at(name).get_to(field); });
   if (state.timestamp.epoch < 0 || state.timestamp.batch < 0 || state.timestamp.batch_in_epoch < 0)
     fail<ValueError>("its timestamp is negative.");
-  if (state.chooses_precision && saved.contains("precision"))
-    state.precision = precision_named(saved["precision"]);
+  // A checkpoint that names none is from a release whose recipes all ran in fp32.
+  if (state.chooses_precision) state.precision = precision_named(saved.value("precision", "fp32"));
   state.train_metrics = scalars_of(saved.at("train_metrics"));
   state.eval_metrics = scalars_of(saved.at("eval_metrics"));
   for_each_trained(state, [&](const std::string& name, optim::ParameterGroup& group,

@@ -41,7 +41,8 @@ Json describe(const State& state) {
 }
 
 // The last value of each key. It is read from the file, which holds a resumed run's past too.
-Json summarise(const fs::path& metrics, const Timestamp& end) {
+Json summarise(const fs::path& metrics, const State& state) {
+  const Timestamp& end = state.timestamp;
   Json summary = Json::object();
   std::ifstream lines(metrics);
   for (std::string line; std::getline(lines, line);) {
@@ -51,6 +52,7 @@ Json summarise(const fs::path& metrics, const Timestamp& end) {
   summary["measuring_s"] = end.wall_seconds - end.train_seconds;
   summary["compute_s"] = end.train_seconds - end.data_seconds - end.communication_seconds;
   summary["peak_rss_mb"] = peak_rss_mb();
+  summary["precision"] = to_string(state.precision);
   return summary;
 }
 
@@ -156,7 +158,7 @@ class RunFolder final : public FolderCheckpointer {
     metrics_.finish(state);
     save_weights(state);
     write_goal(folder_, state.time_to_accuracy);
-    write_json(folder_ / kSummaryFile, summarise(folder_ / kMetricsFile, state.timestamp));
+    write_json(folder_ / kSummaryFile, summarise(folder_ / kMetricsFile, state));
   }
 
   NamedTensors state_dict() const override { return metrics_.state_dict(); }

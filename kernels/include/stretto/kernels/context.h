@@ -18,7 +18,8 @@ class Workspace {
   virtual void deallocate(void* memory) noexcept = 0;
 };
 
-/// The numbers that a CPU multiplies in GEMMs, convolutions and attention, whatever types store them.
+/// The numbers that a CPU multiplies in GEMMs, convolutions and attention, whatever types store
+/// them.
 enum class Arithmetic : std::uint8_t {
   f32,
   int12,  ///< Integers of at least 12 bits, with a scale for each 256 terms of a sum.

@@ -71,7 +71,8 @@ struct Scope {
   /// Whether kernels may use VNNI and bf16 instructions. Switch it off to see what a processor
   /// without them would do.
   bool dot_instructions = true;
-  Precision product_precision = Precision::fp32;  ///< Set by a product while it or its gradient runs.
+  Precision product_precision =
+      Precision::fp32;  ///< Set by a product while it or its gradient runs.
 };
 
 /// This thread's settings, to read or change.
