@@ -11,7 +11,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
-#include <memory>
+#include <vector>
 
 #include "kernels/denormals.h"
 
@@ -102,12 +102,12 @@ void run_ranges(int64_t workers, int64_t count, LoopBody body) {
   if (error) std::rethrow_exception(error);
 }
 
-void run_chunks(const kernels::Context& context, int64_t workers, int64_t chunks, int64_t count,
+void run_chunks(const kernels::Context& /*context*/, int64_t workers, int64_t chunks, int64_t count,
                 LoopBody body) {
   if (chunks == workers) return run_ranges(workers, count, body);
   const int64_t per_worker = chunks / workers;
-  const kernels::Scratch<std::atomic<int64_t>> taken(context, workers);
-  std::uninitialized_value_construct_n(taken.data(), workers);
+  // Updates in place use this loop too, and must not fail at the allocator's limit.
+  std::vector<std::atomic<int64_t>> taken(workers);
   const auto take_chunks = [&](Range own) {
     for (int64_t turn = 0; turn < workers; ++turn) {
       const int64_t owner = (own.worker + turn) % workers;

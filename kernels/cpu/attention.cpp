@@ -287,7 +287,7 @@ void for_each_head(const Context& context, const Attention& a, const Run& run) {
   const int64_t work = divide_up(a.queries.rows(), a.queries.count) * longest * a.head_size;
   const int64_t size = Room(a, longest).total();
   const Scratch<float> scratch(context, worker_count(context, tasks, work) * size);
-  parallel_for(context, tasks, work, [&](Range range) {
+  balanced_for(context, tasks, work, [&](Range range) {
     for (int64_t task = range.begin; task < range.end; ++task) {
       run(Head(context, a, task % a.queries.count, task / a.queries.count,
                &scratch[range.worker * size]));

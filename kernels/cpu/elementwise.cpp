@@ -146,7 +146,7 @@ void map(const Context& context, MapOp op, DType dtype, const Shape& shape,
       if (!inputs[i].values) continue;
       task.views[i] = {context, inputs[i].values, sizes, inputs[i].strides.permuted(order)};
     }
-    parallel_for(context, divide_up(count, kBlockSize), kBlockSize, [&](Range blocks) {
+    balanced_for(context, divide_up(count, kBlockSize), kBlockSize, [&](Range blocks) {
       task.run(blocks.begin * kBlockSize, std::min(count, blocks.end * kBlockSize));
     });
   });
@@ -154,7 +154,9 @@ void map(const Context& context, MapOp op, DType dtype, const Shape& shape,
 
 void cast(const Context& context, Source from, Target to, int64_t count) {
   const std::array inputs = {MapInput{.values = from, .strides = {1}}};
-  map(context, MapOp::copy, from.dtype, {count}, inputs, to, {1});
+  // f64 is rounded through f32 in any case, and only f32 has SIMD conversions.
+  const bool narrows = from.dtype == DType::f64 && compute_type(to.dtype) == DType::f32;
+  map(context, MapOp::copy, narrows ? DType::f32 : from.dtype, {count}, inputs, to, {1});
 }
 
 }  // namespace stretto::kernels

@@ -72,7 +72,7 @@ void backward_row(const LayerNorm& n, int64_t row, const T* dy, T* dx) {
 
 void forward(const Context& context, const LayerNorm& n, Source bias, double eps, Target y) {
   with_simd_type(y.dtype, [&]<class T>(T) {
-    parallel_for(context, n.rows, n.columns, [&](Range rows) {
+    balanced_for(context, n.rows, n.columns, [&](Range rows) {
       for (int64_t row = rows.begin; row < rows.end; ++row)
         forward_row(n, row, bias.as<float>(), eps, y.as<T>() + row * n.columns);
     });
@@ -83,7 +83,7 @@ void backward(const Context& context, const LayerNorm& n, Source dy, Target dx, 
               Target dbias) {
   const Scratch<double> sums(context, 2 * n.columns);
   with_simd_type(dy.dtype, [&]<class T>(T) {
-    parallel_for(context, dx ? n.rows : 0, n.columns, [&](Range rows) {
+    balanced_for(context, dx ? n.rows : 0, n.columns, [&](Range rows) {
       for (int64_t row = rows.begin; row < rows.end; ++row)
         backward_row(n, row, dy.as<T>() + row * n.columns, dx.as<T>() + row * n.columns);
     });

@@ -84,7 +84,7 @@ int64_t pixel_work(const MaxPool& p) { return p.rows.taps * p.columns.taps * p.c
 
 void forward(const Context& context, const MaxPool& p, Source x, Target y, Target argmax) {
   with_simd_type(x.dtype, [&]<class T>(T) {
-    parallel_for(context, p.batch * p.rows.out() * p.columns.out(), pixel_work(p),
+    balanced_for(context, p.batch * p.rows.out() * p.columns.out(), pixel_work(p),
                  [&](Range pixels) {
                    forward_pixels(p, pixels, x.as<T>(), y.as<T>(), argmax.as<std::uint8_t>());
                  });
@@ -93,7 +93,7 @@ void forward(const Context& context, const MaxPool& p, Source x, Target y, Targe
 
 void backward(const Context& context, const MaxPool& p, Source dy, Source argmax, Target dx) {
   with_simd_type(dy.dtype, [&]<class T>(T) {
-    parallel_for(context, p.batch, p.rows.out() * p.columns.out() * pixel_work(p),
+    balanced_for(context, p.batch, p.rows.out() * p.columns.out() * pixel_work(p),
                  [&](Range images) {
                    for (int64_t image = images.begin; image < images.end; ++image)
                      backward_image(p, image, dy.as<T>(), argmax.as<std::uint8_t>(), dx.as<T>());

@@ -12,6 +12,7 @@
 #define STRETTO_PAIR_PACKING_INL
 #endif
 
+#include "kernels/cpu/memory-inl.h"
 #include "kernels/cpu/micro_kernel-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -83,6 +84,9 @@ HWY_NOINLINE HWY_FLATTEN void pack_along_k(const T* from, int64_t stride, int64_
             hn::ConcatEven(U16Tag(), hn::BitCast(U16Tag(), encode<kArithmetic, T>(second, inverse)),
                            hn::BitCast(U16Tag(), encode<kArithmetic, T>(first, inverse)));
         store(hn::BitCast(F32Tag(), halves), to + kHasScale + k / 2);
+        // Runs are too short for the hardware prefetcher, so this fetches the next group's.
+        for (int64_t i = 0; i < 2 * kLanes; i += kCacheLineBytes / sizeof(T))
+          __builtin_prefetch(from + kLanes * stride + k + i, 0, 2);
       };
       if (kHasScale) to[0] = scales[line];
       int64_t k = 0;
@@ -116,7 +120,8 @@ HWY_NOINLINE HWY_FLATTEN void pack_across_k(const T* from, int64_t stride, int64
         Bits most = magnitude(start > 0 ? load(&factors[line]) : Vec(0));
 #pragma GCC unroll 4
         for (int64_t k = start; k < end; ++k)
-          most = hn::Max(most, magnitude(load(from + k * stride + line, lanes)));
+          most = hn::Max(most, magnitude(load_and_prefetch(from + k * stride + line,
+                                                           kRowsAtOnce * stride, lanes)));
         store(end < k_size ? hn::BitCast(F32Tag(), most) : store_scales(most, levels, place(line)),
               &factors[line]);
       });

@@ -97,6 +97,7 @@ template <class Value, class Total = TotalOf<Value>>
 struct Reduction {
   static constexpr int64_t kMaxColumns = 64;
   static constexpr int64_t kBlock = 4 * kBlockSize;
+  static constexpr int64_t kPrefetchRows = 24;
 
   ReduceOp op;
   StridedView<Value> view;
@@ -121,6 +122,7 @@ struct Reduction {
   const Value* read(int64_t position, int64_t rows, int64_t columns, Value* buffer) const {
     if (columns == axis.inner) return view.read(position, rows * columns, buffer);
     for (int64_t row = 0; row < rows; ++row) {
+      view.prefetch(position + (row + kPrefetchRows) * axis.inner, columns);
       Value* to = buffer + row * columns;
       const Value* from = view.read(position + row * axis.inner, columns, to);
       if (from != to) std::copy_n(from, columns, to);
@@ -143,7 +145,7 @@ void reduce_as(const Context& context, const Reduction<Value>& reduction, double
   const int64_t part_size = divide_up(axis.size, parts);
   const Scratch<Total> totals(context, parts * results);
 
-  parallel_for(context, axis.outer * column_blocks * parts, part_size * width, [&](Range tasks) {
+  balanced_for(context, axis.outer * column_blocks * parts, part_size * width, [&](Range tasks) {
     for (int64_t task = tasks.begin; task < tasks.end; ++task) {
       const int64_t part = task % parts;
       const int64_t column = task / parts % column_blocks * kColumns;

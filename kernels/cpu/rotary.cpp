@@ -51,7 +51,7 @@ void rotate_row(const Rotary& r, int64_t row, const T* x, T* y) {
 
 void rotate_rows(const Context& context, const Rotary& r, Source x, Target y) {
   with_simd_type(y.dtype, [&]<class T>(T) {
-    parallel_for(context, r.rows, 2 * r.heads * r.pairs, [&](Range rows) {
+    balanced_for(context, r.rows, 2 * r.heads * r.pairs, [&](Range rows) {
       for (int64_t row = rows.begin; row < rows.end; ++row)
         rotate_row(r, row, x.as<T>(), y.as<T>());
     });

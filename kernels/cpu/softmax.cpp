@@ -111,7 +111,7 @@ void for_each_row(const Context& context, const Logits& x, Visit visit) {
   RowKernels kernels;
   if (context.uses_simd(x.values.dtype))
     kernels = {STRETTO_SIMD(context, normaliser), STRETTO_SIMD(context, map_row)};
-  parallel_for(context, x.rows, 8 * x.classes, [&](Range rows) {
+  balanced_for(context, x.rows, 8 * x.classes, [&](Range rows) {
     for (int64_t row = rows.begin; row < rows.end; ++row)
       visit(row, x.values + row * x.classes, kernels);
   });

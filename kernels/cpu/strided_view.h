@@ -4,6 +4,7 @@
 // each mix of types and layouts. Contiguous data of the compute type is used in place.
 #pragma once
 
+#include "kernels/cpu/caches.h"
 #include "stretto/base/shape.h"
 #include "stretto/kernels/context.h"
 
@@ -30,6 +31,13 @@ class StridedView {
 
   using Load = void (*)(const void* from, int64_t stride, int64_t count, Value* to);
   using Store = void (*)(const Value* from, int64_t count, void* to, int64_t stride);
+  // Prefetches what `read` will need, if the whole tensor is one run.
+  void prefetch(int64_t position, int64_t count) const {
+    if (sizes_.size() != 1 || strides_[0] != 1 || position + count > sizes_[0]) return;
+    const auto* first = (values_ + position).template as<char>();
+    for (int64_t i = 0; i < count * size_of(values_.dtype); i += kCacheLineBytes)
+      __builtin_prefetch(first + i, 0, 2);
+  }
 
  private:
   template <class Visit>

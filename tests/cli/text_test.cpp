@@ -39,7 +39,8 @@ TEST_CASE("a BERT pre-trains, fine-tunes, and predicts and exports once its sour
       "data.train=reviews.tsv data.max_length=16 max_duration=2ba");
   const std::string said = work.train(
       kFineTune +
-      "model.pretrained=runs/bert-lamb optimizer.lr=2e-2 max_duration=10ep save_interval=10ep");
+      "model.pretrained=runs/bert-lamb optimizer.lr=2e-2 max_duration=10ep save_interval=10ep "
+      "precision=fp32");  // so small a model's answers to new texts turn on the last digits
   CHECK(contains(said, "New weights, which need training: classifier.bias, classifier.weight."));
   CHECK(contains(said,
                  "\nlabel   predicted  text\npraise  praise     \"a film, is good\nnone    none    "
