@@ -12,7 +12,15 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
-STEPS = {"mlp": 2000, "resnet56": 10, "resnet9": 8, "resnet50": 5, "bert-base": 3, "gpt2": 3}
+STEPS = {
+    "mlp": 2000,
+    "resnet56": 10,
+    "resnet9": 8,
+    "resnet50": 5,
+    "bert-base": 3,
+    "gpt2": 3,
+    "smollm2-lora": 3,
+}
 
 Result = dict[str, Any]
 
@@ -76,8 +84,18 @@ def peer_environment() -> dict[str, str]:
     return variables
 
 
-def run_peer(script: str, *arguments: object) -> Result:
-    return run([sys.executable, HERE / script, *arguments], peer_environment())
+def run_peer(python: str, script: str, *arguments: object) -> Result:
+    return run([python, HERE / script, *arguments], peer_environment())
+
+
+def faster_python(options: argparse.Namespace, workload: str) -> str:
+    """The build of PyTorch that takes a step of this workload soonest."""
+
+    def step_ms(python: str) -> float:
+        return float(run_peer(python, "torch_step.py", workload, "--steps=2")["step_ms"])
+
+    pythons: list[str] = options.pythons
+    return min(pythons, key=step_ms) if len(pythons) > 1 else pythons[0]
 
 
 def fastest(results: list[Result]) -> Result:

@@ -7,7 +7,7 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from bench_runs import Result, describe_rounds, markdown_table, run, run_peer
+from bench_runs import Result, describe_rounds, faster_python, markdown_table, run, run_peer
 from training_tables import train
 
 E2E = "e2e-nlg"
@@ -41,11 +41,15 @@ def fine_tune(options: Namespace, folder: Path) -> Result:
     )
 
 
-def compare_fine_tuning(options: Namespace, title: str, folder: Path) -> dict[str, object]:
+def compare_fine_tuning(
+    options: Namespace, python: str, title: str, folder: Path
+) -> dict[str, object]:
     own_runs, peer_runs = [], []
     for _ in range(options.rounds):
         own_runs.append(fine_tune(options, folder))
-        peer_runs.append(run_peer("torch_lora.py", folder, f"--batches={options.chat_batches}"))
+        peer_runs.append(
+            run_peer(python, "torch_lora.py", folder, f"--batches={options.chat_batches}")
+        )
     own, peer = (min(runs, key=lambda run: run["train_s"]) for runs in (own_runs, peer_runs))
     memory = own["peak_rss_mb"] / peer["peak_rss_mb"]
     return {
@@ -59,10 +63,11 @@ def compare_fine_tuning(options: Namespace, title: str, folder: Path) -> dict[st
 
 
 def chat(options: Namespace) -> str:
-    rows = [compare_fine_tuning(options, "The template's own", options.datasets / E2E)]
+    python = faster_python(options, "smollm2-lora")
+    rows = [compare_fine_tuning(options, python, "The template's own", options.datasets / E2E)]
     with tempfile.TemporaryDirectory() as folder:
         add_system_prompts(options.datasets / E2E, Path(folder))
-        rows.append(compare_fine_tuning(options, "Different in each", Path(folder)))
+        rows.append(compare_fine_tuning(options, python, "Different in each", Path(folder)))
     method = f"Each time is for {options.chat_batches} batches, from {describe_rounds(options)}."
     return f"{markdown_table(rows)}\n\n{method}"
 

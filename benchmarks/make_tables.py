@@ -3,6 +3,7 @@
 
 Run it on an idle machine, with a Python that has torch, transformers, peft and matplotlib. The page
 holds figures from one machine, so another processor or PyTorch clears the sections that were there.
+tools/compare-torch installs the peers, and then calls this.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import step_tables
 import training_tables
 from bench_runs import (
     HERE,
+    Result,
     add_step_options,
     bench,
     count,
@@ -31,6 +33,8 @@ from training_tables import CIFAR10, SHAKESPEARE, SST2
 # Each section's function, and the folders that it needs under --datasets.
 SECTIONS = {
     "steps": (step_tables.steps, []),
+    "gains": (step_tables.gains, []),
+    "composer": (training_tables.composer, [CIFAR10]),
     "cifar10": (training_tables.cifar10, [CIFAR10]),
     "sst2": (training_tables.sst2, [SST2]),
     "chat": (chat_tables.chat, [chat_tables.E2E]),
@@ -38,7 +42,7 @@ SECTIONS = {
     "scaling": (step_tables.scaling, []),
     "twins": (training_tables.twins, [CIFAR10, SHAKESPEARE]),
 }
-USUAL_SECTIONS = ["steps", "cifar10", "sst2", "chat"]
+USUAL_SECTIONS = ["steps", "gains", "composer", "cifar10", "sst2", "chat"]
 # It runs in a process of its own, since a child's peak memory starts from its parent's.
 PEER_VERSIONS = """import json, torch, importlib.metadata as m
 print(json.dumps({"torch": torch.__version__, "config": torch.__config__.show(),
@@ -53,17 +57,20 @@ def processor() -> str:
     return f"{found['model name']} (family {found['cpu family']}, model {found['model']})"
 
 
-def describe_machine(program: Path) -> str:
-    peer = run([sys.executable, "-c", PEER_VERSIONS])
+def describe_build(peer: Result) -> str:
     blas = re.search(r"BLAS_INFO=\w+", peer["config"])
-    library = f"`{blas[0]}`" if blas else "an unknown BLAS"
+    return f"{peer['torch']} with {f'`{blas[0]}`' if blas else 'an unknown BLAS'}"
+
+
+def describe_machine(program: Path, pythons: list[str]) -> str:
+    peers = [run([python, "-c", PEER_VERSIONS]) for python in pythons]
     allocator = "tcmalloc" if find_tcmalloc() else "glibc's malloc"
     version = subprocess.check_output([program, "--version"], text=True).strip()
     row: dict[str, object] = {
         "Processor": f"{processor()}, {len(os.sched_getaffinity(0))} cores",
         "Stretto": f"{version}, with {bench(program, 'fma')['isa']} kernels",
-        "PyTorch": f"{peer['torch']}, {library}, {allocator}",
-        "transformers": peer["transformers"],
+        "PyTorch": f"{' and '.join(map(describe_build, peers))}; {allocator}",
+        "transformers": peers[0]["transformers"],
     }
     return markdown_table([row])
 
@@ -82,10 +89,14 @@ def write_section(page: Path, name: str, text: str) -> bool:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; the first four by default")
+    add("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; the first six by default")
     add("--program", type=program_path, default=str(HERE.parent / "build/tools/stretto"))
     add("--datasets", type=Path, default="datasets", help="laid out as the recipes expect")
     add("--page", type=Path, default=HERE.parent / "docs/performance.md")
+    add(
+        "--pythons", nargs="+", default=[sys.executable], help="with PyTorch; the faster one counts"
+    )
+    add("--composer-python", help="a Python with Composer, for the section composer")
     add_step_options(parser)
     add("--seeds", type=count, default=3, help="for cifar10 and twins; 3 by default")
     add("--sst2-batches", type=count, default=150, help="to time; all 150 by default")
@@ -100,6 +111,8 @@ def parse_options() -> argparse.Namespace:
         parser.error("--sst2-batches can be at most the recipe's 150")
     if "generation" in options.sections and not options.llama_bench:
         parser.error("generation needs --llama-bench")
+    if "composer" in options.sections and not options.composer_python:
+        parser.error("composer needs --composer-python")
     for name in options.sections:
         if name not in SECTIONS:
             parser.error(f"unknown section: {name}")
@@ -111,7 +124,7 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    if write_section(options.page, "machine", describe_machine(options.program)):
+    if write_section(options.page, "machine", describe_machine(options.program, options.pythons)):
         for name in SECTIONS:
             write_section(options.page, name, "")
     for name in options.sections:

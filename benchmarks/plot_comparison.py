@@ -8,24 +8,31 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
-COLOURS = {"Stretto": "#1f6fb2", "PyTorch, eager": "#8c8c8c", "torch.compile": "#cfcfcf"}
-TIMES = dict(zip(COLOURS, ("Stretto, ms", "Eager, ms", "Compiled, ms"), strict=True))
-SIZES = {"Stretto": "Stretto, MiB", "PyTorch, eager": "Eager, MiB"}
+# Each series' columns in the tables, and its colour.
+SERIES = {
+    "Stretto, auto": ("auto", "#1f6fb2"),
+    "Stretto, fp32": ("fp32", "#8fbce0"),
+    "PyTorch, bf16": ("Eager bf16", "#707070"),
+    "PyTorch, fp32": ("Eager", "#c4c4c4"),
+}
 
 
 def read_columns(page: Path) -> dict[str, list[str]]:
     section = page.read_text().partition("<!-- steps -->")[2].partition("<!-- end")[0]
-    rows = [line[2:-2].split(" | ") for line in section.splitlines() if line.startswith("| ")]
-    if not rows:
+    columns: dict[str, list[str]] = {}
+    for table in section.split("\n\n"):
+        rows = [line[2:-2].split(" | ") for line in table.splitlines() if line.startswith("| ")]
+        columns |= {heading: cells for heading, *cells in zip(*rows, strict=True)}
+    if not columns:
         raise SystemExit(f"{page} has no table of steps: run make_tables.py steps")
-    return {heading: cells for heading, *cells in zip(*rows, strict=True)}
+    return columns
 
 
 def draw(axes: Axes, title: str, series: dict[str, list[float]]) -> None:
     height = 0.8 / len(series)
     for index, (name, values) in enumerate(series.items()):
         places = [row + (index + 0.5) * height - 0.4 for row in range(len(values))]
-        bars = axes.barh(places, values, height, color=COLOURS[name], label=name)
+        bars = axes.barh(places, values, height, color=SERIES[name][1], label=name)
         axes.bar_label(bars, fmt="%.2f×", padding=3, fontsize=8)
     axes.set_title(title, loc="left", fontsize=10)
     axes.set_xticks([])
@@ -45,16 +52,20 @@ def main() -> None:
         return [float(a.split()[0]) / float(b.split()[0]) for a, b in pairs]
 
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "stretto"}  # small, and repeatable
-    figure, (speed, memory) = plt.subplots(1, 2, figsize=(8, 4), sharey=True, layout="constrained")
-    speeds = {name: ratios("Eager, ms", ms) for name, ms in TIMES.items() if ms in columns}
-    sizes = {name: ratios(size, "Eager, MiB") for name, size in SIZES.items()}
+    figure, (speed, memory) = plt.subplots(1, 2, figsize=(8, 5), sharey=True, layout="constrained")
+    speeds, sizes = {}, {}
+    for name, (column, _) in SERIES.items():
+        if f"{column}, ms" in columns:
+            speeds[name] = ratios("Eager, ms", f"{column}, ms")
+        if f"{column}, MiB" in columns:
+            sizes[name] = ratios(f"{column}, MiB", "Eager, MiB")
     draw(speed, "Training steps a second (more is better)", speeds)
     draw(memory, "Peak memory (less is better)", sizes)
     workloads = [cell.strip("`") for cell in columns["Workload"]]
     speed.set_yticks(range(len(workloads)), workloads)
     speed.invert_yaxis()
     legend = speed.get_legend_handles_labels()
-    figure.legend(*legend, loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(*legend, loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(page.parent / "comparison.svg", metadata={"Date": None, "Creator": None})
 
 

@@ -1,52 +1,117 @@
 """The sections of docs/performance.md that time single steps of `stretto bench` workloads."""
 
 from argparse import Namespace
+from pathlib import Path
+from statistics import median
 
 from bench_runs import STEPS, Result, bench, describe_rounds, fastest, markdown_table, run_peer
 
 CONVOLUTIONAL = ("resnet56", "resnet9", "resnet50")
+OWN_PRECISIONS = ("fp32", "auto")
+
+Runs = dict[str, list[Result]]
 
 
 def milliseconds(value: float) -> str:
     return f"{value:.3f}" if value < 10 else f"{value:.0f}"
 
 
-def compare_step(workload: str, options: Namespace, peak_gflops: float) -> dict[str, object]:
-    def peer(*flags: str) -> Result:
-        return run_peer("torch_step.py", workload, f"--steps={STEPS[workload]}", *flags)
+def peer_step(python: str, workload: str, *flags: str) -> Result:
+    result = run_peer(python, "torch_step.py", workload, f"--steps={STEPS[workload]}", *flags)
+    return result | {"python": python}
 
-    eager = [peer("--count-flops")]
+
+def try_setups(workload: str, options: Namespace, precision: str) -> list[Result]:
+    """An eager run in each build of PyTorch, and then the faster build's in the other layout."""
+    flag = f"--precision={precision}"
+    results = [peer_step(python, workload, flag) for python in options.pythons]
     if workload in CONVOLUTIONAL:
-        eager.append(peer("--layout=channels_first"))
-    layout = f"--layout={fastest(eager)['layout']}"
-    own, compiled = [], []
-    for turn in range(options.rounds):
-        if turn > 0:
-            eager.append(peer(layout))
-        own.append(bench(options.program, workload))
-        if options.compile:
-            compiled.append(peer(layout, "--compile"))
+        python = fastest(results)["python"]
+        results.append(peer_step(python, workload, flag, "--layout=channels_first"))
+    return results
 
-    step = fastest(own)["step_ms"]
-    row: dict[str, object] = {"Workload": f"`{workload}`", "Stretto, ms": milliseconds(step)}
-    for heading, results in (("Eager, ms", eager), ("Compiled, ms", compiled)):
-        if results:
-            peer_step = fastest(results)["step_ms"]
-            row[heading] = f"{milliseconds(peer_step)} ({peer_step / step:.2f}×)"
-    memory = max(result["peak_rss_mb"] for result in own)
-    peer_memory = min(result["peak_rss_mb"] for result in eager)
-    return row | {
-        "Stretto, MiB": f"{memory} ({memory / peer_memory:.2f}×)",
-        "Eager, MiB": peer_memory,
-        "Of peak": f"{eager[0]['flops'] / step / 1e6 / peak_gflops:.0%}",
-    }
+
+def repeat_fastest(results: list[Result], *flags: str) -> Result:
+    best = fastest(results)
+    same = (f"--precision={best['precision']}", f"--layout={best['layout']}")
+    return peer_step(best["python"], best["workload"], *same, *flags)
+
+
+def time_workload(workload: str, options: Namespace) -> Runs:
+    """Each side's runs, under its column's name. The sides take turns."""
+    peers = {"Eager": "fp32"}
+    if "bf16" in Path("/proc/cpuinfo").read_text():
+        peers["Eager bf16"] = "amp_bf16"
+    runs: Runs = {name: [] for name in (*OWN_PRECISIONS, *peers)}
+    for _ in range(options.rounds):
+        for precision in OWN_PRECISIONS:
+            runs[precision].append(bench(options.program, workload, f"--precision={precision}"))
+        for name, precision in peers.items():
+            so_far = runs[name]
+            so_far += (
+                [repeat_fastest(so_far)] if so_far else try_setups(workload, options, precision)
+            )
+    if options.compile:
+        for name in peers:
+            runs[name.replace("Eager", "Compiled")] = [repeat_fastest(runs[name], "--compile")]
+    return runs
+
+
+def speed_row(workload: str, runs: Runs) -> dict[str, object]:
+    ms = {name: fastest(results)["step_ms"] for name, results in runs.items()}
+    row: dict[str, object] = {"Workload": f"`{workload}`"}
+    for name, own in ms.items():
+        gain = f" ({ms['Eager'] / own:.2f}×)" if name in OWN_PRECISIONS else ""
+        row[f"{name}, ms"] = milliseconds(own) + gain
+    best_peer = min(own for name, own in ms.items() if name not in OWN_PRECISIONS)
+    return row | {"auto, over PyTorch's best": f"{best_peer / ms['auto']:.2f}×"}
+
+
+def memory_row(workload: str, runs: Runs) -> dict[str, object]:
+    peer = min(result["peak_rss_mb"] for result in runs["Eager"])
+    row: dict[str, object] = {"Workload": f"`{workload}`"}
+    for name in OWN_PRECISIONS:
+        own = max(result["peak_rss_mb"] for result in runs[name])
+        row[f"{name}, MiB"] = f"{own} ({own / peer:.2f}×)"
+    return row | {"Eager, MiB": peer}
 
 
 def steps(options: Namespace) -> str:
     peak = bench(options.program, "fma")["gflops"]
-    table = markdown_table([compare_step(name, options, peak) for name in options.workloads])
-    method = f"The FMA peak is {peak:.0f} GFLOP/s. Each time is from {describe_rounds(options)}."
-    return f"{table}\n\n{method}"
+    runs = {workload: time_workload(workload, options) for workload in options.workloads}
+    tables = [
+        markdown_table([row(*each) for each in runs.items()]) for row in (speed_row, memory_row)
+    ]
+    choice = runs[options.workloads[0]]["auto"][0]["precision"]
+    method = (
+        f"`auto` chose `{choice}`, and the FMA peak is {peak:.0f} GFLOP/s. Each time is from "
+        f"{describe_rounds(options)}{', but a compiled one is from one run' if options.compile else ''}."
+    )
+    return "\n\n".join([*tables, method])
+
+
+def gain_of_auto(options: Namespace, workload: str, *flags: str) -> str:
+    def step_ms(precision: str) -> float:
+        count = STEPS.get(workload, 5) // 3 + 1
+        result = bench(options.program, workload, f"--precision={precision}", *flags, steps=count)
+        return float(result["step_ms"])
+
+    return f"{median(step_ms('fp32') / step_ms('auto') for _ in range(options.rounds)):.2f}×"
+
+
+def gains(options: Namespace) -> str:
+    kernels = {"This processor": [], "AVX2 alone": ["--isa=avx2", "--no-dot-instructions"]}
+    if "avx2" not in Path("/proc/cpuinfo").read_text():
+        del kernels["AVX2 alone"]
+    workloads = ("resnet50", "mobilenet", "bert-base", "vit", "gpt2")
+    rows: list[dict[str, object]] = [
+        {
+            "Kernels": name,
+            **{f"`{each}`": gain_of_auto(options, each, *flags) for each in workloads},
+        }
+        for name, flags in kernels.items()
+    ]
+    return f"{markdown_table(rows)}\n\nEach is the median of {options.rounds} pairs of runs."
 
 
 def scale_step(workload: str, options: Namespace, fma_gain: float) -> dict[str, object]:

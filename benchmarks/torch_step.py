@@ -22,14 +22,35 @@ BATCH_SIZES = {
     "bert-tiny": 16,
     "gpt2": 4,
     "gpt2-tiny": 4,
+    "smollm2-lora": 8,
 }
-SEQUENCE_LENGTHS = {"bert-base": 128, "bert-tiny": 128, "gpt2": 256, "gpt2-tiny": 256}
-POSITIONS = {"bert-base": 512, "bert-tiny": 512, "gpt2": 1024, "gpt2-tiny": 1024}
+SEQUENCE_LENGTHS = {
+    "bert-base": 128,
+    "bert-tiny": 128,
+    "gpt2": 256,
+    "gpt2-tiny": 256,
+    "smollm2-lora": 128,
+}
+POSITIONS = {
+    "bert-base": 512,
+    "bert-tiny": 512,
+    "gpt2": 1024,
+    "gpt2-tiny": 1024,
+    "smollm2-lora": 8192,
+}
 IMAGE_SHAPES = {
     "mlp": (1, 28, 28),
     "resnet9": (3, 32, 32),
     "resnet56": (3, 32, 32),
     "resnet50": (3, 224, 224),
+}
+SMOLLM2 = {
+    "vocab_size": 49152,
+    "hidden_size": 576,
+    "intermediate_size": 1536,
+    "num_hidden_layers": 30,
+    "num_attention_heads": 9,
+    "num_key_value_heads": 3,
 }
 LAYOUTS = {"channels_last": torch.channels_last, "channels_first": torch.contiguous_format}
 TYPES = {"fp32": None, "amp_bf16": torch.bfloat16}
@@ -105,13 +126,21 @@ def on_text(name: str, batch_size: int, length: int) -> Step:
         config = hf.BertConfig(**sizes, intermediate_size=4 * width)
         model = hf.BertForSequenceClassification(config)
         ids, labels = torch.randint(30522, (batch_size, length)), torch.randint(2, (batch_size,))
+    elif name == "smollm2-lora":
+        import peft
+
+        config = hf.LlamaConfig(**SMOLLM2, tie_word_embeddings=True, use_cache=False)
+        adapters = peft.LoraConfig(r=8, lora_alpha=16, target_modules="all-linear")
+        model = peft.get_peft_model(hf.LlamaForCausalLM(config), adapters)
+        ids = labels = torch.randint(config.vocab_size, (batch_size, length))
     else:
         config = hf.GPT2Config(
             **sizes, resid_pdrop=0.0, embd_pdrop=0.0, attn_pdrop=0.0, use_cache=False
         )
         model = hf.GPT2LMHeadModel(config)
         ids = labels = torch.randint(50257, (batch_size, length))
-    adamw = torch.optim.AdamW(model.train().parameters(), 3e-5, fused=True)
+    trained = [weight for weight in model.train().parameters() if weight.requires_grad]
+    adamw = torch.optim.AdamW(trained, 3e-5, fused=True)
     return lambda: model(input_ids=ids, labels=labels).loss, adamw
 
 
@@ -119,16 +148,6 @@ def build(options: argparse.Namespace) -> Step:
     if options.workload in IMAGE_SHAPES:
         return on_images(options.workload, options.batch_size, LAYOUTS[options.layout])
     return on_text(options.workload, options.batch_size, options.sequence_length)
-
-
-def count_flops(options: argparse.Namespace) -> int:
-    """Of a step's products and direct convolutions."""
-    from torch.utils.flop_counter import FlopCounterMode
-
-    compute_loss, _ = build(options)
-    with FlopCounterMode(display=False) as counter:
-        compute_loss().backward()
-    return int(counter.get_total_flops())
 
 
 def time_steps(options: argparse.Namespace) -> list[float]:
@@ -155,14 +174,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", choices=BATCH_SIZES)
     parser.add_argument("--batch-size", type=int)
-    parser.add_argument("--sequence-length", type=int, help="for BERT and GPT-2")
+    parser.add_argument("--sequence-length", type=int, help="for the models of text")
     parser.add_argument("--steps", type=int, default=5)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--precision", choices=TYPES, default="fp32")
     parser.add_argument("--tf32", action="store_true")
     parser.add_argument("--compile", action="store_true")
     parser.add_argument("--layout", choices=LAYOUTS, default="channels_last")
-    parser.add_argument("--count-flops", action="store_true")
     options = parser.parse_args()
     options.batch_size = options.batch_size or BATCH_SIZES[options.workload]
     if options.sequence_length is None:
@@ -185,8 +203,6 @@ def main() -> None:
     }
     if options.device != "cpu":
         result["peak_allocated_mb"] = torch.cuda.max_memory_allocated() >> 20
-    if options.count_flops:
-        result["flops"] = count_flops(options)
     print(json.dumps(result))
 
 

@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 from statistics import median
 
-from bench_runs import Result, markdown_table, run, run_peer
+from bench_runs import Result, faster_python, markdown_table, run, run_peer
 
 CIFAR10, SST2, SHAKESPEARE = "cifar-10", "glue/SST-2", "tinyshakespeare"
 TWINS = {"cifar10-resnet20": "eval/accuracy", "gpt2-tiny": "eval/loss"}
@@ -32,11 +32,14 @@ def ratio(results: list[Result], baseline: list[Result], key: str) -> str:
 
 def cifar10(options: Namespace) -> str:
     own, peer, plain = [], [], []
+    python = faster_python(options, "resnet9")
     for seed in range(options.seeds):
         own.append(train(options, "cifar10-fast", f"seed={seed}"))
-        peer.append(run_peer("torch_cifar_fast.py", options.datasets / CIFAR10, f"--seed={seed}"))
+        peer.append(
+            run_peer(python, "torch_cifar_fast.py", options.datasets / CIFAR10, f"--seed={seed}")
+        )
     if options.plain_peers:
-        plain.append(run_peer("torch_cifar.py", options.datasets / CIFAR10))
+        plain.append(run_peer(python, "torch_cifar.py", options.datasets / CIFAR10))
     runs = {
         "`stretto train cifar10-fast`": own,
         "PyTorch, with the same ideas": peer,
@@ -60,10 +63,11 @@ def cifar10(options: Namespace) -> str:
 
 def sst2(options: Namespace) -> str:
     batches = options.sst2_batches
+    python = faster_python(options, "bert-base")
 
     def peer(padding: str) -> Result:
         flags = (f"--padding={padding}", f"--batches={batches}", "--no-eval")
-        return run_peer("torch_sst2.py", options.datasets / SST2, *flags)
+        return run_peer(python, "torch_sst2.py", options.datasets / SST2, *flags)
 
     only_training = ("eval_interval=0ep", "save_interval=0ep", "show_predictions=0")
     own = train(options, "sst2", f"train_subset_num_batches={batches}", *only_training)
@@ -82,13 +86,40 @@ def sst2(options: Namespace) -> str:
     return markdown_table(rows)
 
 
+def composer(options: Namespace) -> str:
+    batches = 6
+    length = (f"max_duration={batches}ba", "eval_interval=0ep", "save_interval=0ep")
+    peer = run_peer(
+        options.composer_python,
+        "composer_cifar.py",
+        options.datasets / CIFAR10,
+        f"--batches={batches}",
+    )
+    runs = {
+        f"`stretto train cifar10-resnet56 precision={precision}`": train(
+            options, "cifar10-resnet56", f"precision={precision}", *length
+        )
+        for precision in ("fp32", "auto")
+    } | {f"Composer {peer['composer']} on PyTorch {peer['torch']}, channels-last": peer}
+    rows: list[dict[str, object]] = [
+        {
+            "Run": name,
+            f"The first {batches} batches, s": f"{result['train_s']:.1f}",
+            "Speed over Composer's": "" if result is peer else ratio([peer], [result], "train_s"),
+            "Peak memory, MiB": f"{result['peak_rss_mb']:.0f}",
+        }
+        for name, result in runs.items()
+    ]
+    return markdown_table(rows)
+
+
 def twins(options: Namespace) -> str:
     rows: list[dict[str, object]] = []
     for baseline, metric in TWINS.items():
         runs: dict[str, list[Result]] = {baseline: [], f"{baseline}-fast": []}
         for seed in range(options.seeds):
             for recipe, results in runs.items():
-                results.append(train(options, recipe, f"seed={seed}"))
+                results.append(train(options, recipe, f"seed={seed}", "precision=auto"))
         for recipe, results in runs.items():
             gain = ratio(runs[baseline], results, "train_s")
             rows.append(

@@ -111,7 +111,7 @@ void add_bench_command(CLI::App* command, BenchArguments& arguments) {
       ->check(CLI::Range(1, 1'000'000));
   command
       ->add_option("--sequence-length", arguments.sequence_length,
-                   "Tokens in each sample, for BERT and GPT-2")
+                   "Tokens in each sample, for the models of text")
       ->check(CLI::Range(2, 1'000'000));
   command
       ->add_option("--precision", arguments.precision,

@@ -102,8 +102,7 @@ void run_ranges(int64_t workers, int64_t count, LoopBody body) {
   if (error) std::rethrow_exception(error);
 }
 
-void run_chunks(const kernels::Context& /*context*/, int64_t workers, int64_t chunks, int64_t count,
-                LoopBody body) {
+void run_chunks(int64_t workers, int64_t chunks, int64_t count, LoopBody body) {
   if (chunks == workers) return run_ranges(workers, count, body);
   const int64_t per_worker = chunks / workers;
   // Updates in place use this loop too, and must not fail at the allocator's limit.

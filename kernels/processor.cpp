@@ -30,7 +30,7 @@ Features read_features() {
     found.avx512_bf16 = bit(eax, 5);
   }
   __builtin_cpu_init();
-  // Intel's cores issue the bf16 instruction at most half as often as an FMA.
+  // On Intel's cores the bf16 instruction is reported to be no faster than FMA.
   found.has_fast_bf16 = __builtin_cpu_is("amd") != 0;
   found.has_two_integer_multipliers = !__builtin_cpu_is("haswell") &&
                                       !__builtin_cpu_is("broadwell") &&

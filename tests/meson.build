@@ -22,9 +22,10 @@ on_ranks = executable(
   override_options: cold_code,
 )
 
-# The op table alone, for emulated processors.
+# The op table and the micro-kernels alone, for emulated processors.
 op_table_suite = static_library('op-table-suite', 'kernels/op_table_test.cpp', dependencies: internal_dep, override_options: cold_code)
-executable('op-table-tests', link_whole: [support, op_table_suite], link_with: [op_table, recipes], dependencies: internal_dep)
+multiplier_suite = static_library('multiplier-suite', 'kernels/multiplier_test.cpp', dependencies: internal_dep, override_options: cold_code)
+executable('op-table-tests', link_whole: [support, op_table_suite, multiplier_suite], link_with: [op_table, recipes], dependencies: internal_dep)
 
 parsers = static_library('parsers', 'fuzz/parsers.cpp', dependencies: internal_dep, override_options: cold_code)
 fuzzer = static_library('fuzzer-entry', 'fuzz/fuzzer.cpp', dependencies: internal_dep, override_options: cold_code)
@@ -67,7 +68,6 @@ suite = executable(
     'fuzz/parsers_test.cpp',
     'kernels/compact_weights_test.cpp',
     'kernels/mixed_precision_test.cpp',
-    'kernels/multiplier_test.cpp',
     'kernels/numerics_test.cpp',
     'kernels/properties_test.cpp',
     'nn/family_test.cpp',
@@ -117,7 +117,7 @@ suite = executable(
     '-DSTRETTO_ON_RANKS="@0@"'.format(on_ranks.full_path()),
     '-DSTRETTO_HAS_MPI=@0@'.format(mpi.found().to_int()),
   ],
-  link_whole: [support, op_table_suite],
+  link_whole: [support, op_table_suite, multiplier_suite],
   link_with: [op_table, parsers, recipes],
   dependencies: [internal_dep, yaml, zlib],
   override_options: cold_code,

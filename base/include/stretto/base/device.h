@@ -22,7 +22,7 @@ struct Device {
 /// Whose kernels do the arithmetic on a CPU.
 enum class Backend : std::uint8_t {
   native,     ///< Stretto's SIMD kernels: the fastest, and the default.
-  onednn,     ///< oneDNN for f32 convolution and matrix products, native for the rest.
+  onednn,     ///< oneDNN for convolution and matrix products in f32 and bf16, native for the rest.
   reference,  ///< Plain loops in double precision, for checking the others.
 };
 

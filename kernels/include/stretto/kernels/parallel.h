@@ -33,8 +33,7 @@ class LoopBody {
 };
 
 void run_ranges(int64_t workers, int64_t count, LoopBody body);
-void run_chunks(const kernels::Context& context, int64_t workers, int64_t chunks, int64_t count,
-                LoopBody body);
+void run_chunks(int64_t workers, int64_t chunks, int64_t count, LoopBody body);
 
 }  // namespace stretto::detail
 
@@ -68,7 +67,7 @@ void parallel_for(const Context& context, int64_t count, int64_t work, const Bod
 template <class Body>
 void balanced_for(const Context& context, int64_t count, int64_t work, const Body& body,
                   int64_t max_chunks_per_worker = kMaxChunksPerWorker) {
-  detail::run_chunks(context, worker_count(context, count, work),
+  detail::run_chunks(worker_count(context, count, work),
                      chunk_count(context, count, work, max_chunks_per_worker), count,
                      detail::LoopBody(body));
 }
