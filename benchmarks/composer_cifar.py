@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time Composer's README example, ResNet-56 with BlurPool, in Composer itself. Prints one JSON line."""
+"""Time Composer's README example, ResNet-56 with BlurPool, in Composer, and print a JSON line."""
 
 import argparse
 import json

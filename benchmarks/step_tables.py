@@ -85,8 +85,10 @@ def steps(options: Namespace) -> str:
     choice = runs[options.workloads[0]]["auto"][0]["precision"]
     method = (
         f"`auto` chose `{choice}`, and the FMA peak is {peak:.0f} GFLOP/s. Each time is from "
-        f"{describe_rounds(options)}{', but a compiled one is from one run' if options.compile else ''}."
+        f"{describe_rounds(options)}."
     )
+    if options.compile:
+        method += " A compiled one is from a single run."
     return "\n\n".join([*tables, method])
 
 

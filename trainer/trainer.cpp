@@ -124,6 +124,7 @@ class Trainer::Run {
     dispatch_setup(Event::before_load);
     load();
     detail::note_if_no_faster(state.precision, *state.device);
+    state.precision = detail::resolved(state.precision, *state.device);
     dispatch_setup(Event::after_load);
     state.team->start(state);
   }

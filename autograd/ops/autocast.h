@@ -1,7 +1,8 @@
 // The one place where mixed precision applies: at the entry of GEMMs, convolutions and attention.
 //
 // A GPU's kernels take one type, so the operands are cast. A CPU's convert as they pack, so the
-// operands stay as they are: no weight is copied, and its gradient is summed in f32.
+// operands stay as they are: no weight is copied, and its gradient is summed in f32. Attention has
+// no weights, and casts on both.
 #pragma once
 
 #include "stretto/autograd/custom_op.h"

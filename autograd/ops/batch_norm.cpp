@@ -216,7 +216,8 @@ Rebuild rebuild_of(const Settings& settings, const std::vector<Tensor>& tensors)
   if (!residual.defined()) return settings;
   constexpr int kLongestChain = 12;  // the backward pass holds a whole chain's outputs at once
   const int passes = detail::passes_to_rebuild(residual);
-  const bool is_cheap = size_of(residual.dtype()) == 2 ? passes < kLongestChain : passes == 1;
+  const bool is_cheap =
+      passes > 0 && passes <= (size_of(residual.dtype()) == 2 ? kLongestChain : 1);
   if (!tensors[kReluMask].defined() || scope().save_hook != nullptr || !is_cheap) return {};
   // An earlier block's output will be needed again, but a shortcut's won't.
   const bool is_reused = passes > 1;

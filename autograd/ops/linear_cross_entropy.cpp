@@ -67,10 +67,14 @@ Tensor losses_by_classes(const ScoredHead& head, const Tensor& dx) {
       embedding(where(is_scored.squeeze(1), head.labels, 0), head.weight).to(x.dtype());
   Tensor log_total = full({x.size(0), 1}, -INFINITY, options_of(x));
   Tensor mean_row = zeros_like(x);
+  Tensor label_logits = zeros_like(log_total);  // rounded as the others are, so no loss is negative
   for (int64_t first = 0; first < head.weight.size(0); first += kClassesInChunk) {
     const Tensor part = head.weight.slice(0, first, first + kClassesInChunk);
     const Tensor logits = empty({x.size(0), part.size(0)}, options_of(x));
     detail::linear_into(logits, x, part);
+    const Tensor column = head.labels.unsqueeze(1) - first;
+    label_logits =
+        where(column >= 0, gather(logits, 1, clamp(column, 0, part.size(0) - 1)), label_logits);
     const Tensor shares = softmax(logits, 1);
     // Any logit and its share give the chunk's log-sum-exp. The largest share never underflows.
     const Tensor log_part = amax(logits, {1}, true) - log(amax(shares, {1}, true));
@@ -80,7 +84,7 @@ Tensor losses_by_classes(const ScoredHead& head, const Tensor& dx) {
     mean_row = lerp(mean_row, dx, exp(log_part - log_total));
   }
   if (dx.defined()) dx.copy_(where(is_scored, mean_row - label_rows, 0));
-  return where(is_scored, log_total - sum(x * label_rows, {1}, true), 0);
+  return where(is_scored, log_total - label_logits, 0);
 }
 
 }  // namespace

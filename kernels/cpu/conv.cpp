@@ -99,6 +99,13 @@ bool is_pointwise(const ConvShape& s) {
   return s.groups == 1 && fits(s.rows) && fits(s.columns);
 }
 
+// Its buffers hold every pixel that a window passes over, so no gap may be far wider than the
+// image.
+bool suits_depthwise(const ConvShape& s) {
+  return s.groups > 1 && s.group_inputs() == 1 && s.group_outputs() == 1 &&
+         std::max(s.columns.stride, s.columns.dilation) <= s.columns.in + 64;
+}
+
 bool suits_winograd(const ConvShape& s) {
   const auto fits = [](const Window& w) {
     return w.taps == 3 && w.stride == 1 && w.dilation == 1 && w.padding <= 2 && w.out() >= 3;
@@ -117,8 +124,7 @@ bool is_fast(const Context& context, const ConvShape& s) {
 
 ConvMethod choose_method(const Context& context, const ConvShape& s) {
   if (!is_fast(context, s)) return {reference_forward<float>, reference_backward<float>};
-  if (s.groups > 1 && s.group_inputs() == 1 && s.group_outputs() == 1)
-    return depthwise_conv(context);
+  if (suits_depthwise(s)) return depthwise_conv(context);
   if (is_pointwise(s)) return {pointwise_forward, pointwise_backward};
   return suits_winograd(s) ? winograd_conv(context) : im2col_conv(context);
 }

@@ -3,10 +3,11 @@
 // No sum runs over channels, so a GEMM would be one column wide. Instead each SIMD lane takes a
 // channel, and the weights are transposed to [tap][channel] to match. The arithmetic is always f32.
 //
-// Threads divide the rows of the result. Each keeps the input rows under its window in a ring
-// buffer, in f32 and with zeros on both sides. So a row is read from memory and converted only
-// once, and the inner loops test no edge. All the outputs of a row then sum the same list of
-// (value, weight) terms, each shifted by its column, and four of them share each load of a weight.
+// The result is cut into strips of up to 128 columns, and threads divide the strips' rows. Each
+// keeps the input rows under its window in a ring buffer, in f32 and with their padding. So a row
+// is read from memory and converted only once, and the inner loops test no edge. All the outputs of
+// a row then sum the same list of (value, weight) terms, each shifted by its column, and four of
+// them share each load of a weight.
 //
 //   forward           One list for each row of y.
 //   input_gradient    One for each row of dx and each phase of the stride, over rows of dy.
@@ -14,6 +15,7 @@
 //                     fixed order.
 //
 // Read sum_terms first. reference_forward in conv.cpp defines the result.
+#include <memory>
 #include <optional>
 
 #include "build_config.h"
@@ -35,39 +37,79 @@ constexpr int64_t kPrefetchDistance = 1024;  // in values
 // Every buffer's pixels are whole vectors wide.
 int64_t padded_channels(const ConvShape& s) { return round_up(s.in_channels, kLanes); }
 
-// The most recent rows of a batch of images, for each worker.
-class RowRing {
- public:
-  // `rows` of them fit, each with `margin` pixels of zeros on either side.
-  RowRing(const Context& context, const ConvShape& s, Source images, int64_t width, int64_t rows,
-          int64_t margin)
-      : images_(images),
-        channels_(s.in_channels),
-        width_(width),
-        rows_(rows),
-        margin_(margin * padded_channels(s)),
-        slot_size_(margin_ + width * padded_channels(s)),  // neighbours share a margin
-        values_(context, context.threads * rows * slot_size_ + margin_),
-        held_(context, context.threads * (rows + kCacheLine)) {
-    for (int64_t slot = 0; slot <= context.threads * rows; ++slot)
-      std::fill_n(&values_[slot * slot_size_], margin_, 0.0F);
-    std::fill_n(held_.data(), context.threads * (rows + kCacheLine), -1);
+// One row of one strip. Rows count over the whole batch.
+struct Task {
+  int64_t worker;
+  int64_t row;
+  int64_t first_column;
+  int64_t columns;
+};
+
+// How a result of `rows` rows is cut up.
+struct Strips {
+  int64_t rows;
+  int64_t columns;
+  int64_t work;  // for one column of one row
+  int64_t width = std::min<int64_t>(round_up(columns, kPixelsAtOnce), 128);
+
+  int64_t tasks() const { return rows * divide_up(columns, width); }
+  int64_t workers(const Context& context) const {
+    return worker_count(context, tasks(), width * work);
+  }
+  int64_t chunks(const Context& context) const {
+    return chunk_count(context, tasks(), width * work);
   }
 
-  // The first pixel of a row, counted over the whole batch.
-  const float* row(int64_t worker, int64_t row) const {
-    float* to = &values_[(worker * rows_ + row % rows_) * slot_size_ + margin_];
-    if (std::exchange(held_[worker * (rows_ + kCacheLine) + row % rows_], row) != row)
-      with_image_type(images_.dtype, [&]<class T>(T) { read(images_.as<T>(), row, to); });
+  // Calls `run(task, chunk)`.
+  template <class Run>
+  void for_each(const Context& context, const Run& run) const {
+    balanced_for(context, tasks(), width * work, [&](Range range) {
+      for (int64_t i = range.begin; i < range.end; ++i) {
+        const int64_t first = i / rows * width;
+        run(Task{range.worker, i % rows, first, std::min(width, columns - first)}, range.chunk);
+      }
+    });
+  }
+};
+
+// The most recent pieces of rows of a batch of images, for each worker.
+class RowRing {
+ public:
+  // Each worker keeps `rows` pieces of `pixels` pixels.
+  RowRing(const Context& context, int64_t workers, const ConvShape& s, Source images,
+          int64_t image_width, int64_t rows, int64_t pixels)
+      : images_(images),
+        channels_(s.in_channels),
+        image_width_(image_width),
+        rows_(rows),
+        pixels_(pixels),
+        values_(context, workers * rows * pixels * padded_channels(s)),
+        held_(context, workers * (rows + kCacheLine)) {
+    std::uninitialized_fill_n(held_.data(), workers * (rows + kCacheLine), Place{-1, 0});
+  }
+
+  // The piece that starts at `column`. Pixels outside the image are zeros.
+  const float* piece(int64_t worker, int64_t row, int64_t column) const {
+    float* to = &values_[(worker * rows_ + row % rows_) * pixels_ * round_up(channels_, kLanes)];
+    const Place place{row, column};
+    if (std::exchange(held_[worker * (rows_ + kCacheLine) + row % rows_], place) != place)
+      with_image_type(images_.dtype, [&]<class T>(T) { read(images_.as<T>(), row, column, to); });
     return to;
   }
 
  private:
+  using Place = std::pair<int64_t, int64_t>;
+
   template <class T>
-  void read(const T* images, int64_t row, float* to) const {
+  void read(const T* images, int64_t row, int64_t first, float* to) const {
     const int64_t channels = channels_;
-    const T* from = images + row * width_ * channels;
-    for (int64_t i = width_; i > 0; --i, from += channels, to += round_up(channels, kLanes)) {
+    const int64_t width = round_up(channels, kLanes);
+    for (int64_t column = first; column < first + pixels_; ++column, to += width) {
+      if (column < 0 || column >= image_width_) {
+        std::fill_n(to, width, 0.0F);
+        continue;
+      }
+      const T* from = images + (row * image_width_ + column) * channels;
       for_each_vector(channels, [=](int64_t c, auto lanes) {
         store(load_and_prefetch(from + c, kPrefetchDistance, lanes), to + c);
       });
@@ -76,12 +118,11 @@ class RowRing {
 
   Source images_;
   int64_t channels_;
-  int64_t width_;
+  int64_t image_width_;
   int64_t rows_;
-  int64_t margin_;
-  int64_t slot_size_;
+  int64_t pixels_;
   Scratch<float> values_;
-  Scratch<int64_t> held_;
+  Scratch<Place> held_;
 };
 
 // One term of the sum for a row's first pixel.
@@ -149,27 +190,30 @@ void sum_terms(const Terms& terms, const float* weights, int64_t pixels, int64_t
                   [&]<class T>(T) { sum_terms_as<T>(terms, weights, pixels, channels, to); });
 }
 
-// The last group of pixels may overhang the row.
-RowRing ring_of_inputs(const Context& context, const ConvShape& s, Source x) {
-  const int64_t overhang = s.columns.out() > 1 ? kPixelsAtOnce * s.columns.stride : 0;
+Strips strips_of_output(const ConvShape& s) {
+  return {s.batch * s.rows.out(), s.columns.out(), s.taps() * s.in_channels};
+}
+
+RowRing ring_of_inputs(const Context& context, const ConvShape& s, Source x, const Strips& y) {
   return {context,
+          y.workers(context),
           s,
           x,
           s.columns.in,
           std::min(s.rows.span(), s.rows.in),
-          s.columns.padding + overhang};
+          (y.width - 1) * s.columns.stride + s.columns.span()};
 }
 
-// The terms of one row of y, counted over the whole batch.
-Terms forward_terms(const ConvShape& s, const RowRing& x, int64_t worker, int64_t row, Term* room) {
+Terms forward_terms(const ConvShape& s, const RowRing& x, const Task& task, Term* room) {
   const int64_t width = padded_channels(s);
-  Terms terms{.begin = room, .value_step = s.columns.out() > 1 ? s.columns.stride * width : 0};
+  Terms terms{.begin = room, .value_step = s.columns.stride * width};
   for (int64_t r = 0; r < s.rows.taps; ++r) {
-    const int64_t input = s.rows.position(row % s.rows.out(), r);
+    const int64_t input = s.rows.position(task.row % s.rows.out(), r);
     if (!s.rows.contains(input)) continue;
-    const float* values = x.row(worker, row / s.rows.out() * s.rows.in + input);
+    const float* values = x.piece(task.worker, task.row / s.rows.out() * s.rows.in + input,
+                                  s.columns.position(task.first_column, 0));
     for (int64_t c = 0; c < s.columns.taps; ++c)
-      *terms.end++ = {values + s.columns.position(0, c) * width, (r * s.columns.taps + c) * width};
+      *terms.end++ = {values + c * s.columns.dilation * width, (r * s.columns.taps + c) * width};
   }
   return terms;
 }
@@ -177,15 +221,13 @@ Terms forward_terms(const ConvShape& s, const RowRing& x, int64_t worker, int64_
 void forward(const Context& context, const ConvShape& s, const ConvForward& a) {
   const Scratch<float> weights(context, s.taps() * padded_channels(s));
   transpose_weights(s, a.weight, weights.data());
-  const RowRing x = ring_of_inputs(context, s, a.x);
+  const Strips y = strips_of_output(s);
+  const RowRing x = ring_of_inputs(context, s, a.x, y);
   const TermLists lists(context, s);
-  const int64_t row_size = s.columns.out() * s.in_channels;
-  balanced_for(context, s.batch * s.rows.out(), row_size * s.taps(), [&](Range rows) {
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      sum_terms(forward_terms(s, x, rows.worker, row, lists.of(rows.worker)), weights.data(),
-                s.columns.out(), s.in_channels,
-                {a.y + row * row_size, s.in_channels, a.bias.as<float>()});
-    }
+  y.for_each(context, [&](const Task& task, int64_t /*chunk*/) {
+    const int64_t pixel = task.row * y.columns + task.first_column;
+    sum_terms(forward_terms(s, x, task, lists.of(task.worker)), weights.data(), task.columns,
+              s.in_channels, {a.y + pixel * s.in_channels, s.in_channels, a.bias.as<float>()});
   });
 }
 
@@ -195,18 +237,21 @@ std::optional<int64_t> output_meeting(const Window& w, int64_t position, int64_t
   return distance % w.stride == 0 ? std::optional(distance / w.stride) : std::nullopt;
 }
 
-// The terms of the pixels at phase, phase + stride, ... in one row of dx.
-Terms backward_terms(const ConvShape& s, const RowRing& dy, int64_t worker, int64_t row,
-                     int64_t phase, Term* room) {
+// The terms of the pixels at phase, phase + stride, ... in one row of dx. The task's columns count
+// those pixels.
+Terms backward_terms(const ConvShape& s, const RowRing& dy, const Task& task, int64_t phase,
+                     Term* room) {
   const int64_t width = padded_channels(s);
+  const int64_t earliest = (s.columns.padding - s.columns.span()) / s.columns.stride;
   Terms terms{.begin = room, .value_step = width};
   for (int64_t r = 0; r < s.rows.taps; ++r) {
-    const int64_t output = output_meeting(s.rows, row % s.rows.in, r).value_or(-1);
+    const int64_t output = output_meeting(s.rows, task.row % s.rows.in, r).value_or(-1);
     if (output < 0 || output >= s.rows.out()) continue;
-    const float* values = dy.row(worker, row / s.rows.in * s.rows.out() + output);
+    const float* values = dy.piece(task.worker, task.row / s.rows.in * s.rows.out() + output,
+                                   task.first_column + earliest);
     for (int64_t c = 0; c < s.columns.taps; ++c) {
       if (const auto column = output_meeting(s.columns, phase, c))
-        *terms.end++ = {values + *column * width, (r * s.columns.taps + c) * width};
+        *terms.end++ = {values + (*column - earliest) * width, (r * s.columns.taps + c) * width};
     }
   }
   return terms;
@@ -215,20 +260,20 @@ Terms backward_terms(const ConvShape& s, const RowRing& dy, int64_t worker, int6
 void input_gradient(const Context& context, const ConvShape& s, const ConvBackward& a) {
   const Scratch<float> weights(context, s.taps() * padded_channels(s));
   transpose_weights(s, a.weight, weights.data());
-  const RowRing dy(context, s, a.dy, s.columns.out(), std::min(s.rows.span(), s.rows.out()),
-                   s.columns.span() + kPixelsAtOnce);
-  const TermLists lists(context, s);
   const int64_t stride = s.columns.stride;
-  const int64_t row_size = s.columns.in * s.in_channels;
-  balanced_for(context, s.batch * s.rows.in, row_size * s.taps(), [&](Range rows) {
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      for (int64_t phase = 0; phase < std::min(stride, s.columns.in); ++phase) {
-        sum_terms(backward_terms(s, dy, rows.worker, row, phase, lists.of(rows.worker)),
-                  weights.data(), divide_up(s.columns.in - phase, stride), s.in_channels,
-                  {.out = a.dx + (row * row_size + phase * s.in_channels),
-                   .row_stride = stride * s.in_channels,
-                   .accumulate = a.accumulate_dx});
-      }
+  const Strips dx{s.batch * s.rows.in, divide_up(s.columns.in, stride), s.taps() * s.in_channels};
+  const RowRing dy(context, dx.workers(context), s, a.dy, s.columns.out(),
+                   std::min(s.rows.span(), s.rows.out()), dx.width + s.columns.span() / stride + 2);
+  const TermLists lists(context, s);
+  dx.for_each(context, [&](const Task& task, int64_t /*chunk*/) {
+    const int64_t first = task.first_column * stride;
+    for (int64_t phase = 0; phase < std::min(stride, s.columns.in - first); ++phase) {
+      sum_terms(backward_terms(s, dy, task, phase, lists.of(task.worker)), weights.data(),
+                std::min(task.columns, divide_up(s.columns.in - first - phase, stride)),
+                s.in_channels,
+                {.out = a.dx + (task.row * s.columns.in + first + phase) * s.in_channels,
+                 .row_stride = stride * s.in_channels,
+                 .accumulate = a.accumulate_dx});
     }
   });
 }
@@ -255,19 +300,17 @@ void add_products(const Terms terms, const float* dy, int64_t pixels, int64_t wi
 void weight_gradient(const Context& context, const ConvShape& s, const ConvBackward& a) {
   const int64_t width = padded_channels(s);
   const int64_t size = s.taps() * width;
-  const int64_t count = s.batch * s.rows.out();
-  const int64_t work = s.columns.out() * size;
-  const int64_t chunks = chunk_count(context, count, work);
+  const Strips y = strips_of_output(s);
+  const int64_t chunks = y.chunks(context);
   const Scratch<float> sums(context, chunks * size);
   std::fill_n(sums.data(), chunks * size, 0.0F);
-  const RowRing x = ring_of_inputs(context, s, a.x);
-  const RowRing dy(context, s, a.dy, s.columns.out(), 1, kPixelsAtOnce);
+  const RowRing x = ring_of_inputs(context, s, a.x, y);
+  const RowRing dy(context, y.workers(context), s, a.dy, y.columns, 1, y.width);
   const TermLists lists(context, s);
-  balanced_for(context, count, work, [&](Range rows) {
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      add_products(forward_terms(s, x, rows.worker, row, lists.of(rows.worker)),
-                   dy.row(rows.worker, row), s.columns.out(), width, &sums[rows.chunk * size]);
-    }
+  y.for_each(context, [&](const Task& task, int64_t chunk) {
+    add_products(forward_terms(s, x, task, lists.of(task.worker)),
+                 dy.piece(task.worker, task.row, task.first_column), task.columns, width,
+                 &sums[chunk * size]);
   });
   sum_parts(sums.data(), chunks, size, size, sums.data(), false);
   float* to = a.dweight.as<float>();

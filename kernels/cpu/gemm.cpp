@@ -384,10 +384,11 @@ void reference_in_f32(const Context& context, Gemm p) {
 
 // oneDNN multiplies in f32 or in bf16. False, having changed nothing, if it doesn't take the case.
 bool onednn_gemm(const Context& context, const Gemm& p) {
-  const bool is_compact = p.b.values.dtype != DType::f32 && p.b.values.dtype != p.out.dtype;
-  if (context.backend != Backend::onednn || context.arithmetic == Arithmetic::int12 || is_compact)
-    return false;
+  if (context.backend != Backend::onednn || context.arithmetic == Arithmetic::int12) return false;
   const DType dtype = onednn::operand_type(context);
+  const DType stored = p.b.values.dtype;
+  // A compact weight would have to be widened whole.
+  if (stored != DType::f32 && stored != dtype && stored != p.out.dtype) return false;
   const Converted a(context, dtype, p.a.values, extent(p.a, p.batch, p.m, p.k));
   const Converted b(context, dtype, p.b.values, extent(p.b, p.batch, p.k, p.n));
   const Converted sums(context, DType::f32, p.out, p.batch * p.m * p.n, p.accumulate);

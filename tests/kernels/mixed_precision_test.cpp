@@ -1,4 +1,6 @@
 // Products under mixed precision, at sizes that take the int12 and bf16 kernels.
+#include <random>
+
 #include "autograd/ops/lora_linear.h"
 #include "tensor/quantized.h"
 #include "tests/kernels/op_checks.h"
@@ -135,6 +137,43 @@ TEST_CASE("Winograd in int12 errs by less than one rounding to bf16, over two bl
       error(grad(y, {weight}, dy)[0], grad(exact, {weight}, dy.to(DType::f32))[0]);
   CHECK(of_gradient < 0x1p-8);
   if (scope().isa != Isa::none) CHECK(of_gradient > 1e-5);  // so the backward pass was in int12 too
+}
+
+TEST_CASE("depthwise convolution matches the reference for any window, over several strips") {
+  std::mt19937 engine(1);
+  manual_seed(1);
+  const auto up_to = [&](unsigned most) { return static_cast<int64_t>(engine() % most) + 1; };
+  for (int round = 0; round < 60; ++round) {
+    const int64_t channels = up_to(20) + 1;
+    const Size2d taps{up_to(3), up_to(5)};
+    const ConvOptions<Size2d> o{
+        {up_to(3), up_to(4)}, {up_to(4) - 1, up_to(8) - 1}, {up_to(2), up_to(3)}, channels};
+    const Shape x{
+        up_to(2), channels,
+        std::max<int64_t>((taps.height - 1) * o.dilation.height - 2 * o.padding.height, 0) +
+            up_to(4),
+        std::max<int64_t>((taps.width - 1) * o.dilation.width - 2 * o.padding.width, 0) +
+            up_to(round % 4 == 0 ? 600 : 9)};
+    const Product product{"", [=](In in) { return conv2d(in[0], in[1], in[2], o); }};
+    const std::vector values{randn(x), randn({channels, 1, taps.height, taps.width}),
+                             randn({channels})};
+    INFO(round);
+    const std::vector<Tensor> expected = run_with(product, values, DType::f64, DType::f64);
+    const Override threads(scope().threads, 3);
+    const Override isa(scope().isa, available_isas()[round % available_isas().size()]);
+    check_against(expected, run_with(product, values, DType::f32, DType::f32), 1e-5);
+  }
+  constexpr int64_t kHuge = int64_t{1} << 30;
+  const Tensor y = conv2d(ones({1, 2, 1, 1}), ones({2, 1, 1, 1}), {}, {kHuge, kHuge, 1, 2});
+  CHECK(y[0][1].to_vector<float>() == std::vector<float>{0, 0, 0, 0, 1, 0, 0, 0, 0});
+}
+
+TEST_CASE("a frozen head gives a certain token no loss, however its logits are rounded") {
+  manual_seed(4);
+  const Tensor table = randn({2100, 64});
+  const Tensor labels = arange(30) * 72;
+  const Override chosen(scope().precision, Precision::amp_int12);
+  CHECK(linear_cross_entropy(10 * table[labels], table, {}, labels).item() == 0);
 }
 
 TEST_CASE("a NaN comes through every product in int12") {
