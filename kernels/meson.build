@@ -30,6 +30,7 @@ kernel_sources = files(
   'cpu/strided_view.cpp',
   'cpu_quota.cpp',
   'parallel.cpp',
+  'thread_pool.cpp',
   'processor.cpp',
 )
 onednn_source = files(onednn.found() ? 'onednn/onednn.cpp' : 'onednn/absent.cpp')

@@ -1,19 +1,21 @@
-// The thread loops of stretto/kernels/parallel.h, on OpenMP so that oneDNN shares the same threads.
+// The thread loops of stretto/kernels/parallel.h.
 //
 // run_ranges gives each worker one equal range. run_chunks adds work stealing: each range is cut
 // into chunks of a half, a quarter and so on, and an atomic counter for each range hands them out.
 // A worker takes its own chunks first and then its neighbours'. The chunks' bounds depend only on
 // the arguments, never on timing, which is what makes results repeat.
 //
-// Without OpenMP the same ranges run one after another, and give the same results.
+// Whichever threads run the ranges, and however many, they give the same results.
 #include "stretto/kernels/parallel.h"
 
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <mutex>
 #include <vector>
 
 #include "kernels/denormals.h"
+#include "kernels/thread_pool.h"
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
@@ -87,18 +89,17 @@ void run_ranges(int64_t workers, int64_t count, LoopBody body) {
 
   std::exception_ptr error;
   int64_t failed_worker = workers;
-#pragma omp parallel for num_threads(workers) schedule(static, 1)
-  for (int64_t worker = 0; worker < workers; ++worker) {
+  std::mutex mutex;
+  const auto run_catching = [&](Range task) {
     try {
-      run(worker);
+      run(task.worker);
     } catch (...) {
-#pragma omp critical(stretto_parallel_error)
-      if (worker < failed_worker) {
-        failed_worker = worker;
-        error = std::current_exception();
-      }
+      const std::lock_guard lock(mutex);
+      if (task.worker < failed_worker) error = std::current_exception();
+      failed_worker = std::min(failed_worker, task.worker);
     }
-  }
+  };
+  run_on_threads(workers, LoopBody(run_catching));
   if (error) std::rethrow_exception(error);
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "kernels/denormals.h"
+#include "kernels/thread_pool.h"
 #include "stretto/kernels/parallel.h"
 
 namespace stretto::kernels::onednn {
@@ -36,6 +37,7 @@ class Session {
  public:
   explicit Session(const Context& context)
       : context_(context), previous_threads_(omp_get_max_threads()) {
+    detail::share_openmp_team();
     omp_set_num_threads(context.threads);
     // oneDNN's loops run on this same team of threads, so this flushes denormals in them too.
 #pragma omp parallel
