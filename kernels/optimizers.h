@@ -40,6 +40,7 @@ struct AdamStep {
   bool amsgrad;  // `extra` then holds the largest second moment so far
 };
 
+// On a CPU, `extra` is room for the direction. The parameters may share it.
 struct LambStep {
   double beta1;
   double beta2;

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "kernels/optimizers.h"
-#include "stretto/optim/optimizer.h"
+#include "optim/staged.h"
+#include "stretto/tensor/factories.h"
 #include "tensor/raw.h"
 
 namespace stretto::optim::detail {
@@ -28,19 +29,34 @@ inline kernels::ParameterRange range_of(const Update& u, Decay decay, const char
           buffer(first),   buffer(second),      buffer(extra)};
 }
 
-// One kernel for all the parameters. Every buffer is made before it runs, so it can't fail halfway.
+// On a CPU, LAMB needs room for one parameter's direction at a time.
+inline Tensor lend_direction(std::vector<kernels::ParameterRange>& ranges) {
+  int64_t largest = 0;
+  for (const kernels::ParameterRange& range : ranges)
+    largest = std::max(largest, range.count * size_of(range.weights.dtype));
+  Tensor room = empty({largest}, DType::u8);
+  for (kernels::ParameterRange& range : ranges)
+    range.extra = {array_of(room).data, range.weights.dtype};
+  return room;
+}
+
+// One kernel for all the parameters.
 template <class Step, class... Names>
 Rule fused_rule(const char* name, const Step& step, Decay decay, Names... buffers) {
-  Rule rule{name, [=](const std::vector<Update>& updates) {
-              std::vector<kernels::ParameterRange> ranges;
-              ranges.reserve(updates.size());
-              for (const Update& update : updates)
-                ranges.push_back(range_of(update, decay, buffers...));
-              kernels::optimizer_step(KernelCall(name, updates[0].state.parameter.device()), step,
-                                      ranges);
-              for (const Update& update : updates)
-                stretto::detail::note_write(update.state.parameter);
-            }};
+  const auto prepare = [=](const std::vector<Update>& updates) -> StagedUpdate::Commit {
+    const Device device = updates[0].state.parameter.device();
+    std::vector<kernels::ParameterRange> ranges;
+    ranges.reserve(updates.size());
+    for (const Update& update : updates) ranges.push_back(range_of(update, decay, buffers...));
+    Tensor room;
+    if (std::same_as<Step, kernels::LambStep> && device == Device::cpu())
+      room = lend_direction(ranges);
+    return [=, &updates, ranges = std::move(ranges), room = std::move(room)] {
+      kernels::optimizer_step(KernelCall(name, device), step, ranges);
+      for (const Update& update : updates) stretto::detail::note_write(update.state.parameter);
+    };
+  };
+  Rule rule{name, StagedUpdate{prepare}};
   for (const char* buffer : std::initializer_list<const char*>{buffers...})
     rule.buffers += buffer != nullptr ? 1 : 0;
   return rule;

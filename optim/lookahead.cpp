@@ -23,6 +23,7 @@ Optimizer::Wrapper lookahead_step(const LookaheadOptions& options) {
     for (ParameterState* state : base.active_states()) {
       if (!state->buffers.contains(kSlowWeights))
         state->buffers.emplace(kSlowWeights, state->parameter.detach().clone());
+      state->buffer(kSlowWeights);  // one from a file is copied now, and not after the step
     }
     base.step(recompute);
     if (base.step_count() % options.k == 0) synchronise(base, options.alpha);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "optim/checks.h"
+#include "optim/staged.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/optim/optimizers.h"
 #include "stretto/tensor/scope.h"
@@ -21,18 +22,37 @@ Tensor orthogonalised(const Tensor& matrix, int64_t steps) {
   return is_tall ? x.t() : x;
 }
 
-void muon_step(const MuonOptions& o, const Update& update) {
+struct MuonChange {
+  Tensor step;
+  Tensor renormalization;
+};
+
+MuonChange muon_change(const MuonOptions& o, const Update& update) {
   const Parameter& weights = update.state.parameter;
-  const Tensor& momentum = update.state.buffer("momentum_buffer");
-  momentum.lerp_(weights.grad(), 1 - o.momentum);
+  const Tensor momentum =
+      lerp(update.state.buffer("momentum_buffer"), weights.grad(), 1 - o.momentum);
   const Tensor direction = o.nesterov ? lerp(weights.grad(), momentum, o.momentum) : momentum;
-  const Tensor change =
+  const Tensor step =
       orthogonalised(direction.flatten(1), o.ns_steps).reshape(weights.shape()).to(weights.dtype());
   const double aspect =
       static_cast<double>(weights.size(-2)) / static_cast<double>(weights.size(-1));
-  if (o.renormalize) weights.mul_(std::sqrt(weights.size(0)) / clamp_min(norm(weights), 1e-12));
-  weights.mul_(1 - update.lr * update.weight_decay)
-      .sub_(change.mul_(update.lr * std::sqrt(std::max(1.0, aspect))));
+  return {step.mul_(update.lr * std::sqrt(std::max(1.0, aspect))),
+          o.renormalize ? std::sqrt(weights.size(0)) / clamp_min(norm(weights), 1e-12) : Tensor()};
+}
+
+detail::StagedUpdate::Commit prepare_muon(const MuonOptions& o,
+                                          const std::vector<Update>& updates) {
+  std::vector<MuonChange> changes;
+  changes.reserve(updates.size());
+  for (const Update& update : updates) changes.push_back(muon_change(o, update));
+  return [&o, &updates, changes = std::move(changes)] {
+    for (std::size_t i = 0; i < updates.size(); ++i) {
+      const Parameter& weights = updates[i].state.parameter;
+      updates[i].state.buffer("momentum_buffer").lerp_(weights.grad(), 1 - o.momentum);
+      if (o.renormalize) weights.mul_(changes[i].renormalization);
+      weights.mul_(1 - updates[i].lr * updates[i].weight_decay).sub_(changes[i].step);
+    }
+  };
 }
 
 Optimizer muon_with_adamw(const std::vector<Parameter>& parameters, const MuonOptions& o) {
@@ -44,14 +64,9 @@ Optimizer muon_with_adamw(const std::vector<Parameter>& parameters, const MuonOp
         .push_back(parameter);
   if (matrices.empty())
     fail<ValueError>("muon was given no parameter of two or more dimensions. Use adamw.");
-  Optimizer muon(matrices, o.lr, o.weight_decay,
-                 {"muon",
-                  [o](const std::vector<Update>& updates) {
-                    for (const Update& update : updates) muon_step(o, update);
-                  },
-                  false,
-                  {},
-                  1});
+  const detail::StagedUpdate update{
+      [o](const std::vector<Update>& updates) { return prepare_muon(o, updates); }};
+  Optimizer muon(matrices, o.lr, o.weight_decay, {.name = "muon", .apply = update, .buffers = 1});
   if (others.empty()) return muon;
   return combine({muon, o.others ? o.others(others) : AdamW(others, o.adamw)});
 }

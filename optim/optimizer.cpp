@@ -31,15 +31,45 @@ void check_gradient(const Rule& rule, const Parameter& parameter) {
       rule.sparse ? "dense" : "sparse", rule.sparse ? "dense" : "sparse");
 }
 
-void apply(const Rule& rule, const std::vector<Update>& updates, const Selector& owns) {
-  if (updates.empty()) return;
-  if (!owns) return rule.apply(updates);
-  if (rule.before_sharing) rule.before_sharing(updates);
-  std::vector<Update> own;
-  for (const Update& update : updates) {
-    if (owns(update.state.parameter)) own.push_back(update);
+// One rule's part of a step.
+struct RuleWork {
+  const Rule* rule;
+  std::vector<Update> updates;
+  std::vector<Update> own;  // those of them that this process applies
+  detail::StagedUpdate::Commit commit;
+  bool is_done = false;
+
+  void prepare(const Selector& owns) {
+    if (owns && rule->before_sharing && !updates.empty()) rule->before_sharing(updates);
+    for (const Update& update : updates) {
+      if (!owns || owns(update.state.parameter)) own.push_back(update);
+    }
+    const auto* staged = rule->apply.target<detail::StagedUpdate>();
+    if (staged != nullptr && !own.empty()) commit = staged->prepare(own);
   }
-  if (!own.empty()) rule.apply(own);
+
+  void count_step(int64_t change) const {
+    for (const Update& update : updates) update.state.step += change;
+  }
+};
+
+// A user's rule may fail at any point, so it goes before the prepared ones move anything.
+void apply_all(std::vector<RuleWork>& work, const Selector& owns) {
+  for (const RuleWork& part : work) part.count_step(1);
+  try {
+    for (RuleWork& part : work) part.prepare(owns);
+    for (const bool prepared : {false, true}) {
+      for (RuleWork& part : work) {
+        if (part.own.empty() || prepared != static_cast<bool>(part.commit)) continue;
+        if (prepared) part.commit();
+        else part.rule->apply(part.own);
+        part.is_done = true;
+      }
+    }
+  } catch (...) {
+    for (const RuleWork& part : work) part.count_step(part.is_done ? 0 : -1);
+    throw;
+  }
 }
 
 ParameterGroup empty_group_like(const ParameterGroup& model, const GroupOptions& options) {
@@ -171,31 +201,22 @@ std::vector<ParameterState*> Optimizer::active_states() const {
 
 void Optimizer::step(const Recompute& recompute) const {
   if (wrapped_step_) return wrapped_step_(recompute);
-  std::vector<std::pair<const Rule*, std::vector<Update>>> work;
+  std::vector<RuleWork> work;
   for (ParameterGroup& group : groups()) {
-    auto entry = std::find_if(work.begin(), work.end(),
-                              [&](const auto& known) { return known.first == group.rule.get(); });
-    if (entry == work.end()) entry = work.emplace(entry, group.rule.get(), std::vector<Update>());
+    const auto entry = std::ranges::find(work, group.rule.get(), &RuleWork::rule);
+    RuleWork& part = entry != work.end() ? *entry : work.emplace_back(RuleWork{group.rule.get()});
     for (ParameterState& state : group.states) {
       if (!is_active(state)) continue;
       check_gradient(*group.rule, state.parameter);
-      if (!entry->second.empty())
-        stretto::detail::require_on("an optimizer's step",
-                                    entry->second[0].state.parameter.device(), state.parameter);
-      entry->second.push_back({state, group.lr, group.initial_lr, group.weight_decay});
+      if (!part.updates.empty())
+        stretto::detail::require_on("an optimizer's step", part.updates[0].state.parameter.device(),
+                                    state.parameter);
+      part.updates.push_back({state, group.lr, group.initial_lr, group.weight_decay});
     }
   }
   const auto guard = no_grad();
   const stretto::detail::OpSpan span("optimizer step");
-  for (const auto& [rule, updates] : work) {
-    for (const Update& update : updates) ++update.state.step;
-    try {
-      apply(*rule, updates, shared().owns);
-    } catch (...) {
-      for (const Update& update : updates) --update.state.step;
-      throw;
-    }
-  }
+  apply_all(work, shared().owns);
   if (shared().exchange) shared().exchange();
   ++step_count();
 }

@@ -41,7 +41,7 @@ Rule row_rule(const char* name, std::array<double, 2> betas, double eps, Moment 
                                       .beta1 = betas[0],
                                       .beta2 = betas[1],
                                       .eps = eps};
-  const auto apply = [=](const std::vector<Update>& updates) {
+  const auto prepare = [=](const std::vector<Update>& updates) -> detail::StagedUpdate::Commit {
     std::vector<kernels::RowAdamStep> steps;
     steps.reserve(updates.size());
     std::vector<Tensor> indices;
@@ -50,12 +50,14 @@ Rule row_rule(const char* name, std::array<double, 2> betas, double eps, Moment 
       indices.push_back(table.sparse_grad().indices.to(table.device()));
       steps.push_back(describe(settings, name, update, indices.back()));
     }
-    for (std::size_t i = 0; i < steps.size(); ++i) {
-      kernels::row_adam_step(KernelCall(name, updates[i].state.parameter.device()), steps[i]);
-      stretto::detail::note_write(updates[i].state.parameter);
-    }
+    return [name, &updates, steps = std::move(steps), indices = std::move(indices)] {
+      for (std::size_t i = 0; i < steps.size(); ++i) {
+        kernels::row_adam_step(KernelCall(name, indices[i].device()), steps[i]);
+        stretto::detail::note_write(updates[i].state.parameter);
+      }
+    };
   };
-  return {name, apply, true};
+  return {name, detail::StagedUpdate{prepare}, true};
 }
 
 }  // namespace

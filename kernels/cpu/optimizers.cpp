@@ -130,7 +130,15 @@ void update_row(const RowAdamStep& s, int64_t row) {
 
 namespace {
 
-double sum_of_squares(const Context& context, Source values, int64_t count) {
+// An update must not fail half way at the allocator's limit, so a few bytes come from the heap.
+struct HeapWorkspace final : Workspace {
+  void* allocate(int64_t bytes) override { return ::operator new(bytes); }
+  void deallocate(void* memory) noexcept override { ::operator delete(memory); }
+};
+
+double sum_of_squares(Context context, Source values, int64_t count) {
+  HeapWorkspace for_partial_sums;
+  context.workspace = &for_partial_sums;
   double sum = 0;
   reduce(context, ReduceOp::sum_of_squares, {values, {count}, {1}}, {1, count, 1}, 1,
          {&sum, DType::f64});
@@ -178,17 +186,13 @@ void optimizer_step(const Context& context, const LambStep& step,
                     std::span<const ParameterRange> parameters) {
   if (context.is_gpu()) return cuda::optimizer_step(context, step, parameters);
   double squares = 0;
-  int64_t largest = 0;
   for (const ParameterRange& parameter : parameters) {
     if (step.max_grad_norm > 0)
       squares += sum_of_squares(context, parameter.gradients, parameter.count);
-    largest = std::max(largest, parameter.count * size_of(parameter.weights.dtype));
   }
   LambStep clipped = step;
   clipped.gradient_scale = step.scale_for(std::sqrt(squares));
-  const Scratch<std::byte> direction(context, largest);
-  for (ParameterRange parameter : parameters) {
-    parameter.extra = {direction.data(), parameter.weights.dtype};
+  for (const ParameterRange& parameter : parameters) {
     update_all(context, clipped, {&parameter, 1});
     const double rate = step.rate_for(
         parameter.size, std::sqrt(sum_of_squares(context, parameter.weights, parameter.count)),
