@@ -58,44 +58,67 @@ detail::Layout layout_from(const DLTensor& given) {
   return layout;
 }
 
-struct Exported {
-  Tensor values;
-  std::vector<int64_t> shape;
-  std::vector<int64_t> strides;
-  DLManagedTensor capsule{};
-};
-
-}  // namespace
-
-Tensor from_dlpack(DLManagedTensor* capsule) {
+template <class Capsule>
+Tensor imported(Capsule* capsule, void (*check)(const Capsule&) = nullptr) {
   if (capsule == nullptr) fail<ValueError>("from_dlpack: the capsule is null.");
-  const std::shared_ptr<DLManagedTensor> lender(capsule, [](DLManagedTensor* done) {
+  const std::shared_ptr<Capsule> lender(capsule, [](Capsule* done) {
     if (done->deleter != nullptr) done->deleter(done);
   });
+  if (check != nullptr) check(*capsule);
   const DLTensor& given = capsule->dl_tensor;
   return detail::borrowed(static_cast<std::byte*>(given.data) + given.byte_offset,
                           layout_from(given), {dtype_from(given.dtype), device_from(given.device)},
                           lender);
 }
 
-DLManagedTensor* to_dlpack(const Tensor& tensor) {
+template <class Capsule>
+Capsule* exported(const Tensor& tensor) {
+  struct Owner {
+    Tensor values;
+    std::vector<int64_t> shape;
+    std::vector<int64_t> strides;
+    Capsule capsule{};
+  };
   synchronize(tensor.device());
   const detail::Layout& layout = detail::layout_of(tensor);
-  auto own = std::make_unique<Exported>(Exported{detail::view_of(tensor, layout),
-                                                 {layout.shape.begin(), layout.shape.end()},
-                                                 {layout.strides.begin(), layout.strides.end()}});
+  auto own = std::make_unique<Owner>(Owner{detail::view_of(tensor, layout),
+                                           {layout.shape.begin(), layout.shape.end()},
+                                           {layout.strides.begin(), layout.strides.end()}});
   const bool is_gpu = detail::is_gpu(tensor.device());
-  own->capsule = {{array_of(tensor).data,
-                   {is_gpu ? kDLCUDA : kDLCPU, is_gpu ? tensor.device().index : 0},
-                   static_cast<int>(tensor.dim()),
-                   kTypes.at(static_cast<std::size_t>(tensor.dtype())),
-                   own->shape.data(),
-                   own->strides.data(),
-                   0},
-                  own.get(),
-                  [](DLManagedTensor* done) { delete static_cast<Exported*>(done->manager_ctx); }};
+  own->capsule.dl_tensor = {array_of(tensor).data,
+                            {is_gpu ? kDLCUDA : kDLCPU, is_gpu ? tensor.device().index : 0},
+                            static_cast<int>(tensor.dim()),
+                            kTypes.at(static_cast<std::size_t>(tensor.dtype())),
+                            own->shape.data(),
+                            own->strides.data(),
+                            0};
+  own->capsule.manager_ctx = own.get();
+  own->capsule.deleter = [](Capsule* done) { delete static_cast<Owner*>(done->manager_ctx); };
   return &own.release()->capsule;
 }
+
+}  // namespace
+
+Tensor from_dlpack(DLManagedTensor* capsule) { return imported(capsule); }
+DLManagedTensor* to_dlpack(const Tensor& tensor) { return exported<DLManagedTensor>(tensor); }
+
+#ifdef DLPACK_MAJOR_VERSION
+Tensor from_dlpack_versioned(DLManagedTensorVersioned* capsule) {
+  const Tensor view =
+      imported<DLManagedTensorVersioned>(capsule, [](const DLManagedTensorVersioned& given) {
+        if (given.version.major != DLPACK_MAJOR_VERSION)
+          fail<ValueError>("from_dlpack: the capsule has version {}, and this build reads {}.",
+                           given.version.major, DLPACK_MAJOR_VERSION);
+      });
+  return (capsule->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0 ? view.clone() : view;
+}
+
+DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor) {
+  auto* capsule = exported<DLManagedTensorVersioned>(tensor);
+  capsule->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+  return capsule;
+}
+#endif
 
 }  // namespace stretto
 #else
@@ -105,6 +128,19 @@ constexpr const char* kAbsent = "this build has no DLPack. Build with -Ddlpack=e
 
 Tensor from_dlpack(DLManagedTensor* /*capsule*/) { throw Error(kAbsent); }
 DLManagedTensor* to_dlpack(const Tensor& /*tensor*/) { throw Error(kAbsent); }
+
+}  // namespace stretto
+#endif
+
+#ifndef DLPACK_MAJOR_VERSION
+namespace stretto {
+
+constexpr const char* kUnversioned = "versioned capsules need a build with dlpack.h 1.0 or later.";
+
+Tensor from_dlpack_versioned(DLManagedTensorVersioned* /*capsule*/) { throw Error(kUnversioned); }
+DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& /*tensor*/) {
+  throw Error(kUnversioned);
+}
 
 }  // namespace stretto
 #endif

@@ -28,5 +28,18 @@ TEST_CASE("DLPack shares memory both ways, and frees it once") {
     CHECK(from_dlpack(to_dlpack(ones({2}, dtype))).dtype() == dtype);
 }
 
+TEST_CASE("versioned capsules share memory too, unless they are read-only") {
+  const Tensor values = tensor({1.0F, 2.0F});
+#ifdef DLPACK_MAJOR_VERSION
+  from_dlpack_versioned(to_dlpack_versioned(values)).mul_(2);
+  DLManagedTensorVersioned* fixed = to_dlpack_versioned(values);
+  fixed->flags = DLPACK_FLAG_BITMASK_READ_ONLY;
+  CHECK(relative_error(from_dlpack_versioned(fixed).mul_(2), {4, 8}) == 0);
+  CHECK(relative_error(values, {2, 4}) == 0);
+#else
+  CHECK_ERROR(to_dlpack_versioned(values), Error, "dlpack.h 1.0");
+#endif
+}
+
 }  // namespace
 }  // namespace stretto::testing
