@@ -39,6 +39,23 @@ void recompute_batch_norms(const State& state, int64_t batches) {
   for (int64_t i = std::ssize(norms) - 1; i >= 0; --i) norms[i]->options = usual[i];
 }
 
+// The average starts from the weights of that moment, which a short run never outweighs.
+void warn_if_start_remains(const EmaOptions& o, const Clock& clock, bool is_at_end) {
+  const Time interval = clock.resolve(o.update_interval.value_or(1_ba));
+  const Time start = clock.resolve(o.ema_start);
+  const Time end = clock.resolve(clock.max_duration);
+  // Unless the units agree, the number of updates is known only at the end.
+  if (is_at_end == (end.unit == interval.unit)) return;
+  const double length = is_at_end ? clock.elapsed(interval.unit) : end.value;
+  const double updates =
+      (length - (start.unit == interval.unit ? start.value : 0)) / interval.value;
+  if (const double share = std::pow(o.smoothing.value_or(0), updates); updates > 0 && share > 0.05)
+    notify(formatted(
+        "ema: the half-life is too long for this run, whose average ends as {:.0f}% the weights "
+        "that it began with. Set half_life to about a tenth of the run.",
+        100 * share));
+}
+
 }  // namespace
 
 void fields(EmaOptions& o, Fields& list) {
@@ -93,6 +110,8 @@ void EMA::on(Event event, State& state) {
       event, state,
       "ema and swa can't go together, since each decides which weights the run ends with.");
   if (event == Event::init) average_.clear();
+  if (event == Event::fit_start || event == Event::fit_end)
+    warn_if_start_remains(options_, state.clock(), event == Event::fit_end);
   if (event == Event::fit_start) checked_ = state.timestamp;
   if (event != Event::after_load && event != Event::fit_start && !is_tick(event)) return;
   const Clock clock = state.clock();

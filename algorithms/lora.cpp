@@ -75,6 +75,30 @@ bool is_target(const LoraOptions& o, const nn::Module& model, const std::string&
          (language_model == nullptr || language_model->lm_head.as<nn::Layer>() != &part.layer());
 }
 
+// A misspelt pattern beside a good one would otherwise just adapt less.
+void require_matches(const nn::Module& model, const LoraOptions& o) {
+  const auto parts = model.named_modules();
+  const auto check = [&](const char* key, const std::vector<std::string>& patterns,
+                         const std::vector<std::string>& usual, bool needs_linear) {
+    std::vector<std::string> unused;
+    for (const std::string& pattern : patterns) {
+      const auto fits = [&](const auto& part) {
+        return (!needs_linear || part.second.template as<nn::Linear>() != nullptr) &&
+               matches({pattern}, part.first);
+      };
+      if (pattern != "all-linear" && std::ranges::count(usual, pattern) == 0 &&
+          std::ranges::none_of(parts, fits))
+        unused.push_back(pattern);
+    }
+    // Where no target matches, `add_adapters` says more.
+    if (!unused.empty() && (!needs_linear || unused.size() < patterns.size()))
+      fail<ValueError>("lora: {} has '{}', which matches no layer. Correct it, or remove it.", key,
+                       unused[0]);
+  };
+  check("target_modules", o.target_modules, LoraOptions().target_modules, true);
+  check("modules_to_save", o.modules_to_save, LoraOptions().modules_to_save, false);
+}
+
 void add_adapters(algorithms::Surgeon& surgeon, const LoraOptions& given) {
   const LoraOptions o = detail::with_model_defaults(given, surgeon.model);
   std::vector<std::string> paths;
@@ -107,6 +131,13 @@ algorithms::Procedure<LoraOptions> lora() {
   return {"lora", algorithms::Turn::adapting, add_adapters};
 }
 
+// A checkpoint's patterns are replayed as they are, whether or not each matches.
+nn::SurgeryReplay lora_replay() {
+  nn::SurgeryRegistry registry;
+  lora().algorithm({}).add_to(registry);
+  return registry.begin()->second;
+}
+
 }  // namespace
 
 void fields(LoraOptions& o, Fields& list) {
@@ -123,6 +154,8 @@ void fields(LoraOptions& o, Fields& list) {
 
 int64_t functional::apply_lora(const nn::Module& model, const LoraOptions& options,
                                const optim::Optimizer& optimizer) {
+  if (std::ranges::count(model.layer().surgeries, "lora", &nn::Surgery::name) == 0)
+    require_matches(model, options);
   return lora()(model, options, optimizer);
 }
 
@@ -140,6 +173,12 @@ int64_t functional::merge_lora(const nn::Module& model) {
   return surgeon.changed;
 }
 
-algorithms::Lora::Lora(const LoraOptions& options) : SurgeryAlgorithm(lora().algorithm(options)) {}
+algorithms::Lora::Lora(const LoraOptions& options)
+    : SurgeryAlgorithm(
+          lora().record(options),
+          [options](const nn::Module& model, const optim::Optimizer& optimizer) {
+            functional::apply_lora(model, options, optimizer);
+          },
+          lora_replay(), static_cast<int>(lora().turn)) {}
 
 }  // namespace stretto

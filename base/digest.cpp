@@ -11,19 +11,32 @@
 
 namespace stretto::detail {
 
-std::string digest_of_files(const std::vector<std::string>& paths) {
-  XXH64_state_t state;
-  XXH64_reset(&state, 0);
-  std::vector<char> block(1 << 18);
-  for (const std::string& path : paths) {
-    const InputFile file(path);
-    for (std::int64_t offset = 0; offset < file.size(); offset += std::ssize(block)) {
-      const std::int64_t bytes = std::min<std::int64_t>(std::ssize(block), file.size() - offset);
-      file.read(offset, block.data(), bytes);
-      XXH64_update(&state, block.data(), bytes);
-    }
+struct Digest::State {
+  XXH64_state_t sums;
+};
+
+Digest::Digest() : state_(std::make_shared<State>()) { XXH64_reset(&state_->sums, 0); }
+
+void Digest::add(std::string_view bytes) const {
+  XXH64_update(&state_->sums, bytes.data(), bytes.size());
+}
+
+void Digest::add_file(const std::string& path) const {
+  const InputFile file(path);
+  std::string block;
+  for (std::int64_t offset = 0; offset < file.size(); offset += std::ssize(block)) {
+    block.resize(std::min<std::int64_t>(1 << 18, file.size() - offset));
+    file.read(offset, block.data(), std::ssize(block));
+    add(block);
   }
-  return formatted("xxh64:{:016x}", XXH64_digest(&state));
+}
+
+std::string Digest::text() const { return formatted("xxh64:{:016x}", XXH64_digest(&state_->sums)); }
+
+std::string digest_of_files(const std::vector<std::string>& paths) {
+  const Digest digest;
+  for (const std::string& path : paths) digest.add_file(path);
+  return digest.text();
 }
 
 }  // namespace stretto::detail

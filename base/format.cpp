@@ -19,6 +19,12 @@ std::string join(const std::vector<std::string>& parts, const char* separator) {
   return text;
 }
 
+std::string some_of(const std::vector<std::string>& names, std::size_t most) {
+  if (names.size() <= most) return join(names);
+  return formatted("{}, and {} more", join({names.data(), names.data() + most}),
+                   names.size() - most);
+}
+
 std::string class_name(const std::type_info& type) {
   const std::unique_ptr<char, void (*)(void*)> plain(
       abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), std::free);

@@ -44,6 +44,8 @@ template <class ErrorType, class... Args>
 
 inline double mebibytes(std::int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 std::string join(const std::vector<std::string>& parts, const char* separator = ", ");
+// The first few, and how many more there are.
+std::string some_of(const std::vector<std::string>& names, std::size_t most = 10);
 // A class's name without its namespaces.
 std::string class_name(const std::type_info& type);
 // As a JSON string.

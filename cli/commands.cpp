@@ -5,7 +5,9 @@
 
 #include "build_config.h"
 #include "cli/commands.h"
+#include "cli/output.h"
 #include "data/environment.h"
+#include "recipes/run.h"
 #include "stretto/base/error.h"
 #include "stretto/cli.h"
 
@@ -16,6 +18,13 @@ constexpr int kFailure = 1;
 constexpr int kBadInput = 2;
 constexpr const char* kDeviceHelp = "cpu, cuda or cuda:N";
 constexpr const char* kJsonHelp = "Print one JSON object a line";
+
+void add_limits(CLI::App* command, Limits& limits) {
+  command->add_option("--threads", limits.threads, "By default, one for each processor")
+      ->check(CLI::Range(1, 4096));
+  command->add_option("--memory-limit", limits.memory_limit,
+                      "Such as 512MiB, or none; by default the run's own");
+}
 
 void add_run_command(CLI::App* command, const char* source, const char* source_help,
                      RunArguments& arguments) {
@@ -31,8 +40,10 @@ void add_predict_command(CLI::App* command, PredictArguments& arguments) {
       ->add_option("files", arguments.files,
                    "Images, volumes or folders of them; tables; or files with a text on each line")
       ->required();
-  command->add_option("--output", arguments.output, "The folder for masks and their overlays")
-      ->capture_default_str();
+  command->add_option(
+      "--output", arguments.output,
+      "A new .csv file to write; for segmentation, the folder for masks (predictions)");
+  add_limits(command, arguments.limits);
   command->add_option("--decimal", arguments.decimal,
                       "The decimal mark, where a file doesn't show it");
   command->add_option("--device", arguments.device, kDeviceHelp)->capture_default_str();
@@ -67,8 +78,7 @@ void add_generation_flags(CLI::App* command, GenerateArguments& arguments) {
     };
     command->add_option_function<std::string>(flag, set, field.help)->type_name("VALUE");
   }
-  command->add_option("--threads", arguments.threads, "By default, one for each processor")
-      ->check(CLI::Range(1, 4096));
+  add_limits(command, arguments.limits);
   command->add_option("--device", arguments.device, kDeviceHelp)->capture_default_str();
   command->add_flag("--json", arguments.json, kJsonHelp);
 }
@@ -84,8 +94,10 @@ void add_export_command(CLI::App* command, ExportArguments& arguments) {
   command->add_option("path", arguments.path, "A new file, or a new or empty folder")->required();
   command
       ->add_option("--format", arguments.format,
-                   "By default gguf for a path that ends in .gguf, and otherwise transformers")
-      ->check(CLI::IsMember({"transformers", "peft", "gguf"}));
+                   "By default gguf for a path that ends in .gguf, and otherwise transformers, or "
+                   "a ResNet's source's")
+      ->check(CLI::IsMember({"transformers", "peft", "gguf", "timm"}));
+  add_limits(command, arguments.limits);
   command
       ->add_option("--quantize", arguments.quantize, "For GGUF: Q8_0 or Q4_0 in the place of f16")
       ->check(CLI::IsMember({"int8", "int4"}));
@@ -95,9 +107,7 @@ void add_bench_command(CLI::App* command, BenchArguments& arguments) {
   command
       ->add_option("workload", arguments.workload,
                    "mlp, resnet9, resnet56, resnet50, mobilenet, vit, bert-base, bert-tiny, gpt2, "
-                   "gpt2-tiny or "
-                   "smollm2-lora; or "
-                   "fma, for the CPU's peak")
+                   "gpt2-tiny or smollm2-lora; or fma, for the CPU's peak")
       ->required();
   command->add_option("--steps", arguments.steps, "Steps to time, after two to warm up")
       ->check(CLI::Range(1, 10'000'000))
@@ -141,17 +151,44 @@ void add_report_command(CLI::App* command, ReportArguments& arguments) {
 }
 
 void add_list_command(CLI::App* command, ListArguments& arguments) {
-  command
-      ->add_option("kind", arguments.kind,
-                   "recipes, models, data, optimizers, schedulers, algorithms, callbacks, loggers, "
-                   "metrics, tokenizers or keys")
-      ->required();
+  command->add_option(
+      "kind", arguments.kind,
+      "recipes, models, data, optimizers, schedulers, algorithms, callbacks, loggers, "
+      "metrics, tokenizers or keys");
   command->add_option("name", arguments.name, "Show this one's keys and their defaults");
   command->add_flag("--json", arguments.json, kJsonHelp);
 }
 
+void add_examples(CLI::App& app, const std::string& program) {
+  for (const auto& [name, example] :
+       {std::pair("train", "tabular data.train=houses.csv data.label=price"),
+        {"eval", "runs/tabular data.eval=other-houses.csv"},
+        {"score", "runs/fashion-mnist"},
+        {"report", "runs/baseline runs/faster --thresholds 0.9"},
+        {"predict", "runs/tabular new-houses.csv --output prices.csv"},
+        {"generate", "openai-community/gpt2 --prompt \"Once upon a time\""},
+        {"chat", "HuggingFaceTB/SmolLM2-135M-Instruct"},
+        {"tokenize", "google-bert/bert-base-uncased lines.txt"},
+        {"export", "runs/finetune-chat model.gguf --quantize int8"},
+        {"bench", "resnet56 --precision auto"},
+        {"list", "data table"}})
+    app.get_subcommand(name)->footer(formatted("Example: {} {} {}", program, name, example));
+  app.footer(
+      formatted("Example: {0} train fashion-mnist\nEach command has its own help: {0} train --help",
+                program));
+}
+
+void require_known_command(const CLI::App& app, const std::string& given) {
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
+  if (!given.starts_with('-') && std::ranges::count(names, given) == 0)
+    refuse_unknown("command", given, names);
+}
+
 int run(const recipe::Catalogue& catalogue, int argc, char** argv) {
-  scope().log = [](const std::string& line) { std::fprintf(stderr, "%s\n", line.c_str()); };
+  scope().log = [](const std::string& line) {
+    std::fprintf(stderr, "%s\n", escaped_controls(line, "\n\t").c_str());
+  };
   const std::string program = argc > 0 ? std::filesystem::path(argv[0]).filename() : "stretto";
   CLI::App app("Stretto trains neural networks.", program);
   app.set_version_flag("--version", STRETTO_VERSION);
@@ -190,14 +227,16 @@ int run(const recipe::Catalogue& catalogue, int argc, char** argv) {
   add_tokenize_command(command("tokenize", "Print the token ids of each line", tokenize, lines),
                        lines);
   ExportArguments target;
-  add_export_command(
-      command("export", "Write a run for transformers, PEFT or llama.cpp", export_run, target),
-      target);
+  add_export_command(command("export", "Write a run for transformers, PEFT, llama.cpp or timm",
+                             export_run, target),
+                     target);
   BenchArguments workload;
   add_bench_command(command("bench", "Time a training step", bench, workload), workload);
   ListArguments listing;
   add_list_command(command("list", "Show what a recipe can name", list, listing), listing);
+  add_examples(app, program);
 
+  if (argc > 1) require_known_command(app, argv[1]);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -212,17 +251,28 @@ int complain(const std::exception& error, int status) {
   const std::string rank =
       detail::environment({"OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"});
   std::fprintf(stderr, "stretto%s: %s\n", (rank.empty() ? "" : " on rank " + rank).c_str(),
-               error.what());
+               escaped_controls(error.what(), "\n\t").c_str());
   return status;
 }
 
 }  // namespace
+
+void apply_limits(const Limits& limits, const std::string& model, Device device) {
+  if (limits.threads > 0) scope().threads = limits.threads;
+  if (limits.memory_limit == "none") return;
+  const Setting given{
+      .kind = Setting::Kind::scalar, .text = limits.memory_limit, .path = "--memory-limit"};
+  const int64_t bytes = given.text.empty() ? recipe::memory_limit_of(model, device) : given.bytes();
+  if (bytes > 0) scope().allocator.set_limit(bytes, device);
+}
 
 int main(const recipe::Catalogue& catalogue, int argc, char** argv) {
   try {
     return run(catalogue, argc, argv);
   } catch (const InputError& error) {
     return complain(error, kBadInput);
+  } catch (const std::bad_alloc&) {
+    return complain(Error("the system has no more memory to give."), kFailure);
   } catch (const std::exception& error) {
     return complain(error, kFailure);
   }

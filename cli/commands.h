@@ -10,6 +10,14 @@
 
 namespace stretto::cli {
 
+// For the commands that take no recipe keys.
+struct Limits {
+  int threads = 0;           // 0 for the default
+  std::string memory_limit;  // empty for that of the run, if it is one
+};
+// Sets this thread's scope. `model` may be a run's folder.
+void apply_limits(const Limits& limits, const std::string& model, Device device);
+
 struct RunArguments {
   std::string program;  // its name, for the command that resumes
   std::string source;   // a recipe, or a run folder
@@ -22,8 +30,9 @@ struct PredictArguments {
   std::string run;
   std::vector<std::string> files;
   char decimal = 0;
-  std::string output = "predictions";
+  std::string output;
   std::string device = "cpu";
+  Limits limits;
   bool json = false;
 };
 
@@ -39,7 +48,7 @@ struct GenerateArguments {
   std::string prompt;
   TextGeneratorOptions options;
   std::string device = "cpu";
-  int threads = 0;  // 0 for the default
+  Limits limits;
   bool json = false;
 };
 
@@ -48,6 +57,7 @@ struct ExportArguments {
   std::string path;
   std::string format;
   std::string quantize;
+  Limits limits;
 };
 
 struct ReportArguments {

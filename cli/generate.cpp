@@ -13,9 +13,9 @@ namespace {
 
 TextGenerator open_generator(const recipe::Catalogue& catalogue,
                              const GenerateArguments& arguments) {
-  if (arguments.threads > 0) scope().threads = arguments.threads;
   TextGeneratorOptions options = arguments.options;
   options.device = parse_device(arguments.device);
+  apply_limits(arguments.limits, arguments.model, options.device);
   return TextGenerator(arguments.model, options, catalogue);
 }
 
@@ -27,8 +27,12 @@ void respond(TextGenerator& generator, const std::string& prompt,
       arguments.options.chat
           ? ""
           : tokenizer.decode(tokenizer.encode({prompt}, {.add_special_tokens = false}).ids);
+  // A model may write anything, and a terminal would obey it.
+  const auto show = [is_terminal = isatty(STDOUT_FILENO) != 0](const std::string& text) {
+    print(is_terminal ? escaped_controls(text, "\n\t") : text);
+  };
   const Generation made = generator.generate(prompt, [&](const std::string& text) {
-    if (!arguments.json) print(std::exchange(echo, "") + text);
+    if (!arguments.json) show(std::exchange(echo, "") + text);
     return true;
   });
   if (arguments.json) {
@@ -39,7 +43,7 @@ void respond(TextGenerator& generator, const std::string& prompt,
                   {"tokens_per_s", made.tokens_per_s}},
                  true);
   } else {
-    print(echo + "\n");
+    show(echo + "\n");
   }
   if (made.is_cut && arguments.options.chat && !arguments.options.max_tokens)
     notify(formatted("The answer was cut at {} tokens. Raise --max-tokens for more.",

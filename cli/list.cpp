@@ -55,6 +55,7 @@ void list(const recipe::Catalogue& catalogue, const ListArguments& arguments) {
   recipe::for_each_section(catalogue, [&](const recipe::Section& section, const auto& entries) {
     if (kinds.emplace_back(section.kind) == kind) list_entries(entries, arguments);
   });
+  if (kind.empty()) fail<ValueError>("say what to list: {}.", join(kinds));
   if (std::find(kinds.begin(), kinds.end(), kind) == kinds.end())
     refuse_unknown("kind", kind, kinds);
 }

@@ -3,6 +3,7 @@ cli = static_library(
   files(
     'bench.cpp',
     'comparison.cpp',
+    'epoch_scores.cpp',
     'export.cpp',
     'generate.cpp',
     'list.cpp',

@@ -1,5 +1,6 @@
 #include "cli/output.h"
 
+#include <charconv>
 #include <cstdio>
 
 #include "base/format.h"
@@ -18,20 +19,47 @@ std::string plain_text(const Field& field) {
         else if constexpr (requires { value.data(); } && !std::is_same_v<Value, std::string>)
           return dump_json(Json(value));
         else if constexpr (std::is_floating_point_v<Value>) return formatted("{:.6g}", value);
-        else return formatted("{}", value);
+        else return escaped_controls(formatted("{}", value));
       },
       field.second);
 }
 
-void print_json(const Row& fields) {
+}  // namespace
+
+std::string json_line(const Row& fields) {
   std::vector<std::string> members;  // in the fields' own order
   for (const auto& [name, value] : fields)
     members.push_back(json_quoted(name) + ":" +
                       dump_json(std::visit([](const auto& held) { return Json(held); }, value)));
-  print("{" + join(members, ",") + "}\n");
+  return "{" + join(members, ",") + "}\n";
 }
 
-}  // namespace
+std::string escaped_controls(std::string_view text, std::string_view kept) {
+  std::string safe;
+  const char* end = text.data() + text.size();
+  for (const char* at = text.data(); at != end; ++at) {
+    const auto byte = static_cast<unsigned char>(*at);
+    // U+0080 to U+009F are controls too.
+    if (byte == 0xC2 && at + 1 != end && static_cast<unsigned char>(at[1]) >> 5U == 4)
+      safe += formatted("\\x{:02x}", static_cast<unsigned char>(*++at));
+    else if ((byte >= ' ' && byte != 0x7F) || kept.find(*at) != std::string_view::npos) safe += *at;
+    else safe += *at == '\n' ? "\\n" : formatted("\\x{:02x}", byte);
+  }
+  return safe;
+}
+
+std::string csv_cell(const std::string& text) {
+  double number = 0;
+  const bool is_number = std::from_chars(text.data(), text.data() + text.size(), number).ptr ==
+                         text.data() + text.size();
+  std::string cell = escaped_controls(text, "\n\t");
+  if (!is_number && text.find_first_of("=+-@\t") == text.find_first_not_of(" \n"))
+    cell.insert(0, "'");
+  if (cell.find_first_of(",;\"\n\t") == std::string::npos) return cell;
+  std::string quoted = "\"";
+  for (const char letter : cell) quoted.append(letter == '"' ? 2 : 1, letter);
+  return quoted + '"';
+}
 
 void print(const std::string& text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
@@ -39,7 +67,7 @@ void print(const std::string& text) {
 }
 
 void print_fields(const Row& fields, bool json) {
-  if (json) return print_json(fields);
+  if (json) return print(json_line(fields));
   std::vector<Row> rows;
   for (const Field& field : fields) rows.push_back({{"", field.first}, field});
   print_table(rows, false);
@@ -47,7 +75,7 @@ void print_fields(const Row& fields, bool json) {
 
 void print_table(const std::vector<Row>& rows, bool json) {
   if (!json) return print(table_text(rows));
-  for (const Row& row : rows) print_json(row);
+  for (const Row& row : rows) print(json_line(row));
 }
 
 Row headings_of(Row row) {

@@ -1,4 +1,5 @@
 #include "base/files.h"
+#include "base/format.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "recipes/run.h"
@@ -9,6 +10,10 @@ namespace stretto::cli {
 
 void score(const recipe::Catalogue& catalogue, const RunArguments& arguments) {
   const std::string& folder = arguments.source;
+  for (const std::string& text : arguments.overrides) {
+    if (text.starts_with("load_path="))
+      fail<ValueError>("score takes the run's snapshots. For load_path, use eval.");
+  }
   Trainer trainer = recipe::prepare_evaluation(catalogue, folder, arguments.overrides);
   const std::map<int64_t, std::string> snapshots = detail::list_snapshots(folder);
   if (snapshots.empty())

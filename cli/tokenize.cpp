@@ -4,8 +4,8 @@
 #include "base/format.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "data/byte_stream.h"
 #include "data/text/utf8.h"
+#include "data/text_file.h"
 
 namespace stretto::cli {
 namespace {
@@ -43,6 +43,8 @@ class LineEncoder {
     print(output);
   }
 
+  std::int64_t lines() const { return number_; }
+
  private:
   std::string_view cleaned(std::string_view line) {
     if (++number_ == 1 && line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
@@ -65,7 +67,7 @@ class LineEncoder {
 void tokenize(const recipe::Catalogue& catalogue, const TokenizeArguments& arguments) {
   const bool is_file = !arguments.file.empty() && arguments.file != "-";
   const detail::ByteStream stream =
-      is_file ? detail::open_stream(arguments.file) : read_standard_input;
+      is_file ? detail::open_text_stream(arguments.file) : read_standard_input;
   LineEncoder encoder(catalogue, arguments);
   std::string pending;
   std::vector<char> block(1 << 20);
@@ -74,6 +76,7 @@ void tokenize(const recipe::Catalogue& catalogue, const TokenizeArguments& argum
     const std::size_t whole = fresh.rfind('\n') + 1;  // 0 if no line ends here
     if (whole > 0) encoder.print_ids(std::exchange(pending, "").append(fresh.substr(0, whole)));
     pending += fresh.substr(whole);
+    detail::require_short_line(pending, is_file ? arguments.file : "-", encoder.lines() + 1);
   }
   encoder.print_ids(pending);
 }

@@ -1,13 +1,17 @@
 // The `train` and `eval` commands.
 #include <malloc.h>
 
+#include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
 
 #include "cli/commands.h"
+#include "cli/epoch_scores.h"
 #include "cli/output.h"
+#include "recipes/pretrained_head.h"
 #include "recipes/ranks.h"
 #include "recipes/run.h"
 #include "stretto/run.h"
@@ -25,6 +29,10 @@ void pause_on_signals(State& state) {
   action.sa_handler = [](int /*signal*/) { was_signalled = true; };
   action.sa_flags = SA_RESETHAND | SA_RESTART;
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+  // A closed terminal may hang up twice. Under nohup it is to be ignored.
+  action.sa_flags = SA_RESTART;
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaction(SIGHUP, &action, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);  // nobody reading the progress is no reason to stop
   state.callbacks.emplace_back(
       OnEvent(Event::batch_checkpoint, [](State& now) { now.pause_requested |= was_signalled; }));
 }
@@ -47,6 +55,11 @@ void announce(const Setting& recipe, const State& state, const recipe::ModelCont
   std::string text = formatted(
       "Training {} ({} parameters) on {} samples {}, for {}.\n", recipe["model"]["name"].string(),
       state.model.module.num_parameters(), state.train.dataset().size(), kind, state.max_duration);
+  int64_t trained = 0;
+  for (const Parameter& parameter : state.model.module.parameters())
+    trained += parameter.requires_grad() ? parameter.numel() : 0;
+  if (trained < state.model.module.num_parameters())
+    text += formatted("Only {} of the parameters train, and the rest are frozen.\n", trained);
   if (const int ranks = state.parallel.world.size(); ranks > 1)
     text += formatted("{} ranks, by {}.\n", ranks, recipe["parallel"]["strategy"].text);
   if (state.timestamp.batch > 0)
@@ -63,6 +76,7 @@ void show_predictions(const recipe::Training& training, bool json) {
   run.module.eval();
   if (const NamedTensors& averaged = training.trainer.state().averaged_weights; !averaged.empty())
     run.module.load_state_dict(averaged);
+  recipe::give_label_units(run.module, training.context);
   const data::TableOptions& columns = run.table->options;
   std::vector<Row> rows{{{"", "label"}, {"", "predicted"}, {"", "text"}}};
   for (const Prediction& prediction : run.predict(examples)) {
@@ -127,6 +141,8 @@ void train(const recipe::Catalogue& catalogue, const RunArguments& arguments) {
 #endif
   pause_on_signals(state);
   if (world.rank() == 0) announce(settings, state, training.context);
+  const Handle<EpochScores> last_epoch = EpochScores(catalogue, settings, training);
+  state.callbacks.emplace_back(last_epoch);
   training.trainer.fit();
   if (state.pause_requested) {
     const bool can_resume = state.save_num_checkpoints_to_keep != 0 && !state.save_weights_only;
@@ -137,9 +153,16 @@ void train(const recipe::Catalogue& catalogue, const RunArguments& arguments) {
   }
   if (world.rank() > 0) return;
   Row fields(state.eval_metrics.begin(), state.eval_metrics.end());
-  fields.insert(fields.end(), state.train_metrics.begin(), state.train_metrics.end());
+  std::ranges::move(last_epoch->fields(state), std::back_inserter(fields));
   fields.emplace_back("save_folder", state.save_folder);
   print_fields(fields, arguments.json);
+  if (const auto loss = state.eval_metrics.find("eval/loss");
+      loss != state.eval_metrics.end() && !std::isfinite(loss->second))
+    fail<Error>(
+        "the last evaluation's loss is {}, so training has probably diverged. Lower the learning "
+        "rate, "
+        "or check the data.",
+        loss->second);
   show_predictions(training, arguments.json);
 }
 

@@ -21,6 +21,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kAttempts = 5;
+constexpr auto kLongestWait = 300s;  // the hub's rate limits last five minutes
 constexpr long kPatienceSeconds = 30;
 constexpr curl_off_t kMegabyte = 1'000'000;
 
@@ -82,6 +83,19 @@ class Transfer {
     is_whole_ = code == CURLE_OK && is_success(response.status);
     if (is_whole_) file_->sync();
     return code;
+  }
+
+  // What Retry-After asks for, or a RateLimit such as "api";r=0;t=55. Zero if neither does.
+  std::chrono::seconds requested_wait() const {
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &seconds);
+    const auto limit = response.headers.find("ratelimit");
+    if (seconds == 0 && response.status == 429 && limit != response.headers.end()) {
+      const std::size_t reset = limit->second.find(";t=");
+      if (reset != std::string::npos)
+        seconds = std::strtoll(&limit->second[reset + 3], nullptr, 10);
+    }
+    return std::chrono::seconds(std::clamp<curl_off_t>(seconds, 0, 1 << 30));
   }
 
   Response response;
@@ -151,13 +165,21 @@ Response download(const std::string& url, const std::string& path, const std::st
     if (code == CURLE_OK && !is_busy(status)) return transfer.response;
     const std::string cause =
         code == CURLE_OK ? formatted("the server answered {}", status) : curl_easy_strerror(code);
-    if (attempt == kAttempts || is_lasting(code))
+    const std::chrono::seconds wait = transfer.requested_wait();
+    if (status == 429 && (attempt == kAttempts || wait > kLongestWait))
+      fail<Error>(
+          "cannot download {}: the server's rate limit has been reached. Try again {}, or set "
+          "HF_TOKEN for a higher one.",
+          url, wait > 0s ? formatted("in {} s", wait.count()) : "later");
+    if (attempt == kAttempts || is_lasting(code) || wait > kLongestWait)
       fail<Error>(
           "cannot download {}: {}. Check the network and the proxy and CA variables, or name a "
           "local folder.",
           url, cause);
-    notify(formatted("{}: {}. Trying again.", url, cause));
-    std::this_thread::sleep_for(50ms * (1 << (2 * attempt - 2)));
+    notify(formatted("{}: {}{}. Trying again{}.", url, cause,
+                     status == 429 ? ", its rate limit" : "",
+                     wait > 0s ? formatted(" in {} s", wait.count()) : ""));
+    std::this_thread::sleep_for(wait + 50ms * (1 << (2 * attempt - 2)));
   }
 }
 

@@ -8,6 +8,7 @@
 #include "base/format.h"
 #include "data/download.h"
 #include "data/environment.h"
+#include "data/text_file.h"
 #include "stretto/tensor/scope.h"
 #include "tensor/weight_files.h"
 
@@ -19,8 +20,9 @@ using detail::environment;
 using detail::is_plain_name;
 using detail::is_present;
 
-std::string first_word(const std::string& text) {
-  return text.substr(0, text.find_first_of(" \r\n"));
+std::string stripped(std::string text) {
+  std::erase_if(text, [](char letter) { return letter == '\r' || letter == '\n'; });
+  return std::string(detail::trimmed(text));
 }
 
 std::string setting_or(std::initializer_list<const char*> names, const std::string& fallback) {
@@ -31,15 +33,31 @@ std::string setting_or(std::initializer_list<const char*> names, const std::stri
 
 std::string home() { return setting_or({"HF_HOME"}, detail::user_cache_folder() + "/huggingface"); }
 
-bool is_offline() {
-  const std::string value = environment({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
-  return value.find_first_of("1tTyY") == 0 || value == "on" || value == "ON";
+bool is_switched_on(std::initializer_list<const char*> names) {
+  const std::string value = detail::lowercase(environment(names));
+  return value.find_first_of("1ty") == 0 || value == "on";
 }
 
+bool is_offline() { return is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}); }
+
 std::string token() {
+  if (is_switched_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return "";
   const std::string file = setting_or({"HF_TOKEN_PATH"}, home() + "/token");
-  const std::string given = environment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
-  return first_word(given.empty() && is_present(file) ? detail::read_file(file) : given);
+  const std::string given = stripped(environment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}));
+  return given.empty() && is_present(file) ? stripped(detail::read_file(file)) : given;
+}
+
+// Such as main or refs/pr/1. It becomes part of a path.
+bool is_revision(std::string_view name) {
+  const std::size_t slash = name.find('/');
+  return is_plain_name(name.substr(0, slash)) &&
+         (slash == std::string_view::npos || is_revision(name.substr(slash + 1)));
+}
+
+std::string in_url(const std::string& revision) {
+  std::string encoded;
+  for (const char letter : revision) encoded += letter == '/' ? "%2F" : std::string(1, letter);
+  return encoded;
 }
 
 // A header that becomes part of a path.
@@ -61,7 +79,7 @@ class Repository {
     const std::size_t slash = name_.find('/');
     const std::string owner = name_.substr(0, slash);
     const std::string model = name_.substr(slash + 1);
-    if (!is_plain_name(owner) || !is_plain_name(model) || !is_plain_name(revision_))
+    if (!is_plain_name(owner) || !is_plain_name(model) || !is_revision(revision_))
       fail<FileError>(
           "there is no folder '{}', and it isn't a hub's name such as "
           "google-bert/bert-base-uncased.",
@@ -69,7 +87,7 @@ class Repository {
     cache_ = setting_or({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home() + "/hub");
     key_ = "models--" + (slash == std::string::npos ? model : owner + "--" + model);
     commit_ = is_present(root() / "refs" / revision_)
-                  ? first_word(detail::read_file(root() / "refs" / revision_))
+                  ? stripped(detail::read_file(root() / "refs" / revision_))
                   : revision_;
   }
 
@@ -113,12 +131,25 @@ class Repository {
   bool download(const std::string& file, const fs::path& temporary) {
     std::string endpoint = setting_or({"HF_ENDPOINT"}, "https://huggingface.co");
     while (endpoint.ends_with('/')) endpoint.pop_back();
-    const std::string url = formatted("{}/{}/resolve/{}/{}", endpoint, name_, commit_, file);
+    const std::string url =
+        formatted("{}/{}/resolve/{}/{}", endpoint, name_, in_url(commit_), file);
     const detail::Response response = detail::download(url, temporary, token());
     const std::string commit = name_in(response, {"x-repo-commit"});
+    const std::string etag = name_in(response, {"x-linked-etag", "etag"});
+    const std::string error = name_in(response, {"x-error-code"});
+    if (error == "RevisionNotFound")
+      fail<FileError>("the hub's model '{}' has no revision '{}'. Check the name after the @.",
+                      name_, commit_);
+    if (response.status / 100 == 2 && (commit.empty() || etag.empty())) {
+      std::remove(temporary.c_str());
+      fail<FileError>(
+          "{} answered without a commit and an ETag, so that is not the hub's file. It may be a "
+          "sign-in page: check the network, the proxy and HF_ENDPOINT.",
+          url);
+    }
     const bool is_absent =
-        response.status == 404 && (!commit.empty() || is_present(snapshot()) ||
-                                   name_in(response, {"x-error-code"}) == "EntryNotFound");
+        response.status == 404 &&
+        (error.empty() ? !commit.empty() || is_present(snapshot()) : error == "EntryNotFound");
     if (response.status / 100 != 2 && !is_absent) {
       fail<FileError>(
           "'{}' is not a folder here, and {} answered {}. Check the name, and set HF_TOKEN if the "
@@ -127,19 +158,19 @@ class Repository {
     }
     if (!commit.empty() && commit != commit_) write(root() / "refs" / revision_, commit_ = commit);
     if (is_absent && !commit.empty()) write(marker(file), "");
-    if (!is_absent) keep(file, temporary, name_in(response, {"x-linked-etag", "etag"}));
+    if (!is_absent) keep(file, temporary, etag);
     return !is_absent;
   }
 
   void keep(const std::string& file, const fs::path& temporary, const std::string& etag) const {
     const fs::path target = snapshot() / file;
-    const fs::path blob = etag.empty() ? target : root() / "blobs" / etag;
+    const fs::path blob = root() / "blobs" / etag;
     detail::make_folder(snapshot());
     detail::make_folder(blob.parent_path());
     std::error_code error;
     fs::remove(target, error);  // a link whose blob is gone
     fs::rename(temporary, blob, error);
-    if (!error && blob != target) fs::create_symlink("../../blobs/" + etag, target, error);
+    if (!error) fs::create_symlink("../../blobs/" + etag, target, error);
     if (error && is_present(blob)) fs::rename(blob, target, error);  // where there are no links
     if (error) fail<WriteError>("cannot write '{}': {}.", target.string(), error.message());
     notify(formatted("Downloaded {} of {}.", file, name_));
@@ -203,6 +234,13 @@ std::string fetch(const std::string& name, Files files) {
     get_vocabulary(model);
     model.get_if_reachable("tokenizer_config.json");
     model.get_if_reachable("chat_template.jinja");
+    // transformers reads these two only if the settings don't list the added tokens.
+    const bool lists_tokens = model.holds("tokenizer_config.json") &&
+                              detail::read_file(model.snapshot() / "tokenizer_config.json")
+                                      .find("\"added_tokens_decoder\"") != std::string::npos;
+    for (const char* older : {"added_tokens.json", "special_tokens_map.json"}) {
+      if (!lists_tokens) model.get_if_reachable(older);
+    }
   }
   if (files == Files::generation) model.get_if_reachable("generation_config.json");
   if (files == Files::preprocessor && !is_offline()) model.get("preprocessor_config.json");

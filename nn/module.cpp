@@ -6,9 +6,11 @@
 
 #include "base/format.h"
 #include "nn/tree.h"
+#include "stretto/autograd/ops.h"
 #include "stretto/tensor/factories.h"
 #include "stretto/tensor/random.h"
 #include "stretto/tensor/scope.h"
+#include "tensor/impl.h"
 #include "tensor/named.h"
 #include "tensor/quantized.h"
 
@@ -216,8 +218,27 @@ void detail::initialize_layer(const std::string& path, const Module& part, std::
 }
 
 Module initialize(const Module& module, std::uint64_t seed) {
+  const std::vector<Parameter> parameters = module.parameters();
+  const auto writes_of = [](const Parameter& parameter) {
+    return std::pair(parameter.impl().storage, parameter.impl().storage->version.load());
+  };
+  std::vector<decltype(writes_of({}))> before;
+  std::ranges::transform(parameters, std::back_inserter(before), writes_of);
   for (const auto& [path, part] : module.named_modules())
     detail::initialize_layer(path, part, seed);
+  // A constant, such as a bias of zeros, is the same for every seed anyway.
+  std::vector<std::string> skipped;
+  for (std::size_t i = 0; i < parameters.size() && !scope().skips_initialisers; ++i) {
+    const Tensor values = parameters[i].detach();
+    if (writes_of(parameters[i]) == before[i] && parameters[i].requires_grad() &&
+        values.numel() > 1 && values.min().item() != values.max().item())
+      skipped.push_back(parameters[i].path());
+  }
+  if (!skipped.empty())
+    notify(
+        formatted("initialize left these as they were, so the seed doesn't decide them: {}. Draw "
+                  "them in their layer's reset_parameters.",
+                  some_of(skipped)));
   return module;
 }
 

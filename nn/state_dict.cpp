@@ -6,14 +6,8 @@ namespace stretto::nn {
 namespace {
 
 // A wrong file can differ in hundreds of names; a few say enough.
-void report(std::string& message, const char* heading, std::vector<std::string> items) {
-  constexpr std::size_t kShown = 8;
-  if (items.empty()) return;
-  if (const std::size_t count = items.size(); count > kShown) {
-    items.resize(kShown);
-    items.push_back(formatted("and {} more", count - kShown));
-  }
-  message += formatted("\n  {}: {}", heading, join(items));
+void report(std::string& message, const char* heading, const std::vector<std::string>& items) {
+  if (!items.empty()) message += formatted("\n  {}: {}", heading, some_of(items, 8));
 }
 
 }  // namespace

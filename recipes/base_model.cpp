@@ -37,20 +37,27 @@ std::string locate_base(const BaseModel& base, const std::string& name, const st
 }
 
 std::optional<BaseModel> base_of_file(const std::string& path) {
-  Metadata metadata;
-  if (detail::is_present(path)) map_safetensors(path, &metadata);
-  return detail::base_model_in(metadata);
+  return detail::is_present(path) ? detail::base_model_in(detail::read_index(path).metadata)
+                                  : std::nullopt;
 }
 
 void load_trained(const nn::Module& module, const NamedTensors& weights, const Metadata& metadata,
-                  const nn::SurgeryRegistry& surgeries) {
+                  const nn::SurgeryRegistry& surgeries, bool shares_memory) {
   NamedTensors whole = detail::base_model_in(metadata) ? module.state_dict() : NamedTensors();
   nn::replay_surgery(module, metadata, surgeries);
   const NamedTensors own = module.state_dict();
   std::erase_if(whole, [&](const auto& entry) { return !own.contains(entry.first); });
   for (const auto& [name, values] : weights) whole[name] = values;
   module.check_state_dict(whole);
-  module.load_state_dict(weights, false);
+  NamedTensors to_copy = weights;
+  for (const Parameter& parameter : module.parameters()) {
+    const auto values = to_copy.find(parameter.path());
+    if (!shares_memory || values == to_copy.end() || values->second.dtype() != parameter.dtype())
+      continue;
+    parameter.set_data(values->second);
+    to_copy.erase(values);
+  }
+  module.load_state_dict(to_copy, false);
 }
 
 }  // namespace stretto::recipe

@@ -14,6 +14,6 @@ std::string locate_base(const BaseModel& base, const std::string& name, const st
 std::optional<BaseModel> base_of_file(const std::string& path);
 // Gives a model a run's surgery and weights. If they need a base, the model holds that already.
 void load_trained(const nn::Module& module, const NamedTensors& weights, const Metadata& metadata,
-                  const nn::SurgeryRegistry& surgeries);
+                  const nn::SurgeryRegistry& surgeries, bool shares_memory);
 
 }  // namespace stretto::recipe

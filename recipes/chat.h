@@ -18,4 +18,12 @@ std::string read_generation_config(const std::string& model);
 models::GenerateOptions generation_options(const std::string& config,
                                            const TextGeneratorOptions& chosen);
 
+// In the config.json of a model that Stretto has trained from scratch: its longest text.
+constexpr const char* kTrainedLengthKey = "trained_context_length";
+inline std::optional<int64_t> trained_length_in(const std::string& json) {
+  const Setting config = parse_json_setting(json);
+  const Setting* length = config.find(kTrainedLengthKey);
+  return length != nullptr ? std::optional(length->integer(1)) : std::nullopt;
+}
+
 }  // namespace stretto::recipe

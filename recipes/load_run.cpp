@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "data/table_text.h"
 #include "recipes/predict.h"
 #include "recipes/run.h"
 #include "stretto/autograd/nn_ops.h"
@@ -23,32 +22,9 @@ const data::TableEncoder& encoder_of(const Run& run) {
       "Task a reader.");
 }
 
-bool is_named_as_table(std::string path) {
-  std::transform(path.begin(), path.end(), path.begin(),
-                 [](unsigned char letter) { return std::tolower(letter); });
-  if (path.ends_with(".gz")) path.resize(path.size() - 3);
-  return path.ends_with(".csv") || path.ends_with(".tsv") || path.ends_with(".jsonl");
-}
+}  // namespace
 
-data::Table read_as_lines(const std::string& path, const std::vector<std::string>& columns) {
-  data::Table table{.source = path, .columns = columns};
-  int64_t number = 0;
-  for (const std::string& line : detail::read_lines(path)) {
-    ++number;
-    if (detail::trimmed(line).empty()) continue;
-    const data::Text pair = data::Text::from_line(line);
-    if (columns.size() > 1 && !pair.second)
-      fail<FileError>("'{}', line {}: this run takes a pair of texts. Put a tab between them.",
-                      path, number);
-    table.rows.push_back(
-        {number, line,
-         columns.size() > 1 ? std::vector{pair.first, *pair.second} : std::vector{line}});
-  }
-  if (table.rows.empty()) fail<FileError>("'{}' has no text.", path);
-  return table;
-}
-
-std::vector<Prediction> predict_samples(const Run& run, const Run::Samples& samples) {
+std::vector<Prediction> recipe::predict_samples(const Run& run, const Run::Samples& samples) {
   if (std::ssize(samples.names) != samples.inputs.size())
     fail<ValueError>("read_samples gave {} names for {} samples.", samples.names.size(),
                      samples.inputs.size());
@@ -57,29 +33,42 @@ std::vector<Prediction> predict_samples(const Run& run, const Run::Samples& samp
   for (const Batch& batch :
        data::Loader(samples.inputs, {.batch_size = run.batch_size, .prefetch = 0})
            .epoch(0, 0, run.module.parameters().at(0).device())) {
-    for (const Tensor& row : unbind(run.module(batch.tensors()).to(Device::cpu())))
-      predictions.push_back(recipe::prediction_of(run, samples.names[predictions.size()], row));
+    const auto names = std::span(samples.names).subspan(predictions.size(), batch.size());
+    std::ranges::move(predictions_of(run, names, run.module(batch.tensors()).to(Device::cpu())),
+                      std::back_inserter(predictions));
   }
   return predictions;
 }
 
-}  // namespace
-
-Prediction recipe::prediction_of(const Run& run, const std::string& input, const Tensor& outputs) {
-  if (!all(isfinite(outputs)).item<bool>())
-    fail<Error>(
-        "the model's output for '{}' is not finite: its training diverged, or the input is far out "
-        "of range.",
-        input);
-  if (run.class_names.empty())
-    return {input, formatted("{}", outputs.item<float>()), outputs.to_vector<double>()};
-  return {input, run.class_names.at(argmax(outputs).item<std::size_t>()),
-          softmax(outputs, 0).to_vector<double>()};
+std::vector<Prediction> recipe::predictions_of(const Run& run, std::span<const std::string> names,
+                                               const Tensor& outputs) {
+  const Tensor rows = outputs.reshape({std::ssize(names), -1});
+  const bool has_values = run.class_names.empty();
+  const auto is_finite = (sum(isfinite(rows), 1) == rows.size(1)).to_vector<int64_t>();
+  const auto best = argmax(rows, 1).to_vector<int64_t>();
+  const auto scores = (has_values ? rows : softmax(rows, 1)).to_vector<double>();
+  std::vector<Prediction> predictions(names.size());
+  for (int64_t i = 0; i < std::ssize(names); ++i) {
+    if (is_finite[i] == 0)
+      fail<Error>(
+          "the model's output for '{}' is not finite: its training diverged, or the input is far "
+          "out "
+          "of range.",
+          names[i]);
+    const double* first = &scores[i * rows.size(1)];
+    predictions[i].input = names[i];
+    predictions[i].scores.assign(first, first + rows.size(1));
+    predictions[i].label = !has_values ? run.class_names.at(best[i])
+                           : rows.dtype() == DType::f64
+                               ? formatted("{:.15g}", *first)
+                               : formatted("{}", static_cast<float>(*first));
+  }
+  return predictions;
 }
 
-Run recipe::load_run(const Catalogue& catalogue, const std::string& folder, Device device) {
-  const auto [keys, context, model] = open_run(catalogue, folder, {});
-  model.module.to(device).eval();
+Run recipe::as_run(const Catalogue& catalogue, const FinishedRun& finished) {
+  const auto& [keys, context, model] = finished;
+  model.module.eval();
   Run run{model.module, context.class_names, context.table};
   if (context.text) run.tokenizer = context.text->tokenizer;
   for (const Task& task : {catalogue.models.at(keys["model"]["name"].text).task,
@@ -90,22 +79,28 @@ Run recipe::load_run(const Catalogue& catalogue, const std::string& folder, Devi
   return run;
 }
 
+Run recipe::load_run(const Catalogue& catalogue, const std::string& folder, Device device) {
+  const FinishedRun finished = open_run(catalogue, folder);
+  finished.model.module.to(device);
+  return as_run(catalogue, finished);
+}
+
 Run load_run(const std::string& folder, Device device) {
   return recipe::load_run(recipe::builtin_catalogue(), folder, device);
 }
 
+void Run::predict_in_parts(const std::string& path, const Sink& sink) const {
+  if (read_samples) return sink(recipe::predict_samples(*this, read_samples(path)));
+  if (!images) return recipe::predict_rows(*this, encoder_of(*this), path, sink);
+  for (const std::string& sample : samples_in(path)) sink({recipe::predict_image(*this, sample)});
+}
+
 std::vector<Prediction> Run::predict(const std::string& path) const {
-  if (read_samples) return predict_samples(*this, read_samples(path));
-  if (images) {
-    std::vector<Prediction> predictions;
-    for (const std::string& sample : samples_in(path))
-      predictions.push_back(recipe::predict_image(*this, sample));
-    return predictions;
-  }
-  const data::TableEncoder& encoder = encoder_of(*this);
-  const std::vector<std::string>& texts = encoder.options.text;
-  return predict(texts.empty() || is_named_as_table(path) ? encoder.read(path)
-                                                          : read_as_lines(path, texts));
+  std::vector<Prediction> all;
+  predict_in_parts(path, [&](const std::vector<Prediction>& part) {
+    all.insert(all.end(), part.begin(), part.end());
+  });
+  return all;
 }
 
 std::vector<Prediction> Run::predict_texts(const std::vector<data::Text>& texts) const {
@@ -125,7 +120,7 @@ std::vector<Prediction> Run::predict(const data::Table& rows) const {
   Samples samples{.inputs = encoder.encode_inputs(rows)};
   for (int64_t i = 0; i < samples.inputs.size(); ++i)
     samples.names.push_back(rows.rows[encoder.last_row(i)].text);
-  return predict_samples(*this, samples);
+  return recipe::predict_samples(*this, samples);
 }
 
 }  // namespace stretto

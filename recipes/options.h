@@ -2,11 +2,13 @@
 #pragma once
 
 #include "recipes/sections.h"
+#include "trainer/checkpoint/learned.h"
 
 namespace stretto::recipe {
 
 constexpr const char* kRecipeFile = "config.yaml";
-constexpr const char* kTableFile = "preprocessing.json";
+constexpr const char* kTableFile = detail::kPreprocessingFile;
+constexpr const char* kDigestFile = "data.digest";
 
 // The keys at a recipe's top level.
 std::vector<Key> top_level_keys();

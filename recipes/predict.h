@@ -4,8 +4,13 @@
 
 namespace stretto::recipe {
 
-// From one sample's logits, or its value.
-Prediction prediction_of(const Run& run, const std::string& input, const Tensor& outputs);
+// From the samples' logits, or their values. `names` has one for each.
+std::vector<Prediction> predictions_of(const Run& run, std::span<const std::string> names,
+                                       const Tensor& outputs);
+std::vector<Prediction> predict_samples(const Run& run, const Run::Samples& samples);
+// For a table, or a file with a text on each line.
+void predict_rows(const Run& run, const data::TableEncoder& encoder, const std::string& path,
+                  const Run::Sink& sink);
 // One of `Run::samples_in`.
 Prediction predict_image(const Run& run, const std::string& sample);
 // The files of a sample that is a scan; none for an image.

@@ -108,24 +108,37 @@ std::vector<std::string> Run::samples_in(const std::string& path) const {
   for (const auto& [folder, files] : scans) {
     const bool is_one_scan =
         channels > 1 && std::ssize(files) == channels && data::read_nifti(files[0]).size(0) == 1;
-    if (is_one_scan) samples.push_back(folder);
-    else samples.insert(samples.end(), files.begin(), files.end());
+    if (is_one_scan && detail::numbered_channels(files[0]).size() == 1) {
+      samples.push_back(folder);
+      continue;
+    }
+    for (std::size_t i = 0; i < files.size(); i += detail::numbered_channels(files[i]).size())
+      samples.push_back(files[i]);
   }
+  std::vector<std::string> others = detail::files_below(path);
+  std::erase_if(others, [&](const std::string& name) {
+    const detail::FileKind kind = detail::kind_of(name);
+    return kind == detail::FileKind::image || (kind == detail::FileKind::volume && segments);
+  });
+  if (!others.empty())
+    notify(
+        formatted("'{}' has {} file(s) not named as a JPEG or a PNG, which get no prediction: {}.",
+                  path, others.size(), some_of(others, 3)));
   if (samples.empty()) fail<FileError>("'{}' has no images.", path);
   return samples;
 }
 
 std::vector<std::string> recipe::volumes_of(const std::string& sample) {
   if (is_folder(sample)) return detail::channels_in(sample);
-  return detail::kind_of(sample) == detail::FileKind::volume ? std::vector{sample}
+  return detail::kind_of(sample) == detail::FileKind::volume ? detail::numbered_channels(sample)
                                                              : std::vector<std::string>();
 }
 
 Prediction recipe::predict_image(const Run& run, const std::string& sample) {
   if (!run.segments)
-    return prediction_of(
-        run, sample,
-        logits_for(run, data::load_image(sample, *run.images).unsqueeze(0), sample)[0]);
+    return predictions_of(
+        run, {&sample, 1},
+        logits_for(run, data::load_image(sample, *run.images).unsqueeze(0), sample))[0];
   const std::vector<std::string> volumes = volumes_of(sample);
   return volumes.empty() ? segment_photo(run, sample) : segment_scan(run, sample, volumes);
 }

@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "nn/models/pretrained_weights.h"
 #include "recipes/base_model.h"
+#include "recipes/pretrained_head.h"
 #include "recipes/run.h"
 #include "stretto/algorithms/peft.h"
 #include "stretto/autograd/ops.h"
@@ -42,7 +43,7 @@ std::string fitted_to_adapter(const std::string& json, const std::string& adapte
 models::detail::WeightSource whole_weights_of_run(const Catalogue& catalogue,
                                                   const std::string& folder) {
   return {folder, [&catalogue, folder](Metadata& metadata) {
-            const nn::Module tuned = open_run(catalogue, folder, {}).model.module;
+            const nn::Module tuned = open_run(catalogue, folder).model.module;
             metadata = nn::surgery_metadata(tuned);
             return tuned.state_dict();
           }};
@@ -93,7 +94,7 @@ nn::Module PretrainedSource::load(const Catalogue& catalogue,
   options.surgeries = catalogue.surgeries;
   const std::string folder = hub::fetch(base_, hub::Files::weights);
   nn::Module model =
-      base_of_file(folder + "/" + detail::kWholeWeights)
+      base_of_file(folder + "/" + detail::kWholeWeights) || has_scaled_head(folder)
           ? models::detail::from_weights(make, whole_weights_of_run(catalogue, folder), options)
           : models::from_pretrained(make, folder, options);
   if (has_adapter()) functional::load_adapter(model, adapter_);

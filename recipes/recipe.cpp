@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/files.h"
+#include "data/text_file.h"
 
 namespace stretto::recipe {
 namespace {
@@ -31,12 +32,39 @@ struct Assignment {
   Setting value;
 };
 
+// A file's name or a prompt is typed without YAML in mind, where " #" would start a comment, and
+// "&", "!" or "*" an anchor, a tag or an alias.
+Setting parse_value(const std::string& text, const std::string& source) {
+  const std::string value(detail::trimmed(text));
+  const bool has_structure = value.find_first_of("[{\"'") == 0 ||
+                             ((value.starts_with("- ") || value.find(": ") != std::string::npos) &&
+                              value.find('#') == std::string::npos);
+  const bool is_null = value.empty() || value == "~" || detail::lowercase(value) == "null";
+  return has_structure || is_null ? parse_yaml(value, source) : Setting::scalar(value);
+}
+
+// People type batch_size for data.batch_size, and lr for optimizer.lr.
+void refuse_misplaced_keys(const Catalogue& catalogue, const Setting& recipe) {
+  const std::vector<Key> top = top_level_keys();
+  for (const Setting& item : recipe.items) {
+    if (std::ranges::count(top, item.key, &Key::name) > 0) continue;
+    for_each_section(catalogue, [&](const Section& kind, const auto& entries) {
+      const Setting* section = recipe.find(kind.key);
+      if (section == nullptr) return;
+      const auto* entry =
+          entries.find((section->find("name") != nullptr ? (*section)["name"] : *section).text);
+      if (entry != nullptr && std::ranges::count(entry->keys, item.key, &Key::name) > 0)
+        fail<ValueError>("unknown key '{0}'. Did you mean '{1}.{0}'?", item.key, kind.key);
+    });
+  }
+}
+
 Assignment parse_assignment(const std::string& text) {
   const std::size_t equals = text.find('=');
   if (equals == 0 || equals == std::string::npos)
     fail<ValueError>("'{}' is not an override. Write key=value, such as optimizer.lr=0.1.", text);
   Assignment assignment{.value =
-                            parse_yaml(text.substr(equals + 1), "the override '" + text + "'")};
+                            parse_value(text.substr(equals + 1), "the override '" + text + "'")};
   for (std::size_t start = 0; start <= equals; start += assignment.keys.back().size() + 1) {
     assignment.keys.push_back(text.substr(start, std::min(text.find('.', start), equals) - start));
   }
@@ -153,6 +181,7 @@ Setting resolve_recipe(const Catalogue& catalogue, Setting recipe,
     open_section(catalogue, recipe, assignment);
     apply(recipe, assignment);
   }
+  refuse_misplaced_keys(catalogue, recipe);
   complete_keys(recipe, top_level_keys());
   for (const Description& map : key_maps()) complete_keys(recipe.entry(map.name), map.keys);
   for_each_section(catalogue, [&](const Section& kind, const auto& entries) {

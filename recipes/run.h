@@ -31,7 +31,11 @@ struct FinishedRun {
   Model model;
 };
 
-FinishedRun open_run(const Catalogue& catalogue, const std::string& folder,
-                     const std::vector<std::string>& overrides);
+// Its module gives the label's own units, and is not for training.
+FinishedRun open_run(const Catalogue& catalogue, const std::string& folder);
+// The same as users have it.
+Run as_run(const Catalogue& catalogue, const FinishedRun& finished);
+// A run's memory_limit, if it was set for this kind of device. Zero if not, or if it is no run.
+int64_t memory_limit_of(const std::string& folder, Device device);
 
 }  // namespace stretto::recipe

@@ -11,6 +11,7 @@
 #include "recipes/chat.h"
 #include "recipes/options.h"
 #include "recipes/pretrained_source.h"
+#include "recipes/run.h"
 #include "recipes/yaml.h"
 #include "stretto/algorithms/lora.h"
 #include "stretto/nn/pretrained.h"
@@ -32,22 +33,25 @@ std::string system_prompt_of(const std::string& model) {
   return system != nullptr ? system->text : "";
 }
 
-nn::Module open_causal_lm(const recipe::Catalogue& catalogue, const std::string& model,
-                          Quantization format) {
+// Returns its config.json's contents too.
+std::pair<nn::Module, std::string> open_causal_lm(const recipe::Catalogue& catalogue,
+                                                  const std::string& model, Quantization format) {
   const recipe::PretrainedSource source(model);
   const std::string config = source.config();
   const models::ModelFamily family = models::find_family(catalogue.families, config);
   family.head(models::HeadKind::causal_lm);  // throws if it has none
   if (is_run_folder(model)) {
-    const nn::Module module = recipe::load_run(catalogue, model).module;
-    if (format == Quantization::none) return module;
-    functional::merge_lora(module);
-    models::quantize(module, format);
-    return module;
+    const recipe::FinishedRun run = recipe::open_run(catalogue, model);
+    if (format != Quantization::none) {
+      functional::merge_lora(run.model.module);
+      models::quantize(run.model.module, format);
+    }
+    return {run.model.module, run.context.text ? run.context.text->config : config};
   }
   const Setting sizes = family.read_config(config);
-  return source.load(catalogue, [&] { return family.build(models::HeadKind::causal_lm, sizes); },
-                     {.frozen = true, .quantize = format, .needs_all_weights = true});
+  return {source.load(catalogue, [&] { return family.build(models::HeadKind::causal_lm, sizes); },
+                      {.frozen = true, .quantize = format, .needs_all_weights = true}),
+          config};
 }
 
 // Takes the whole characters off the front of `bytes`. One that is split over tokens waits there.
@@ -81,7 +85,10 @@ TextGenerator::TextGenerator(const std::string& model, const TextGeneratorOption
   } else if (!options.system.empty() || !options.chat_template.empty()) {
     fail<ValueError>("a system prompt or a chat template needs chat.");
   }
-  module_ = open_causal_lm(catalogue, model, options.quantize);
+  const auto [module, config] = open_causal_lm(catalogue, model, options.quantize);
+  module_ = module;
+  // A text's last token predicts nothing, so its position was never trained.
+  sampling_.context_length = recipe::trained_length_in(config).value_or(1) - 1;
   module_.to(options.device).eval();
   if (const auto* net = module_.as<models::CausalLM>()) limits_ = net->limits();
 }
@@ -134,6 +141,10 @@ std::vector<int64_t> TextGenerator::encode_to_fit(data::Conversation& conversati
 Generation TextGenerator::write(const std::vector<int64_t>& prompt, bool goes_on,
                                 const OnText& on_text) {
   using Clock = std::chrono::steady_clock;
+  if (const int64_t most = sampling_.context_length; most > 0 && std::ssize(prompt) > most)
+    notify(formatted(
+        "The model has learned to read {} tokens at a time, so it reads only the prompt's end.",
+        most));
   Generation result;
   std::string pending;
   bool is_stopped = false;

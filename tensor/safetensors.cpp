@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/digest.h"
 #include "base/files.h"
 #include "base/format.h"
 #include "base/json.h"
@@ -24,6 +25,16 @@ constexpr std::array kTypeNames = {"BOOL", "U8",   "I32", "I64",
 constexpr const char* kMetadataKey = "__metadata__";
 constexpr std::uint64_t kLengthBytes = 8;
 constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;  // the format's own limit
+
+// The checksum is that of the whole file with zeros in its place. It has two keys, so that damage
+// to one can't make the file look as if it never had a checksum.
+constexpr const char* kChecksumKey = "stretto_checksum";
+constexpr const char* kHasChecksumKey = "stretto_has_checksum";
+constexpr std::string_view kBlankChecksum = "xxh64:0000000000000000";
+
+bool has_checksum(const Metadata& metadata) {
+  return metadata.contains(kChecksumKey) || metadata.contains(kHasChecksumKey);
+}
 
 struct Entry {
   std::string name;
@@ -80,8 +91,8 @@ std::vector<Entry> parse_header(const std::string& text, Metadata* metadata) {
   return entries;
 }
 
-void write_all(const NamedTensors& tensors, const Metadata& metadata,
-               const std::function<void(std::string_view)>& write) {
+void write_plainly(const NamedTensors& tensors, const Metadata& metadata,
+                   const std::function<void(std::string_view)>& write) {
   // Wide types go first, so that every tensor is aligned for those who map the file.
   std::vector<std::pair<std::string, Tensor>> ordered(tensors.begin(), tensors.end());
   std::stable_sort(ordered.begin(), ordered.end(), [](const auto& a, const auto& b) {
@@ -114,6 +125,18 @@ void write_all(const NamedTensors& tensors, const Metadata& metadata,
   }
 }
 
+void write_all(const NamedTensors& tensors, Metadata metadata,
+               const std::function<void(std::string_view)>& write) {
+  if (has_checksum(metadata)) {
+    metadata[kChecksumKey] = kBlankChecksum;
+    metadata[kHasChecksumKey] = "true";
+    const detail::Digest digest;
+    write_plainly(tensors, metadata, [&](std::string_view bytes) { digest.add(bytes); });
+    metadata[kChecksumKey] = digest.text();
+  }
+  write_plainly(tensors, metadata, write);
+}
+
 // Reads bytes in memory as if they were a file.
 struct Bytes {
   std::string_view all;
@@ -128,29 +151,67 @@ struct Bytes {
   }
 };
 
+struct Header {
+  std::string text;
+  std::vector<Entry> entries;
+  Metadata metadata;
+
+  int64_t data_start() const { return static_cast<int64_t>(kLengthBytes + text.size()); }
+  int64_t file_size() const { return data_start() + (entries.empty() ? 0 : entries.back().end); }
+};
+
 template <class File>
-NamedTensors read_all(const File& file, const std::string& path, Metadata* metadata,
-                      const std::shared_ptr<void>& mapping = {}) {
+Header read_header(const File& file, const std::string& path, bool needs_metadata) {
   std::uint64_t length = 0;
   file.read(0, &length, kLengthBytes);
   if (length > kMaxHeaderBytes)
     fail<FileError>("'{}' is not a safetensors file: it doesn't begin with a header's length.",
                     path);
-  const auto data_start = static_cast<int64_t>(kLengthBytes + length);
-  file.require_size(data_start);
-  std::string text(length, '\0');
-  file.read(kLengthBytes, text.data(), std::ssize(text));
-
-  std::vector<Entry> entries;
+  file.require_size(static_cast<int64_t>(kLengthBytes + length));
+  Header header{std::string(length, '\0')};
+  file.read(kLengthBytes, header.text.data(), std::ssize(header.text));
+  needs_metadata = needs_metadata || header.text.find("checksum\"") != std::string::npos;
   try {
-    entries = parse_header(text, metadata);
+    header.entries = parse_header(header.text, needs_metadata ? &header.metadata : nullptr);
   } catch (const std::exception& error) {
     fail<FileError>("'{}' has a safetensors header that can't be used: {}", path, error.what());
   }
-  if (!entries.empty()) file.require_size(data_start + entries.back().end);
+  file.require_size(header.file_size());
+  return header;
+}
+
+template <class File>
+void verify_checksum(const File& file, const std::string& path, Header header) {
+  const std::string expected = header.metadata[kChecksumKey];
+  const std::size_t place = header.text.find(expected);
+  const detail::Digest digest;
+  if (expected.size() == kBlankChecksum.size() && place != std::string::npos)
+    header.text.replace(place, expected.size(), kBlankChecksum);
+  std::string block(kLengthBytes, '\0');
+  file.read(0, block.data(), kLengthBytes);
+  digest.add(block + header.text);
+  for (int64_t at = header.data_start(); at < header.file_size(); at += std::ssize(block)) {
+    block.resize(std::min<int64_t>(1 << 18, header.file_size() - at));
+    file.read(at, block.data(), std::ssize(block));
+    digest.add(block);
+  }
+  if (digest.text() != expected)
+    fail<FileError>(
+        "'{}' is damaged: its checksum doesn't match. Copy it again, or use an earlier one. If it "
+        "was edited on purpose, remove {} and {} from its metadata.",
+        path, kChecksumKey, kHasChecksumKey);
+}
+
+template <class File>
+NamedTensors read_all(const File& file, const std::string& path, Metadata* metadata,
+                      const std::shared_ptr<void>& mapping = {}) {
+  const Header header = read_header(file, path, metadata != nullptr);
+  if (has_checksum(header.metadata)) verify_checksum(file, path, header);
+  if (metadata != nullptr && !header.metadata.empty()) *metadata = header.metadata;
+  const int64_t data_start = header.data_start();
 
   NamedTensors tensors;
-  for (const Entry& entry : entries) {
+  for (const Entry& entry : header.entries) {
     const int64_t offset = data_start + entry.begin;
     if (mapping && is_floating(entry.dtype) && offset % size_of(entry.dtype) == 0) {
       tensors.emplace(entry.name, from_blob(static_cast<std::byte*>(mapping.get()) + offset,
@@ -193,6 +254,19 @@ std::string encode_safetensors(const NamedTensors& tensors, const Metadata& meta
 
 NamedTensors decode_safetensors(std::string_view bytes, Metadata* metadata) {
   return read_all(Bytes{bytes}, "the bytes given", metadata);
+}
+
+void detail::request_checksum(Metadata& metadata) { metadata[kHasChecksumKey] = "true"; }
+
+detail::FileIndex detail::read_index(const std::string& path) {
+  Header header = read_header(InputFile(path), path, true);
+  FileIndex index{std::move(header.metadata)};
+  for (const Entry& entry : header.entries) index.shapes[entry.name] = entry.shape;
+  return index;
+}
+
+Metadata detail::metadata_in_bytes(std::string_view bytes) {
+  return read_header(Bytes{bytes}, "the bytes given", true).metadata;
 }
 
 std::vector<std::string> detail::shard_names(const std::string& index_path) {

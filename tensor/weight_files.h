@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "stretto/tensor/safetensors.h"
+
 namespace stretto::detail {
 
 constexpr const char* kWholeWeights = "model.safetensors";
@@ -23,5 +25,16 @@ constexpr const char* kPickleAdvice =
 std::vector<std::string> shard_names(const std::string& index_path);
 // A folder's one file, or its shards, or a file itself. Throws FileError, with advice, if none.
 std::vector<std::string> weight_paths(const std::string& folder);
+
+// A file that is saved with this metadata gets a checksum, which every reader then verifies.
+void request_checksum(Metadata& metadata);
+
+// What a safetensors file's header says. Its values are neither read nor verified.
+struct FileIndex {
+  Metadata metadata;
+  std::map<std::string, Shape> shapes;
+};
+FileIndex read_index(const std::string& path);
+Metadata metadata_in_bytes(std::string_view bytes);
 
 }  // namespace stretto::detail

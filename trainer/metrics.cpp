@@ -168,6 +168,7 @@ double F1::compute() const {
   if (!actual.defined()) return NAN;
   const Tensor mentions = actual + predicted;
   const Tensor scores = 2 * correct / clamp_min(mentions, 1);
+  if (positive) return scores[*positive].item();
   return (scores.numel() == 2 ? scores[1] : mean(scores[mentions > 0])).item();
 }
 

@@ -99,7 +99,8 @@ stretto_options options_or_defaults(const stretto_options* options) {
 }
 
 Scope scope_of(const stretto_options& o) {
-  if (o.threads < 0) fail<ValueError>("threads must not be negative; got {}.", o.threads);
+  if (o.threads < 0 || o.threads > 4096)
+    fail<ValueError>("threads must be from 0 to 4096; got {}.", o.threads);
   Scope settings;
   if (o.threads > 0) settings.threads = o.threads;
   if (o.log != nullptr)

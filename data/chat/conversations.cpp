@@ -5,7 +5,7 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "data/chat/records.h"
-#include "data/table_text.h"
+#include "data/text_file.h"
 #include "stretto/data/chat.h"
 
 namespace stretto::data {

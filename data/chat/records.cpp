@@ -4,7 +4,7 @@
 
 #include "base/format.h"
 #include "base/json.h"
-#include "data/table_text.h"
+#include "data/tables/reader.h"
 
 namespace stretto::detail {
 namespace {
@@ -110,8 +110,9 @@ void read_records(const std::string& path, const std::vector<std::string>& expec
   if (first != 0 && (path.ends_with(".json") || path.ends_with(".jsonl")))
     fail<FileError>("'{}', line {}: this is not JSON. Remove any title, comment or code fence.",
                     path, start.line());
-  const data::Table table = parse_delimited(path, text, {}, expected_columns);
-  for (const data::Table::Row& row : table.rows) {
+  const auto reader = open_delimited(LineReader(path, text), {.expected = expected_columns});
+  const data::Table& table = reader->head;
+  for (data::Table::Row row; reader->next(row);) {
     Setting record{Setting::Kind::map};
     for (std::size_t i = 0; i < table.columns.size(); ++i)
       record.items.push_back({.kind = Setting::Kind::scalar,

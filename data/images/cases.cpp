@@ -1,6 +1,7 @@
 #include "data/images/cases.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/files.h"
 #include "base/format.h"
@@ -49,11 +50,27 @@ void sort_channels(std::vector<std::string>& paths) {
             [&](const std::string& a, const std::string& b) { return key(a) < key(b); });
 }
 
+// nnU-Net ends the name of each of a scan's channels in _0000, _0001 and so on.
+bool has_channel_number(const std::string& stem) {
+  return stem.size() > 5 && stem[stem.size() - 5] == '_' &&
+         stem.find_first_not_of("0123456789", stem.size() - 4) == std::string::npos;
+}
+
 Cases paired(const fs::path& images, const fs::path& masks) {
+  std::set<std::string> mask_names;
+  for (const std::string& file : files_below(masks)) mask_names.insert(stem_of(file));
   Cases cases;
   for (const std::string& file : files_below(images)) {
     if (kind_of(file) == FileKind::other) continue;
-    if (!cases.try_emplace(stem_of(file), Case{stem_of(file), {images / file}}).second)
+    const std::string stem = stem_of(file);
+    const std::string scan = has_channel_number(stem) ? stem.substr(0, stem.size() - 5) : stem;
+    if (!mask_names.contains(stem) && mask_names.contains(scan)) {
+      std::vector<std::string>& channels = cases.try_emplace(scan, Case{scan}).first->second.inputs;
+      channels.push_back(images / file);
+      if (channels.size() > 1 && kind_of(file) == FileKind::image)
+        fail<FileError>("'{}' is a further channel of '{}', and only volumes can have those.",
+                        channels[1], scan);
+    } else if (!cases.try_emplace(stem_of(file), Case{stem_of(file), {images / file}}).second)
       fail<FileError>("'{}' has two images named '{}', so their masks can't be told apart.",
                       images.string(), stem_of(file));
   }
@@ -134,11 +151,31 @@ std::vector<std::string> channels_in(const std::string& folder) {
   return paths;
 }
 
+std::vector<std::string> numbered_channels(const std::string& first) {
+  std::vector<std::string> paths{first};
+  const std::string stem = stem_of(first);
+  while (stem.ends_with("_0000")) {
+    std::string next = formatted("{}{:04}{}", stem.substr(0, stem.size() - 4), paths.size(),
+                                 first.substr(stem.size()));
+    if (!is_present(next)) break;
+    paths.push_back(std::move(next));
+  }
+  return paths;
+}
+
 Tensor labels_of(const Tensor& mask, const std::string& path, const data::MaskOptions& options) {
   const int first = options.reduce_zero_label ? 1 : 0;
   Tensor labels = mask.to(DType::i32).contiguous();
   for (std::int32_t& label : std::span(labels.data<std::int32_t>(), labels.numel())) {
+    if (const auto listed = std::ranges::find(options.values, label);
+        listed != options.values.end()) {
+      label = static_cast<std::int32_t>(listed - options.values.begin());
+      continue;
+    }
     const bool is_ignored = label == options.ignore_index || (label == 0 && first == 1);
+    if (!is_ignored && !options.values.empty())
+      fail<FileError>("the mask '{}' has the value {}, which is not among mask_values.", path,
+                      label);
     if (!is_ignored && (label < 0 || label >= kMaxClasses))
       fail<FileError>("the mask '{}' has the value {}, and classes go from 0 to {}.", path, label,
                       kMaxClasses - 1);

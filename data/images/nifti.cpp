@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/format.h"
 #include "data/byte_stream.h"
+#include "data/images/voxel_grid.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/data/volumes.h"
 
@@ -16,6 +17,8 @@ namespace stretto::data {
 namespace {
 
 constexpr int kInt16 = 4;
+constexpr int kNoExtensions = 4;  // the bytes between a header and its values
+constexpr int kIntentLabel = 1002;
 
 // Calls `body(T{})` with the type of one of the format's codes. False if it isn't a plain number.
 template <class Body>
@@ -49,13 +52,47 @@ struct Version {
   int64_t magic;
   Field datatype, bitpix, rank, data_offset, slope, intercept;
   int64_t size_bytes;  // each dimension's size follows the rank
+  Field display_max, intent, qform_code, sform_code;
+  Field spacing, quaternion, sform;  // each is the first of several reals
 
+  Field real(Field first, int64_t i) const {
+    return {first.offset + i * (first.type == 16 ? 4 : 8), first.type};
+  }
   Field dimension(int64_t i) const { return {rank.offset + i * size_bytes, rank.type}; }
 };
 
-constexpr std::array<Version, 2> kVersions = {
-    {{348, 344, {70, 4}, {72, 4}, {40, 4}, {108, 16}, {112, 16}, {116, 16}, 2},
-     {540, 4, {12, 4}, {14, 4}, {16, 1024}, {168, 1024}, {176, 64}, {184, 64}, 8}}};
+constexpr std::array<Version, 2> kVersions = {{{348,
+                                                344,
+                                                {70, 4},
+                                                {72, 4},
+                                                {40, 4},
+                                                {108, 16},
+                                                {112, 16},
+                                                {116, 16},
+                                                2,
+                                                {124, 16},
+                                                {68, 4},
+                                                {252, 4},
+                                                {254, 4},
+                                                {76, 16},
+                                                {256, 16},
+                                                {280, 16}},
+                                               {540,
+                                                4,
+                                                {12, 4},
+                                                {14, 4},
+                                                {16, 1024},
+                                                {168, 1024},
+                                                {176, 64},
+                                                {184, 64},
+                                                8,
+                                                {192, 64},
+                                                {504, 8},
+                                                {344, 8},
+                                                {348, 8},
+                                                {104, 64},
+                                                {352, 64},
+                                                {400, 64}}}};
 
 class NiftiFile {
  public:
@@ -104,10 +141,34 @@ class NiftiFile {
     return sizes;
   }
 
+  // The sform if there is one, as nibabel has it, and otherwise the qform.
+  std::optional<detail::Affine> affine() const {
+    const auto real = [&](Field first, int64_t i) { return get(version.real(first, i)); };
+    detail::Affine result{};
+    if (get(version.sform_code) > 0) {
+      for (int64_t i = 0; i < 12; ++i) result[i / 4][i % 4] = real(version.sform, i);
+      return result;
+    }
+    if (!(get(version.qform_code) > 0)) return std::nullopt;
+    const double b = real(version.quaternion, 0);
+    const double c = real(version.quaternion, 1);
+    const double d = real(version.quaternion, 2);
+    const double a = std::sqrt(std::max(1 - b * b - c * c - d * d, 0.0));
+    result = {{{a * a + b * b - c * c - d * d, 2 * (b * c - a * d), 2 * (b * d + a * c)},
+               {2 * (b * c + a * d), a * a + c * c - b * b - d * d, 2 * (c * d - a * b)},
+               {2 * (b * d - a * c), 2 * (c * d + a * b), a * a + d * d - b * b - c * c}}};
+    for (int64_t row = 0; row < 3; ++row) {
+      for (int64_t axis = 0; axis < 3; ++axis) result[row][axis] *= real(version.spacing, axis + 1);
+      if (real(version.spacing, 0) < 0) result[row][2] *= -1;
+      result[row][3] = real(version.quaternion, 3 + row);
+    }
+    return result;
+  }
+
   Tensor values() {
     const Shape sizes = shape();
-    const double gap = get(version.data_offset) - version.size;
-    if (!(gap >= 0 && gap < 1e8)) refuse("its values start at an impossible place");
+    const double gap = std::max<double>(get(version.data_offset) - version.size, kNoExtensions);
+    if (!(gap < 1e8)) refuse("its values start at an impossible place");
     std::string extensions(static_cast<std::size_t>(gap), '\0');
     read(extensions.data(), std::ssize(extensions));
     const bool is_scaled = std::isfinite(get(version.slope)) && get(version.slope) != 0;
@@ -152,7 +213,6 @@ class NiftiFile {
 Tensor read_nifti(const std::string& path) { return NiftiFile(path).values(); }
 
 void write_nifti_mask(const std::string& path, const Tensor& mask, const std::string& like) {
-  constexpr int kNoExtensions = 4;
   NiftiFile file(like);
   if (mask.shape() != file.shape().slice(1, 4))
     fail<ShapeError>("write_nifti_mask: '{}' is {}, but the mask is {}.", like,
@@ -165,7 +225,10 @@ void write_nifti_mask(const std::string& path, const Tensor& mask, const std::st
                                      {v.dimension(4), 1},
                                      {v.data_offset, v.size + kNoExtensions},
                                      {v.slope, 1},
-                                     {v.intercept, 0}})
+                                     {v.intercept, 0},
+                                     {v.display_max, 0},
+                                     {v.real(v.display_max, 1), 0},
+                                     {v.intent, kIntentLabel}})
     file.set(field, value);
   std::string bytes = file.header + std::string(kNoExtensions, '\0');
   for (const std::int32_t label : mask.to_vector<std::int32_t>()) {
@@ -179,6 +242,7 @@ void write_nifti_mask(const std::string& path, const Tensor& mask, const std::st
 Tensor load_slices(const std::vector<std::string>& paths) {
   std::vector<Tensor> channels;
   for (const std::string& path : paths) {
+    if (&path != paths.data()) detail::require_same_grid(paths[0], path);
     for (const Tensor& raw : unbind(read_nifti(path))) {
       if (!channels.empty() && raw.shape() != channels[0].shape())
         fail<FileError>("'{}' is {}, but '{}' is {}. A scan's files must be alike.", path,
@@ -193,3 +257,8 @@ Tensor load_slices(const std::vector<std::string>& paths) {
 }
 
 }  // namespace stretto::data
+
+stretto::detail::VoxelGrid stretto::detail::voxel_grid_of(const std::string& path) {
+  const data::NiftiFile file(path);
+  return {file.shape().slice(1, 4), file.affine()};
+}

@@ -1,11 +1,15 @@
 #include <algorithm>
 #include <atomic>
+#include <set>
 
 #include "base/format.h"
 #include "data/images/folders.h"
 #include "data/images/slice_file.h"
+#include "data/images/voxel_grid.h"
 #include "data/images/windows.h"
 #include "stretto/autograd/ops.h"
+#include "stretto/data/volumes.h"
+#include "stretto/tensor/scope.h"
 
 namespace stretto::data {
 namespace {
@@ -32,6 +36,28 @@ void require_known(const Case& c, int64_t largest_label, const FolderOptions& o)
         c.mask, largest_label, o.class_names.size());
 }
 
+// Masks that were saved to be looked at have a few values far apart, such as 0, 127 and 255.
+void refuse_grey_levels(const std::vector<Case>& cases, int64_t largest) {
+  constexpr int64_t kLeastGap = 8;
+  std::set<int64_t> values;
+  for (const Case& c : cases) {
+    if (kLeastGap * std::ssize(values) > largest || largest < 2 * kLeastGap) return;
+    int64_t previous = -1;
+    for (const int64_t value :
+         (is_scan(c) ? round(read_nifti(c.mask)) : read_mask(c.mask)).to_vector<int64_t>()) {
+      if (std::exchange(previous, value) != value) values.insert(value);
+    }
+  }
+  std::vector<std::string> names;
+  for (const int64_t value : values) names.push_back(std::to_string(value));
+  if (kLeastGap * std::ssize(values) <= largest)
+    fail<FileError>(
+        "the masks have only the values {0}, which look like grey levels. To make each a class, "
+        "set "
+        "mask_values to [{0}]. If they are the classes' numbers, set num_classes.",
+        join(names));
+}
+
 // Drops the bad cases if asked to, and returns which were kept. Classes without names get numbers.
 std::vector<bool> survey(std::vector<Case>& cases, Split split, FolderOptions& o,
                          const std::function<int64_t(int64_t)>& largest_label_of) {
@@ -46,11 +72,12 @@ std::vector<bool> survey(std::vector<Case>& cases, Split split, FolderOptions& o
   if (last < 1 && (split == Split::train || o.class_names.empty()))
     fail<FileError>(
         "the masks, such as '{}', have no class but the first. If they are black and white, set "
-        "ignore_index to -1 and num_classes to 2.",
+        "mask_values to [0, 255].",
         cases[0].mask);
+  detail::keep_marked(cases, kept);
+  if (o.class_names.empty()) refuse_grey_levels(cases, last);
   for (int64_t label = std::ssize(o.class_names); label <= last; ++label)
     o.class_names.push_back(std::to_string(label));
-  detail::keep_marked(cases, kept);
   return kept;
 }
 
@@ -107,13 +134,19 @@ Dataset of_scans(std::vector<Case> cases, Split split, FolderOptions o, const Ma
                          return std::tie(a.second, a.first) < std::tie(b.second, b.first);
                        })
           ->first;
+  std::atomic<int64_t> unplaced = 0;
   const auto unpack = [&](int64_t i) {
     if (cases[i].inputs.size() != usual)
       fail<FileError>("the scan '{}' has {} volume(s), but most have {}.", cases[i].name,
                       cases[i].inputs.size(), usual);
+    if (!detail::require_same_grid(cases[i].inputs[0], cases[i].mask)) ++unplaced;
     return (files[i] = SliceFile(cases[i], masks)).header.largest_label;
   };
   detail::keep_marked(files, survey(cases, split, o, unpack));
+  if (unplaced > 0 && split == Split::train)
+    notify(
+        formatted("{} mask(s) don't say where they lie in space. They are taken voxel for voxel.",
+                  unplaced.load()));
   Size2d size = o.preprocessing.size;
   std::vector<int64_t> ends;
   for (const SliceFile& file : files) {
@@ -144,6 +177,15 @@ Dataset segmentation(const std::string& folder, Split split, const FolderOptions
   detail::check(options);
   FolderOptions o = options;
   if (split == Split::test) o.augment.reset();
+  if (const std::size_t count = masks.values.size(); count > 0) {
+    if (masks.reduce_zero_label || count < 2 ||
+        std::set(masks.values.begin(), masks.values.end()).size() < count ||
+        (!o.class_names.empty() && o.class_names.size() != count))
+      fail<ValueError>(
+          "mask_values needs a different value for each class, and no reduce_zero_label.");
+    while (o.class_names.size() < count)
+      o.class_names.push_back(std::to_string(masks.values[o.class_names.size()]));
+  }
   std::vector<Case> cases = detail::find_cases(folder, split, o.eval_fraction);
   if (cases.empty()) return {};
   if (is_scan(cases[0])) return of_scans(std::move(cases), split, o, masks);

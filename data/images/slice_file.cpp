@@ -9,7 +9,7 @@
 namespace stretto::detail {
 namespace {
 
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 constexpr int64_t kLargestExactHalf = 2048;
 constexpr int64_t kValueBytes = sizeof(Float16);
 
@@ -18,6 +18,7 @@ constexpr int64_t kValueBytes = sizeof(Float16);
 SliceFile::SliceFile(const Case& scan, const data::MaskOptions& options) {
   std::uint64_t key =
       mix_key(mix_key(kFormatVersion, options.ignore_index), options.reduce_zero_label ? 1 : 0);
+  for (const int64_t value : options.values) key = mix_key(key, value);
   for (const std::string& path : scan.inputs) key = key_with_file(key, path);
   path_ =
       formatted("{}/slices-{:016x}", cache_folder(options.cache), key_with_file(key, scan.mask));

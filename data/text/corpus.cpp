@@ -14,8 +14,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kCacheVersion = 1;  // raise it when the same text would give other shards
-constexpr std::size_t kBytesPerThread = 1 << 20;
+constexpr int kCacheVersion = 2;  // raise it when the same text would give other shards
+constexpr std::size_t kBytesPerThread = 1 << 18;
 constexpr int64_t kTokensPerNote = 50'000'000;
 
 // Named by all that decides the tokens, so that a changed file is tokenized again.
@@ -23,6 +23,7 @@ std::string cache_folder(const std::vector<std::string>& files, const Tokenizer&
                          const CorpusOptions& options) {
   std::uint64_t key = mix_key(mix_key(mix_key(kCacheVersion, tokenizer.to_json()), options.field),
                               options.shard_tokens);
+  key = mix_key(key, to_json(tokenizer.settings()));
   for (const std::string& file : files) key = detail::key_with_file(key, file);
   return formatted("{}/tokens-{:016x}", detail::cache_folder(options.cache), key);
 }
@@ -88,10 +89,16 @@ Corpus::Corpus(const std::vector<std::string>& paths, Tokenizer tokenizer,
     if (!detail::TokenShards::open(layout)) {  // another process may have done it meanwhile
       notify(formatted("Tokenizing {} into '{}'.", join(paths), layout.folder));
       Tokenizing work(tokenizer_, layout);
+      bool has_fields = false;
       for (const std::string& file : files)
-        detail::read_documents(file, options.field, [&](std::string text, bool ends) {
+        has_fields |= detail::read_documents(file, options.field, [&](std::string text, bool ends) {
           work.add(std::move(text), ends);
         });
+      if (!has_fields && options.field != CorpusOptions().field)
+        fail<ValueError>(
+            "field is '{}', but '{}' is plain text. If it is a table or JSON Lines, name it .csv "
+            "or .jsonl.",
+            options.field, files[0]);
       work.finish();
     }
     shards_ = detail::TokenShards::open(layout);

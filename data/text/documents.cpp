@@ -8,7 +8,7 @@
 #include "base/files.h"
 #include "base/format.h"
 #include "data/byte_stream.h"
-#include "data/table_text.h"
+#include "data/tables/reader.h"
 #include "data/text/utf8.h"
 #include "stretto/tensor/scope.h"
 
@@ -40,7 +40,7 @@ void add_files(const fs::path& path, std::vector<std::string>& files) {
 // Holds as much of a file as has been read and not yet taken.
 class Reader {
  public:
-  explicit Reader(const std::string& path) : path_(path), stream_(open_stream(path)) {
+  explicit Reader(const std::string& path) : path_(path), stream_(open_text_stream(path)) {
     read_more();
     if (held.starts_with("\xEF\xBB\xBF")) held.erase(0, 3);
     if (held.substr(0, 256).find('\0') != std::string::npos || held.starts_with("\xFF\xFE"))
@@ -59,6 +59,7 @@ class Reader {
   std::size_t line_length() {
     for (std::size_t searched = 0;;) {
       if (const std::size_t end = held.find('\n', searched); end != std::string::npos) return end;
+      require_short_line(held, path_, line);
       searched = held.size();
       if (!read_more()) return searched;
     }
@@ -90,9 +91,8 @@ class Reader {
 };
 
 bool is_json_lines(const std::string& path, Reader& reader) {
-  std::string_view name = path;
-  if (name.ends_with(".gz")) name.remove_suffix(3);
-  if (name.ends_with(".json") || name.ends_with(".jsonl") || name.ends_with(".ndjson")) return true;
+  const std::string ending = text_extension(path);
+  if (ending == ".json" || ending == ".jsonl" || ending == ".ndjson") return true;
   if (!reader.held.starts_with("{\"")) return false;
   const std::size_t last = reader.held.find_last_not_of(" \r", reader.line_length() - 1);
   return reader.held[last] == '}';
@@ -121,6 +121,28 @@ std::string with_plain_line_ends(std::string text) {
   return text;
 }
 
+void hand_over(std::string_view document, const PieceSink& sink) {
+  while (document.size() > 4 * kPieceBytes) {
+    const std::size_t cut = safe_cut(document.substr(0, kPieceBytes));
+    sink(std::string(document.substr(0, cut)), false);
+    document.remove_prefix(cut);
+  }
+  sink(std::string(document), true);
+}
+
+void read_column(const std::string& path, const std::string& field, const PieceSink& sink) {
+  const auto table = open_delimited(LineReader(path), {.expected = {field}});
+  std::size_t column = 0;
+  try {
+    column = table->head.column(field);
+  } catch (const FileError& error) {
+    fail<FileError>(
+        "{} Set field to the one with the text, or name the file .txt to learn all of it.",
+        error.what());
+  }
+  for (data::Table::Row row; table->next(row);) hand_over(row.cells[column], sink);
+}
+
 }  // namespace
 
 std::vector<std::string> corpus_files(const std::vector<std::string>& paths) {
@@ -135,21 +157,27 @@ std::vector<std::string> corpus_files(const std::vector<std::string>& paths) {
   return files;
 }
 
-void read_documents(const std::string& path, const std::string& field, const PieceSink& sink) {
+bool read_documents(const std::string& path, const std::string& field, const PieceSink& sink) {
+  if (const std::string ending = text_extension(path); ending == ".csv" || ending == ".tsv") {
+    read_column(path, field, sink);
+    return true;
+  }
   Reader reader(path);
   if (!is_json_lines(path, reader)) {
     do {
       if (reader.held.size() >= kPieceBytes)
         sink(with_plain_line_ends(reader.take(safe_cut(reader.held))), false);
     } while (reader.read_more());
-    return sink(with_plain_line_ends(reader.take(reader.held.size())), true);
+    sink(with_plain_line_ends(reader.take(reader.held.size())), true);
+    return false;
   }
   while (!reader.held.empty() || reader.read_more()) {
     const std::int64_t line = reader.line;
     const std::string text = reader.take(reader.line_length() + 1);
     if (text.find_first_not_of(" \t\r\n") != std::string::npos)
-      sink(json_line_field(path, {line, text}, field), true);
+      hand_over(json_line_field(path, line, text, field), sink);
   }
+  return true;
 }
 
 }  // namespace stretto::detail

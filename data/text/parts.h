@@ -82,6 +82,7 @@ struct TokenizerParts {
 
   ModelKind kind = ModelKind::word_piece;
   bool splits_special_tokens = false;
+  bool cuts_left = false;             // whether a long text loses its start, and not its end
   std::string continuation;           // what begins a WordPiece token inside a word
   bool strips_leading_space = false;  // whether decoding drops the space that encoding put first
 };

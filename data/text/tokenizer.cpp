@@ -48,12 +48,16 @@ class TextEncoder {
 };
 
 // The shorter text keeps all that it has, up to half of the room.
-void cut_to_fit(Ids& first, Ids& second, std::size_t room) {
+void cut_to_fit(Ids& first, Ids& second, std::size_t room, bool cuts_left) {
   if (first.size() + second.size() <= room) return;
   Ids& shorter = first.size() <= second.size() ? first : second;
   Ids& longer = &shorter == &first ? second : first;
-  shorter.resize(std::min(shorter.size(), room / 2));
-  longer.resize(room - shorter.size());
+  const auto keep = [&](Ids& ids, std::size_t count) {
+    if (cuts_left) ids.erase(ids.begin(), ids.end() - static_cast<std::ptrdiff_t>(count));
+    ids.resize(count);
+  };
+  keep(shorter, std::min(shorter.size(), room / 2));
+  keep(longer, room - shorter.size());
 }
 
 // The token that tokenizer_config.json gives a role, or "".
@@ -110,7 +114,7 @@ Encoding Tokenizer::assemble(Ids first, std::optional<Ids> second,
     if (options.max_length < specials)
       fail<ValueError>("max_length must leave room for {} special tokens; got {}.", specials,
                        options.max_length);
-    cut_to_fit(texts[0], texts[1], options.max_length - specials);
+    cut_to_fit(texts[0], texts[1], options.max_length - specials, parts_->cuts_left);
   }
   Encoding encoding;
   for (const Piece& piece : pieces) {
@@ -153,12 +157,13 @@ bool Tokenizer::is_special(int64_t id) const {
 }
 
 std::optional<int64_t> Tokenizer::mask_id() const {
-  return first_found(*this, {"[MASK]", "<mask>", token_in_role(*this, "mask_token")});
+  return first_found(*this, {token_in_role(*this, "mask_token"), "[MASK]", "<mask>"});
 }
 
 std::optional<int64_t> Tokenizer::separator_id() const {
   // Gemma has </s> too, as an HTML tag.
-  return first_found(*this, {"[SEP]", "<|endoftext|>", token_in_role(*this, "eos_token"), "</s>"});
+  return first_found(*this, {token_in_role(*this, "sep_token"), "[SEP]", "<|endoftext|>",
+                             token_in_role(*this, "eos_token"), "</s>"});
 }
 
 }  // namespace stretto::data

@@ -5,8 +5,9 @@
 #include "base/files.h"
 #include "base/format.h"
 #include "base/json.h"
-#include "data/table_text.h"
 #include "data/text/parts.h"
+#include "data/text/tokenizer_settings.h"
+#include "data/text_file.h"
 #include "stretto/data/tokenizer.h"
 
 namespace stretto::data {
@@ -63,7 +64,12 @@ std::string with_added_tokens(const std::string& json, const std::vector<Json>& 
   std::vector<Json> all = document["added_tokens"].is_array()
                               ? document["added_tokens"].get<std::vector<Json>>()
                               : std::vector<Json>();
-  all.insert(all.end(), tokens.begin(), tokens.end());
+  for (const Json& token : tokens) {
+    const auto listed =
+        std::ranges::find_if(all, [&](const Json& other) { return other["id"] == token["id"]; });
+    if (listed != all.end()) (*listed)["special"] = token["special"];
+    else all.push_back(token);
+  }
   document["added_tokens"] = all;
   return dump_json(document);
 }
@@ -88,13 +94,8 @@ std::vector<Json> tokens_beyond(int64_t vocab_size, const Setting& settings) {
   return tokens;
 }
 
-Json added_tokens(const std::string& folder, const Json& settings, const Json& vocabulary,
-                  bool is_bert) {
+Json added_tokens(const Json& settings, const Json& vocabulary, bool is_bert) {
   std::map<std::string, Json> tokens;
-  if (is_present(folder + "/added_tokens.json")) {
-    const Json added = read_json(folder + "/added_tokens.json");
-    for (const auto& [content, id] : added.items()) tokens[content] = {{"id", id}};
-  }
   for (const Role& role : kRoles) {
     const std::string content =
         token_for(settings, role.key, is_bert ? role.in_bert : role.in_gpt2);
@@ -121,7 +122,7 @@ Json from_vocabulary(const std::string& folder, const Json& settings) {
     if (!vocabulary.contains(token)) fail<ValueError>("its vocab.txt lacks {}.", token);
     return Json::array({token, vocabulary[token]});
   };
-  return {{"added_tokens", added_tokens(folder, settings, vocabulary, true)},
+  return {{"added_tokens", added_tokens(settings, vocabulary, true)},
           {"normalizer",
            {{"type", "BertNormalizer"},
             {"clean_text", true},
@@ -150,18 +151,29 @@ Json from_merges(const std::string& folder, const Json& settings) {
   const Json bytes = {{"type", "ByteLevel"},
                       {"add_prefix_space", settings.value("add_prefix_space", false)},
                       {"trim_offsets", true}};
-  return {{"added_tokens", added_tokens(folder, settings, vocabulary, false)},
+  return {{"added_tokens", added_tokens(settings, vocabulary, false)},
           {"pre_tokenizer", bytes},
           {"decoder", bytes},
           {"model", {{"type", "BPE"}, {"vocab", vocabulary}, {"merges", merges}}}};
 }
 
+// As in transformers, the older files count only where the settings don't list the added tokens.
 Json settings_in(const std::string& folder) {
   const std::string file = folder + "/tokenizer_config.json";
   Json settings = is_present(file) ? read_json(file) : Json::object();
+  const bool lists_tokens = settings.contains("added_tokens_decoder");
   if (const std::string roles = folder + "/special_tokens_map.json"; is_present(roles)) {
     const Json older = read_json(roles);
-    settings.insert(older.begin(), older.end());  // keys that it has already stay
+    if (lists_tokens) settings.insert(older.begin(), older.end());  // keys that it has already stay
+    else settings.update(older);
+  }
+  if (const std::string added = folder + "/added_tokens.json"; is_present(added) && !lists_tokens) {
+    const Json ids = read_json(added);
+    const std::vector<std::string> special =
+        detail::special_tokens_in(parse_json_setting(dump_json(settings)));
+    for (const auto& [content, id] : ids.items())
+      settings["added_tokens_decoder"][dump_json(id)] =
+          added_token(content, {{"special", std::ranges::count(special, content) > 0}});
   }
   if (const std::string jinja = folder + "/chat_template.jinja"; is_present(jinja))
     settings["chat_template"] = detail::read_text(jinja);
@@ -171,10 +183,30 @@ Json settings_in(const std::string& folder) {
 std::string document_at(const std::string& path, const Json& settings) {
   if (std::error_code unreadable; !std::filesystem::is_directory(path, unreadable))
     return detail::read_text(path);
-  if (is_present(path + "/tokenizer.json")) return detail::read_text(path + "/tokenizer.json");
-  if (is_present(path + "/vocab.txt")) return dump_json(from_vocabulary(path, settings));
-  if (is_present(path + "/vocab.json")) return dump_json(from_merges(path, settings));
-  fail<FileError>("it needs tokenizer.json, or vocab.txt, or vocab.json with merges.txt.");
+  if (is_present(path + "/tokenizer.json"))
+    return detail::with_class_settings(detail::read_text(path + "/tokenizer.json"), settings);
+  const bool is_bert = is_present(path + "/vocab.txt");
+  if (!is_bert && !is_present(path + "/vocab.json"))
+    fail<FileError>("it needs tokenizer.json, or vocab.txt, or vocab.json with merges.txt.");
+  const std::string config = path + "/config.json";
+  detail::require_known_class(settings, is_present(config) ? read_json(config) : Json::object(),
+                              is_bert);
+  return dump_json(is_bert ? from_vocabulary(path, settings) : from_merges(path, settings));
+}
+
+// A token with a role is never split, whether or not tokenizer.json says so.
+std::vector<Json> unlisted_special_tokens(const detail::TokenizerParts& parts,
+                                          const Setting& settings) {
+  std::vector<Json> tokens;
+  int64_t next_id = std::ssize(parts.tokens);
+  for (const std::string& content : detail::special_tokens_in(settings)) {
+    const auto known = parts.ids.find(content);
+    if (known != parts.ids.end() && parts.is_special[known->second]) continue;
+    tokens.push_back(added_token(
+        content,
+        {{"id", known != parts.ids.end() ? known->second : next_id++}, {"special", true}}));
+  }
+  return tokens;
 }
 
 }  // namespace
@@ -189,6 +221,12 @@ Tokenizer Tokenizer::from_json(std::string text, Setting settings) {
   detail::TokenizerParts parts = detail::parse_tokenizer(std::move(text));
   if (const auto more = tokens_beyond(std::ssize(parts.tokens), settings); !more.empty())
     parts = detail::parse_tokenizer(with_added_tokens(parts.json, more));
+  if (const auto more = unlisted_special_tokens(parts, settings); !more.empty())
+    parts = detail::parse_tokenizer(with_added_tokens(parts.json, more));
+  if (const Setting* side = settings.find("truncation_side"); side != nullptr && !side->is_null()) {
+    if (side->text != "left" && side->text != "right") side->refuse("left or right");
+    parts.cuts_left = side->text == "left";
+  }
   const Setting* splits = settings.find("split_special_tokens");
   parts.splits_special_tokens = splits != nullptr && !splits->is_null() && splits->boolean();
   parts.settings = std::move(settings);
@@ -250,6 +288,8 @@ void Tokenizer::save(const std::string& folder) const {
   }
   detail::make_folder(folder);
   detail::write_file(folder + "/tokenizer.json", to_json());
+  if (const Json jinja = saved.value("chat_template", Json()); jinja.is_string())
+    detail::write_file(folder + "/chat_template.jinja", jinja.get<std::string>());
   detail::write_file(folder + "/tokenizer_config.json", dump_json(saved, 2) + "\n");
 }
 

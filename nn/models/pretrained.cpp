@@ -1,6 +1,7 @@
 #include "stretto/nn/pretrained.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "autograd/ops/common.h"
 #include "base/format.h"
@@ -79,13 +80,8 @@ bool is_transposed(const NamedTensors& weights, const NamedTensors& own, const W
   });
 }
 
-void report(const char* heading, std::vector<std::string> names) {
-  constexpr std::size_t kShown = 10;
-  if (const std::size_t count = names.size(); count > kShown) {
-    names.resize(kShown);
-    names.push_back(formatted("and {} more", count - kShown));
-  }
-  if (!names.empty()) notify(formatted("{}: {}.", heading, join(names)));
+void report(const char* heading, const std::vector<std::string>& names) {
+  if (!names.empty()) notify(formatted("{}: {}.", heading, some_of(names)));
 }
 
 std::vector<std::string> names_of(const NamedTensors& tensors) {
@@ -98,11 +94,23 @@ std::vector<std::string> names_of(const NamedTensors& tensors) {
 void require_same_resnet(const NamedTensors& file, const NamedTensors& own,
                          const std::string& folder) {
   const int64_t given = detail::resnet_depth(names_of(file));
-  if (const int64_t needed = detail::resnet_depth(names_of(own));
-      given > 0 && needed > 0 && given != needed)
+  const int64_t needed = detail::resnet_depth(names_of(own));
+  if (given == 0 || needed == 0) return;
+  if (given != needed)
     fail<ValueError>(
         "the weights in '{}' are a ResNet-{}'s, but the model has a ResNet-{}. Use the same depth.",
         folder, given, needed);
+  const std::filesystem::path path = folder;
+  detail::require_plain_resnet(path.filename() == files::kWholeWeights ? path.parent_path() : path);
+  const auto has_statistics = [](const NamedTensors& weights) {
+    return std::ranges::any_of(
+        weights, [](const auto& entry) { return entry.first.ends_with(".running_var"); });
+  };
+  if (has_statistics(own) && !has_statistics(file))
+    fail<ValueError>(
+        "the weights in '{}' have no running statistics, so their ResNet has another norm "
+        "than batch norm.",
+        folder);
 }
 
 detail::WeightSource files_in(const std::string& folder, bool maps) {

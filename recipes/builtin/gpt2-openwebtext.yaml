@@ -3,7 +3,7 @@ model: {name: gpt2, size: small, tokenizer: openai-community/gpt2}
 data:
   name: text
   train: datasets/openwebtext
-  source: OpenWebText, unpacked, from https://skylion007.github.io/OpenWebTextCorpus
+  source: OpenWebText from https://skylion007.github.io/OpenWebTextCorpus, unpack it and then each urlsf_subset*.xz in it with `tar xf`, delete those
   eval_fraction: 0.0005
   max_length: 1024
   batch_size: 512

@@ -4,7 +4,7 @@ data:
   name: table
   train: datasets/glue/QQP/train.tsv
   eval: datasets/glue/QQP/dev.tsv
-  source: GLUE's QQP from https://gluebenchmark.com/tasks
+  source: GLUE's QQP-clean.zip, whose rows are all whole, from https://gluebenchmark.com/tasks
   text: [question1, question2]
   label: is_duplicate
   max_length: 128

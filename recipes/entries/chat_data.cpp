@@ -3,8 +3,9 @@
 #include <ctime>
 #include <filesystem>
 
-#include "data/table_text.h"
+#include "data/text_file.h"
 #include "recipes/chat.h"
+#include "recipes/data_digest.h"
 #include "recipes/entries/entries.h"
 #include "recipes/options.h"
 #include "recipes/yaml.h"
@@ -90,10 +91,15 @@ DataSource chat_source(ChatKeys o, const ModelContext& known) {
   const int64_t most = max_length_for(o.max_length, *known.text);
   o.samples.max_length = o.max_length ? most : std::min(most, kUsualChatLength);
   const data::ChatTemplate chat(known.text->tokenizer, o.rendering);
-  return {[o, chat](data::Split split) {
+  const auto read = [o, chat](data::Split split) {
     const std::vector<data::Conversation> chats = chats_of_split(o, split);
     return chats.empty() ? data::Dataset() : data::chat_samples(chats, chat, o.samples);
-  }};
+  };
+  std::vector<std::string> paths;
+  from_setting(o.train, paths);
+  return {.read = read,
+          .digest = [paths] { return digest_of_data(paths); },
+          .holds_out = o.eval.is_null()};
 }
 
 // A run that is resumed on another day must see the same tokens.
@@ -110,6 +116,7 @@ std::string first_day(const ModelContext& context) {
 
 // Another template becomes the tokenizer's own, so the run and its exports keep it.
 void prepare_chat(Setting& recipe, ModelContext& context) {
+  record_trained_length(recipe, context);
   Setting& keys = recipe.entry("data");
   if (keys["date"].text.empty()) keys.entry("date").assign(to_setting(first_day(context)));
   const Setting& other = keys["chat_template"];

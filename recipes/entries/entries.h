@@ -37,6 +37,13 @@ auto image_classifier(nn::Module (*make)(const Options&)) {
   };
 }
 
+// From a network's standardised values to the label's own units.
+std::function<Tensor(const Tensor&)> to_label_units(const data::TableEncoder& table);
+// For outputs in those units. The loss stays standardised, so one rate suits labels of any size.
+Model standardized_regressor(const nn::Module& net, const data::TableEncoder& table);
+
+// Keeps `kTrainedLengthKey` in a language model's config.json up to date.
+void record_trained_length(const Setting& recipe, ModelContext& context);
 // A text's most tokens: as set, or else all that the model has room for.
 int64_t max_length_for(std::optional<int64_t> max_length, const TextSetup& text);
 // Fills in the depth and the preprocessing that a recipe leaves to its pretrained ResNet.

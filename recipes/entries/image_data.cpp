@@ -2,6 +2,8 @@
 #include <cmath>
 #include <filesystem>
 
+#include "data/images/folders.h"
+#include "recipes/data_digest.h"
 #include "recipes/entries/entries.h"
 #include "stretto/data/image_folders.h"
 
@@ -100,14 +102,21 @@ data::Dataset read_small_set(const SmallSetKeys& o, Split split,
 }
 
 DataSource small_set_source(const SmallSetKeys& o, const ModelContext& /*known*/) {
-  return {[o](Split split) {
+  const auto read = [o](Split split) {
     const data::ImageOptions options = small_set_options(o, split);
     if (o.eval_fraction == 0 || !o.eval.is_null()) return read_small_set(o, split, options);
     const data::Dataset all = read_small_set(o, Split::train, options);
     const int64_t cut =
         all.size() - std::llround(o.eval_fraction * static_cast<double>(all.size()));
     return split == Split::train ? all.subset(0, cut) : all.subset(cut, all.size());
-  }};
+  };
+  const auto is_for_training = [](const std::string& name) {
+    return name.find('/') == std::string::npos &&
+           (name.starts_with("data_batch") || name.starts_with("train"));
+  };
+  return {.read = read,
+          .digest = [=] { return digest_of_folder(o.path.text, is_for_training); },
+          .holds_out = o.eval_fraction > 0 && o.eval.is_null()};
 }
 
 void add_small_set(Catalogue& catalogue, const char* name, const char* summary, PublicSet kind) {
@@ -130,6 +139,7 @@ struct FolderKeys : ImageKeys {
   Setting train, eval, image_size, eval_image_size, interpolation;
   data::FolderOptions folder{.eval_fraction = 0.2};
   std::optional<double> crop_fraction;
+  std::optional<bool> stretch;
   std::optional<int64_t> num_classes;
   data::MaskOptions masks;
 };
@@ -165,11 +175,17 @@ void fields(FolderKeys& o, Fields& list) {
     list.add("crop_fraction", o.crop_fraction,
              "the share of the shorter side that evaluation keeps; 0.875 or the pretrained model's "
              "by default");
+    list.add("stretch", o.stretch,
+             "whether evaluation stretches the whole image instead; by default as the pretrained "
+             "model does");
     return;
   }
   list.add("num_classes", o.num_classes, "by default, all the masks are read to count them")
       .within(2, 32767);
   list.add("class_names", o.folder.class_names, "by default their numbers");
+  list.add("mask_values", o.masks.values,
+           "each class's value in the masks, such as [0, 127, 255]; by default its number")
+      .within(-32768, 65535);
   list.add("ignore_index", o.masks.ignore_index, "the value of pixels that have no label")
       .at_least(-32768);
   list.add("reduce_zero_label", o.masks.reduce_zero_label,
@@ -192,6 +208,9 @@ data::ImagePreprocessing folder_preprocessing(const FolderKeys& o, Split split) 
   else if (!o.interpolation.is_null() && o.interpolation.text != "bilinear")
     o.interpolation.refuse("one of bilinear, bicubic");
   if (o.has_masks || o.crop_fraction) result.crop_fraction = o.crop_fraction;
+  if (o.stretch == true && o.crop_fraction)
+    fail<ValueError>("data.crop_fraction must be left out with stretch.");
+  if (o.stretch == true) result.crop_fraction.reset();
   return result;
 }
 
@@ -239,7 +258,13 @@ DataSource folder_source(FolderKeys o, const ModelContext& known) {
     if (split == Split::train) o.folder.class_names = dataset.class_names();
     return dataset;
   };
-  return {.read = read, .has_any_size = true};
+  const auto is_picture = [](const std::string& name) {
+    return detail::kind_of(name) != detail::FileKind::other;
+  };
+  return {.read = read,
+          .has_any_size = true,
+          .digest = [=] { return digest_of_folder(o.train.text, is_picture); },
+          .holds_out = o.folder.eval_fraction > 0};
 }
 
 void add_folder_set(Catalogue& catalogue, const char* name, const char* summary,
@@ -250,6 +275,7 @@ void add_folder_set(Catalogue& catalogue, const char* name, const char* summary,
     const FolderKeys o = read_fields(recipe["data"], defaults, /*ignores_others=*/true);
     run.images = folder_preprocessing(o, Split::test);
     run.first_mask_value = o.masks.reduce_zero_label ? 1 : 0;
+    run.mask_values = o.masks.values;
   };
   catalogue.add_data(name, summary, {.target = target, .prepare_prediction = read_alike},
                      folder_source, defaults);

@@ -17,6 +17,21 @@ struct CountKey {
 
 void fields(CountKey& o, Fields& list) { list.add(o.name, o.value, o.help).at_least(1); }
 
+// By now the class has its number: see `make_metric`.
+struct F1Keys {
+  std::optional<int64_t> positive;
+
+  operator metrics::F1() const {
+    metrics::F1 metric;
+    metric.positive = positive;
+    return metric;
+  }
+};
+
+void fields(F1Keys& o, Fields& list) {
+  list.add("positive", o.positive, "the name of the class to score").at_least(0);
+}
+
 }  // namespace
 
 void add_listeners(Catalogue& c) {
@@ -47,7 +62,8 @@ void add_listeners(Catalogue& c) {
                              CountKey{"k", "how many", 5});
   c.add_metric<CrossEntropy>("cross_entropy", "against the true labels");
   c.add_metric<Perplexity>("perplexity", "e to the cross-entropy");
-  c.add_metric<F1>("f1", "of class 1 for two classes; otherwise the mean over the classes");
+  c.add_metric<F1, F1Keys>(
+      "f1", "of the positive class; by default the second of two, or the mean over more");
   c.add_metric<Dice>("dice", "the mean F1 of the classes other than the background");
   c.add_metric<MeanIoU>("miou", "the mean intersection over union");
   c.add_metric<Matthews>("matthews", "Matthews' correlation");

@@ -1,4 +1,5 @@
 // The models of tables, series and small images that a recipe can name.
+#include "data/tables/encoding.h"
 #include "recipes/entries/entries.h"
 #include "stretto/nn/containers.h"
 #include "stretto/nn/models.h"
@@ -7,22 +8,13 @@
 namespace stretto::recipe {
 namespace {
 
-// A network that gives standardised values becomes one that gives the label's own units. The loss
-// stays standardised, so one learning rate suits labels of any size.
 Model for_labels(const nn::Module& net, const ModelContext& context) {
   if (context.table && !context.table->options.ids.empty())
     fail<ValueError>("this model takes numbers, but the data gives ids. Use matrix_factorization.");
   if (!context.has_values) return classifier(net);
   if (!context.table) return regressor(net);
-  const double mean = context.table->label_mean;
-  const double scale = context.table->label_stddev;
-  net.as<nn::Sequential>()->layers.emplace_back(
-      nn::Lambda([=](const Tensor& x) { return x.to(DType::f32) * scale + mean; }));
-  Model model = regressor(net);
-  model.loss = [scale, squares = model.loss](const auto&... arguments) {
-    return squares(arguments...) / (scale * scale);
-  };
-  return model;
+  net.as<nn::Sequential>()->layers.emplace_back(nn::Lambda(to_label_units(*context.table)));
+  return standardized_regressor(net, *context.table);
 }
 
 struct MlpKeys : models::MlpOptions {};
@@ -93,6 +85,21 @@ void fields(ResNetCifarKeys& o, Fields& list) {
 }
 
 }  // namespace
+
+std::function<Tensor(const Tensor&)> to_label_units(const data::TableEncoder& table) {
+  return [mean = table.label_mean, scale = table.label_stddev,
+          dtype = detail::needs_f64_labels(table) ? DType::f64 : DType::f32](const Tensor& x) {
+    return x.to(dtype) * scale + mean;
+  };
+}
+
+Model standardized_regressor(const nn::Module& net, const data::TableEncoder& table) {
+  Model model = regressor(net);
+  model.loss = [scale = table.label_stddev, squares = model.loss](const auto&... arguments) {
+    return squares(arguments...) / (scale * scale);
+  };
+  return model;
+}
 
 void add_small_models(Catalogue& c) {
   c.add_model<MlpKeys>("mlp", "linear layers with ReLU between them", {}, make_mlp);

@@ -2,14 +2,18 @@
 #include <algorithm>
 
 #include "algorithms/lora_defaults.h"
+#include "base/files.h"
 #include "nn/compact_weights.h"
 #include "nn/models/text/source_config.h"
 #include "nn/tree.h"
 #include "recipes/base_model.h"
 #include "recipes/chat.h"
 #include "recipes/entries/entries.h"
+#include "recipes/pretrained_head.h"
 #include "recipes/pretrained_source.h"
+#include "stretto/data/hub.h"
 #include "stretto/nn/pretrained.h"
+#include "tensor/weight_files.h"
 
 namespace stretto::recipe {
 namespace {
@@ -103,7 +107,14 @@ Architecture read_architecture(const std::string& name, const TextKeys& keys,
         "takes any family.",
         family.model_type, keys.family->model_type, keys.entry.name);
   family.head(keys.head());  // throws if it has none
-  return {family, family.read_config(json), parse_json_setting(json)};
+  Architecture model{family, family.read_config(json), parse_json_setting(json)};
+  if (const Setting* tied = model.source.find("tie_word_embeddings");
+      tied != nullptr && tied->text == "false" && keys.head() != HeadKind::classification &&
+      model.config.find(tied->key) == nullptr)
+    fail<ValueError>(
+        "config.json sets tie_word_embeddings to false, but Stretto's \"{}\" always ties its head.",
+        family.model_type);
+  return model;
 }
 
 Architecture new_architecture(const TextKeys& keys) {
@@ -254,7 +265,15 @@ nn::Module load_network(const TextKeys& keys, const ModelContext& context,
   if (!source.has_adapter()) {
     options.frozen = context.text->is_frozen;
     options.quantize = keys.quantize;
-    return source.load(*context.catalogue, make, options);
+    const nn::Module net = source.load(*context.catalogue, make, options);
+    if (keys.head() == HeadKind::classification) {
+      const std::string folder = hub::fetch(context.text->pretrained, hub::Files::weights);
+      if (has_head(folder, context.num_outputs())) adopt_head(net, folder, context);
+    }
+    // A run's adapters would otherwise be all that trains, though this recipe has no lora.
+    if (!options.frozen && !context.base_model && functional::merge_lora(net) > 0)
+      net.requires_grad_(true);
+    return net;
   }
   nn::Module merged = source.load(*context.catalogue, make, options);
   functional::merge_lora(merged);
@@ -269,11 +288,22 @@ Model make_text_model(const TextKeys& keys, const ModelContext& context) {
     return build_network(keys, context, has_labels ? context.num_outputs() : 0);
   };
   const bool is_new = context.text->pretrained.empty();
+  if (const std::string weights = context.run_folder + "/" + detail::kWholeWeights;
+      is_new && !context.run_folder.empty() && keys.quantize == Quantization::none &&
+      detail::is_present(weights))
+    models::detail::require_config_fits(nn::detail::uninitialized(make), weights);
   const nn::Module net =
       is_new ? nn::initialize(make(), context.seed) : load_network(keys, context, make);
   if (is_new) models::quantize(net, keys.quantize);
   if (!has_labels) return language_model(net);
-  return context.has_values ? regressor(net) : classifier(net);
+  if (!context.has_values) return classifier(net);
+  if (!context.table || !context.table->scales_text_label) return regressor(net);
+  Model model = standardized_regressor(net, *context.table);
+  model.forward = [scaled = to_label_units(*context.table)](const nn::Module& module,
+                                                            const Batch& batch) {
+    return scaled(module(batch.tensors()));
+  };
+  return model;
 }
 
 void add_text_model(Catalogue& catalogue, const std::string& name, const std::string& title,

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "recipes/entries/entries.h"
+#include "recipes/pretrained_head.h"
 #include "stretto/stretto.h"
 
 namespace stretto::recipe {
@@ -34,9 +35,10 @@ nn::Module with_backbone(const nn::Module& net, const BackboneKeys& o,
     if (norm != nullptr && (net.as<models::ResNet>() != nullptr || path.starts_with("backbone.")))
       norm->options.frozen = o.freeze_batch_norm && !o.pretrained.empty();
   }
-  if (!o.pretrained.empty() && !context.is_finished)
-    models::load_pretrained(net, hub::fetch(o.pretrained, hub::Files::weights),
-                            context.catalogue->surgeries);
+  if (o.pretrained.empty() || context.is_finished) return net;
+  const std::string folder = hub::fetch(o.pretrained, hub::Files::weights);
+  if (models::load_pretrained(net, folder, context.catalogue->surgeries).missing.empty())
+    adopt_head(net, folder, context);
   return net;
 }
 

@@ -8,12 +8,15 @@
 #include "algorithms/peft_files.h"
 #include "base/files.h"
 #include "base/format.h"
+#include "data/text_file.h"
 #include "recipes/chat.h"
 #include "recipes/export/gguf.h"
+#include "recipes/export/resnet.h"
 #include "recipes/pretrained_source.h"
 #include "recipes/run.h"
 #include "stretto/algorithms/peft.h"
 #include "stretto/nn/pretrained.h"
+#include "stretto/nn/vision.h"
 
 namespace stretto::recipe {
 namespace {
@@ -76,12 +79,30 @@ class StagedExport {
   bool fills_folder_ = false;
 };
 
-ExportFormat format_for(std::string path) {
-  std::ranges::transform(path, path.begin(),
-                         [](unsigned char letter) { return std::tolower(letter); });
-  if (path.ends_with(".onnx"))
-    fail<ValueError>("Stretto doesn't write ONNX. The formats are transformers, peft and gguf.");
-  return path.ends_with(".gguf") ? ExportFormat::gguf : ExportFormat::transformers;
+ExportFormat format_for(const std::string& path) {
+  const std::string ending = detail::text_extension(path);
+  for (const char* other :
+       {".onnx", ".pt", ".pth", ".bin", ".h5", ".tflite", ".safetensors", ".zip"}) {
+    if (ending == other)
+      fail<ValueError>(
+          "Stretto doesn't write {} files. Name a folder, or a file that ends in .gguf.",
+          ending == ".onnx" ? "ONNX" : other);
+  }
+  return ending == ".gguf" ? ExportFormat::gguf : ExportFormat::transformers;
+}
+
+// transformers cuts texts to model_max_length. A classifier's were cut so in training.
+data::Tokenizer with_max_length(const TextSetup& text,
+                                const std::optional<data::TableEncoder>& table) {
+  Setting settings = text.tokenizer.settings();
+  const Setting* given = settings.find("model_max_length");
+  const bool is_cut = table && table->options.max_length > 0;
+  if (!is_cut && given != nullptr && !given->is_null() &&
+      given->real() <= static_cast<double>(text.positions))
+    return text.tokenizer;
+  settings.entry("model_max_length")
+      .assign(to_setting(is_cut ? table->options.max_length : text.positions));
+  return data::Tokenizer::from_json(text.tokenizer.to_json(), settings);
 }
 
 // One of a run's JSON files, or null if it has none.
@@ -130,9 +151,10 @@ void write_folder(const FinishedRun& run, const std::string& folder, const Stage
   } else {
     functional::merge_lora(model);
     models::save_pretrained(model, staged.begin(), run.context.class_names,
-                            run_settings(folder, "config.json"));
+                            run.context.text ? parse_json_setting(run.context.text->config)
+                                             : run_settings(folder, "config.json"));
   }
-  if (run.context.text) run.context.text->tokenizer.save(staged.begin());
+  if (run.context.text) with_max_length(*run.context.text, run.context.table).save(staged.begin());
   if (const std::string defaults = folder + "/" + kGenerationFile; detail::is_present(defaults))
     detail::write_file(staged.begin() + "/" + kGenerationFile, detail::read_file(defaults));
 }
@@ -147,9 +169,19 @@ void export_run(const Catalogue& catalogue, const std::string& folder, const std
     fail<ValueError>(
         "only GGUF is quantised. Leave quantize out, or name a file that ends in .gguf.");
   const StagedExport staged(path, format != ExportFormat::gguf);
-  const FinishedRun run = open_run(catalogue, folder, {});
-  if (format == ExportFormat::gguf) write_gguf(run, folder, staged, options.quantize);
-  else write_folder(run, folder, staged, format);
+  const FinishedRun run = open_run(catalogue, folder);
+  const bool is_resnet = run.model.module.as<models::ResNet>() != nullptr;
+  if (format == ExportFormat::gguf) {
+    write_gguf(run, folder, staged, options.quantize);
+  } else if (is_resnet && format != ExportFormat::peft) {
+    functional::merge_lora(run.model.module);
+    write_resnet(as_run(catalogue, run), staged.begin(),
+                 options.format ? format : usual_resnet_format(run));
+  } else if (format == ExportFormat::timm) {
+    fail<ValueError>("only an ImageNet ResNet can be exported for timm.");
+  } else {
+    write_folder(run, folder, staged, format);
+  }
   staged.commit();
 }
 

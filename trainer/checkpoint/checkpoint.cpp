@@ -5,9 +5,12 @@
 
 #include "base/format.h"
 #include "base/json.h"
+#include "nn/models/class_head.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/tensor/safetensors.h"
 #include "tensor/impl.h"
+#include "tensor/weight_files.h"
+#include "trainer/checkpoint/learned.h"
 #include "trainer/checkpoint/run_folder.h"
 #include "trainer/parallel/team.h"
 
@@ -126,8 +129,13 @@ Json data_order(const State& state) {
           {"shuffle", options.shuffle}};
 }
 
-void check_resumable(const State& state, const Json& saved) {
+void check_resumable(const State& state, const Json& saved,
+                     const std::vector<std::string>& classes) {
   std::vector<std::string> differences;
+  const std::vector<std::string>& own = state.train.dataset().class_names();
+  if (!classes.empty() && !own.empty() && classes != own)
+    differences.push_back(
+        formatted("its classes are {}, and the data's {}", some_of(classes), some_of(own)));
   const Json& parameters = saved.at("parameters");
   for_each_trained(state, [&](const std::string& name, const optim::ParameterGroup& group,
                               const optim::ParameterState& /*part*/) {
@@ -211,8 +219,12 @@ void restore_from(State& state, const Contents& contents, const std::string& pat
     NamedTensors whole = left_out_of(state, weights, metadata);
     whole.insert(weights.begin(), weights.end());
     state.model.module.check_state_dict(whole);
-    if (!weights_only) check_resumable(state, saved);
+    const std::vector<std::string> classes = learned_in(metadata, path).class_names;
+    if (!weights_only) check_resumable(state, saved, classes);
     load_weights(state.model.module, weights);
+    const std::vector<std::string>& own = state.train.dataset().class_names();
+    if (weights_only && classes.size() == own.size())
+      models::detail::match_classes(state.model.module, classes, own, path, state.seed);
     if (!weights_only) restore_run(state, saved, tensors, restore == Restore::run_and_logs);
   } catch (const Json::exception& error) {
     fail<FileError>("the checkpoint '{}' is damaged: {}", path, error.what());
@@ -261,6 +273,8 @@ std::optional<Contents> contents_of(const State& state, bool weights_only) {
     put(tensors, "", gathered);
   }
   metadata[kMetadataKey] = dump_json(saved);
+  record_learned(state, metadata);
+  request_checksum(metadata);
   return Contents{tensors, metadata};
 }
 
@@ -292,17 +306,30 @@ NamedTensors under_checkpoint_keys(const State& state, const OptimizerBuffers& b
 }
 
 void load_checkpoint(State& state, const std::string& path, Restore restore) {
-  if (std::error_code unreadable; !fs::is_directory(path, unreadable))
-    return restore_from(state, path, restore);
+  restore_from(state, file_to_load(path, restore), restore);
+}
+
+NamedTensors weights_to_evaluate(const std::string& path, Metadata& metadata) {
+  NamedTensors tensors = map_safetensors(file_to_load(path, Restore::weights), &metadata);
+  if (!metadata.contains(kMetadataKey)) return tensors;
+  NamedTensors weights = take(tensors, "model/");
+  for (const auto& [name, average] : take(tensors, "callbacks/EMA/0/")) {
+    if (weights.contains(name)) weights[name] = average;
+  }
+  return weights;
+}
+
+std::string file_to_load(const std::string& path, Restore restore) {
+  if (std::error_code unreadable; !fs::is_directory(path, unreadable)) return path;
   const fs::path final_weights = fs::path(path) / kWeightsFile;
   if (std::error_code unreadable;
       restore == Restore::weights && fs::exists(final_weights, unreadable))
-    return restore_from(state, final_weights, restore);
+    return final_weights;
   const std::vector<std::string> checkpoints = list_checkpoints(path);
   if (checkpoints.empty())
     fail<FileError>("'{}' has no checkpoints. Give a run's folder, or one of its checkpoint files.",
                     path);
-  restore_from(state, checkpoints.back(), restore);
+  return checkpoints.back();
 }
 
 std::string checkpoint_path(const std::string& run_folder, const Timestamp& timestamp) {

@@ -22,6 +22,11 @@ std::string encode_checkpoint(const State& state, bool weights_only);
 // `source` names the bytes in errors.
 void decode_checkpoint(State& state, std::string_view bytes, const char* source, Restore restore);
 
+// `path` itself, or the file that a run's folder stands for.
+std::string file_to_load(const std::string& path, Restore restore);
+// From a file of weights or a checkpoint, with EMA's average if it has one. They stay mapped.
+NamedTensors weights_to_evaluate(const std::string& path, Metadata& metadata);
+
 // Optimizer state that another rank holds, and the same under the keys that a checkpoint gives it.
 using OptimizerBuffers = std::map<const optim::ParameterState*, NamedTensors>;
 NamedTensors under_checkpoint_keys(const State& state, const OptimizerBuffers& buffers);

@@ -12,18 +12,19 @@
 #include "stretto/tensor/safetensors.h"
 #include "stretto/trainer/callbacks.h"
 #include "stretto/trainer/loggers.h"
+#include "tensor/weight_files.h"
 #include "trainer/checkpoint/base_weights.h"
 #include "trainer/checkpoint/checkpoint.h"
+#include "trainer/checkpoint/learned.h"
 #include "trainer/checkpoint/records.h"
 #include "trainer/checkpoint/snapshots.h"
+#include "trainer/loop/sanity.h"
 #include "trainer/loop/steps.h"
 
 namespace stretto::detail {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* kDescription = "run.json";
 
 void write_json(const fs::path& path, const Json& json) {
   write_file(path, dump_json(json, 2) + "\n");
@@ -90,13 +91,37 @@ void refuse_to_lose_anything(const TrainerOptions& options) {
   if (is_present(folder / kSummaryFile)) refuse("a finished run");
   if (has_checkpoints) refuse("an unfinished run", "Set autoresume to go on with it. ");
   if (!options.autoresume && !list_snapshots(folder).empty()) refuse("snapshots");
-  const bool is_ours = is_present(folder / kDescription);
-  if (is_present(folder / kWeightsFile) && !(is_ours && options.autoresume))
-    refuse(formatted("a {}", kWeightsFile));
-  if (is_ours) return;
+  if (is_present(folder / kWeightsFile))
+    refuse(formatted("a {}", kWeightsFile),
+           options.autoresume ? "It has no checkpoint to resume from. " : "");
+  if (!options.autoresume && is_present(folder / kReplacedFolder))
+    refuse(formatted("an earlier run in {}/", kReplacedFolder));
+  if (is_present(folder / kDescriptionFile)) return;
   if (is_present(folder / kMetricsFile)) refuse(formatted("a {}", kMetricsFile));
   for (const auto& [name, contents] : options.save_files) {
     if (is_present(folder / name)) refuse("a " + name);
+  }
+}
+
+// The new run may yet fail. If an earlier attempt has done so, what that replaced is the one to
+// keep.
+void set_earlier_run_aside(const fs::path& folder, const State& state) {
+  const fs::path aside = folder / kReplacedFolder;
+  if (is_present(aside) || (!is_present(folder / kWeightsFile) && list_checkpoints(folder).empty()))
+    return;
+  std::vector<std::string> names{kWeightsFile, kCheckpointsFolder, "snapshots", kSummaryFile,
+                                 kScoresFile,  kGoalFile,          kMetricsFile};
+  if (is_present(folder / kDescriptionFile))
+    names.insert(names.end(),
+                 {kDescriptionFile, kPreprocessingFile, "config.yaml", "config.json",
+                  "tokenizer.json", "tokenizer_config.json", "generation_config.json"});
+  for (const auto& [name, contents] : state.save_files) names.push_back(name);
+  make_folder(aside);
+  for (const std::string& name : names) {
+    std::error_code error;
+    if (is_present(folder / name)) fs::rename(folder / name, aside / name, error);
+    if (error)
+      fail<WriteError>("cannot move '{}' aside: {}.", (folder / name).string(), error.message());
   }
 }
 
@@ -159,6 +184,8 @@ class RunFolder final : public FolderCheckpointer {
     save_weights(state);
     write_goal(folder_, state.time_to_accuracy);
     write_json(folder_ / kSummaryFile, summarise(folder_ / kMetricsFile, state));
+    std::error_code absent;
+    fs::remove_all(folder_ / kReplacedFolder, absent);
   }
 
   NamedTensors state_dict() const override { return metrics_.state_dict(); }
@@ -170,6 +197,7 @@ class RunFolder final : public FolderCheckpointer {
 
  private:
   void start(const State& state) {
+    if (!is_resumed_) set_earlier_run_aside(folder_, state);
     std::error_code absent;
     for (const char* file : {kSummaryFile, kWeightsFile, kScoresFile, kGoalFile})
       fs::remove(folder_ / file, absent);
@@ -183,14 +211,17 @@ class RunFolder final : public FolderCheckpointer {
          fs::directory_iterator(folder_ / kCheckpointsFolder, absent)) {
       if (entry.path().extension() == AtomicFile::kUnfinished) fs::remove(entry.path(), absent);
     }
-    write_json(folder_ / kDescription, describe(state));
+    write_json(folder_ / kDescriptionFile, describe(state));
     for (const auto& [file, contents] : state.save_files) write_file(folder_ / file, contents);
     for (const auto& [timestamp, record] : early_records_) metrics_.write(record, timestamp);
     has_started_ = true;
   }
 
   void save_weights(const State& state) const {
+    require_finite_weights(state);
     Metadata metadata = nn::surgery_metadata(state.model.module);
+    record_learned(state, metadata);
+    request_checksum(metadata);
     metadata["format"] = "pt";
     NamedTensors weights = evaluated_weights(state);
     leave_out_base(state, weights, metadata);
@@ -212,11 +243,11 @@ Handle<Checkpointer> claim_run_folder(const TrainerOptions& options) {
   return RunFolder(options);
 }
 
-SavedRun read_run_folder(const std::string& path) {
-  const fs::path description = fs::path(path) / kDescription;
+SavedRun read_run_folder(const std::string& path, const std::string& other_weights) {
+  const fs::path description = fs::path(path) / kDescriptionFile;
   if (!is_present(description))
     fail<FileError>("'{}' is not a run folder: it has no {}. Give the save_folder of a run.", path,
-                    kDescription);
+                    kDescriptionFile);
   SavedRun run;
   try {
     const Json json = try_parse_json(read_file(description));
@@ -230,10 +261,13 @@ SavedRun read_run_folder(const std::string& path) {
   } catch (const Json::exception& error) {
     fail<FileError>("'{}' is damaged: {}", description.string(), error.what());
   }
-  if (!is_present(fs::path(path) / kWeightsFile))
-    fail<FileError>("'{}' has no {}: its run didn't finish. Train it again with autoresume=true.",
-                    path, kWeightsFile);
-  run.weights = load_safetensors(fs::path(path) / kWeightsFile, &run.metadata);
+  const fs::path replaced = fs::path(path) / kReplacedFolder;
+  if (other_weights.empty() && !is_present(fs::path(path) / kWeightsFile))
+    fail<FileError>(
+        "'{}' has no {}: its run didn't finish. Train it again with autoresume=true.{}", path,
+        kWeightsFile,
+        is_present(replaced) ? formatted(" The run before it is in '{}'.", replaced.string()) : "");
+  run.weights = weights_to_evaluate(other_weights.empty() ? path : other_weights, run.metadata);
   return run;
 }
 

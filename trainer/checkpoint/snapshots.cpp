@@ -5,6 +5,8 @@
 #include "base/files.h"
 #include "base/format.h"
 #include "base/json.h"
+#include "tensor/weight_files.h"
+#include "trainer/checkpoint/learned.h"
 #include "trainer/checkpoint/records.h"
 #include "trainer/loop/steps.h"
 
@@ -27,6 +29,8 @@ void SnapshotWriter::take(const State& state) {
   NamedTensors weights = evaluated_weights(state);
   for (auto& [name, values] : weights) values = values.clone();
   Metadata metadata = nn::surgery_metadata(state.model.module);
+  record_learned(state, metadata);
+  request_checksum(metadata);
   Json time = time_as_json(state.timestamp);
   time["format_version"] = kSnapshotFormatVersion;
   metadata[kSnapshotKey] = dump_json(time);

@@ -24,6 +24,12 @@ void FileLogger::open() {
   output_ = std::make_shared<Output>(path_, length_ > 0);
 }
 
+void FileLogger::switch_to(std::string path) {
+  path_ = std::move(path);
+  output_.reset();
+  length_ = 0;
+}
+
 bool FileLogger::is_empty() {
   open();
   return length_ == 0;

@@ -54,9 +54,10 @@ void ProgressBar::log(const Scalars& record, const State& state) {
   for (const auto& [name, value] : record) {
     if (state.eval_metrics.contains(name)) results += formatted("  {} {:.4f}", name, value);
   }
+  // The epoch that this batch belongs to, from 1.
+  const int64_t epoch = state.timestamp.epoch + (state.timestamp.batch_in_epoch > 0 ? 1 : 0);
   if (!results.empty())
-    print_line(
-        formatted("epoch {}, batch {}:{}", state.timestamp.epoch, state.timestamp.batch, results));
+    print_line(formatted("epoch {}, batch {}:{}", epoch, state.timestamp.batch, results));
 }
 
 void ProgressBar::print_line(const std::string& line) {
@@ -79,8 +80,9 @@ void ProgressBar::show_progress(const State& state) {
                       (clock.now.train_seconds - start_.now.train_seconds);
   const double left = (clock.now.wall_seconds - start_.now.wall_seconds) * (1 - done) /
                       std::max(done - start_.fraction(), 1e-12);
-  const std::string figures = formatted("batch {}  loss {:.4f}  {:.0f} samples/s  {} left",
-                                        clock.now.batch, loss, rate, as_clock(left));
+  const std::string figures =
+      formatted("batch {}  loss {:.4f}  {} samples/s  {} left", clock.now.batch, loss,
+                rate < 10 ? formatted("{:.2g}", rate) : formatted("{:.0f}", rate), as_clock(left));
   const std::string percent = formatted("{:3.0f}%", std::floor(100 * done));
   shown_ = clock;
   if (!redraws) return print_line(percent + "  " + figures);

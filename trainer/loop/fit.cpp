@@ -26,7 +26,8 @@ void broadcast_outcome(State& state) {
 }  // namespace
 
 void start_fit(State& state) {
-  state.model.module.train();
+  // Inside a model that is training, a part in evaluation mode is the user's choice.
+  if (!state.model.module.is_training()) state.model.module.train();
   dispatch(Event::fit_start, state);
   state.model.module.to(*state.device);  // for layers that a callback has added
   check_memory_limit(state);

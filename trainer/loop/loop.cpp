@@ -1,6 +1,7 @@
 #include "trainer/loop/loop.h"
 
 #include "data/arriving.h"
+#include "trainer/loop/sanity.h"
 #include "trainer/parallel/team.h"
 
 namespace stretto::detail {
@@ -109,6 +110,7 @@ void Loop::finish() {
   state_.team->strategy->finish(state_);
   if (state_.pause_requested) return measuring_.finish();
   dispatch(Event::fit_end, state_);
+  require_finite_weights(state_);
   if (state_.eval_interval.value > 0) measure(true);
   measuring_.finish();
   lap(false);
@@ -131,6 +133,7 @@ void Loop::save_if(bool is_due) {
   const std::tuple moment{now_.epoch, now_.batch, state_.evaluated_batch, state_.stop_requested};
   const bool is_wanted = state_.pause_requested || (is_due && state_.peers.rank() == 0);
   if (!state_.peers.any(is_wanted && moment != saved_moment_)) return;
+  require_finite_weights(state_);
   checkpointer->save(state_);
   saved_moment_ = moment;
 }

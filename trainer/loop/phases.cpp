@@ -5,7 +5,10 @@
 #include <set>
 
 #include "base/format.h"
+#include "stretto/autograd/ops.h"
 #include "stretto/tensor/random.h"
+#include "trainer/loop/sanity.h"
+#include "trainer/parallel/team.h"
 
 namespace stretto {
 namespace detail {
@@ -36,6 +39,22 @@ void check_distinct_names(const std::vector<Item>& items, const char* what) {
     if (item.name.find('/') != std::string::npos)
       fail<ValueError>("the names of {} can't contain '/'; got '{}'.", what, item.name);
   }
+}
+
+// `cross_entropy` and its kin give the mean by default, which the Trainer would divide again.
+Tensor model_loss_sum(const PhaseView& phase, std::size_t term, const State& state) {
+  constexpr int kMostProbes = 8;
+  Team& team = *state.team;
+  Tensor loss = state.model.loss(state.outputs, state.loss_targets, state.batch);
+  if (!team.loss_is_a_mean && loss.numel() == 1 && team.loss_probes++ < kMostProbes) {
+    team.loss_is_a_mean = loss_is_a_mean(state, loss);
+    if (team.loss_is_a_mean == true)
+      notify(
+          "The model's loss gives the mean of its terms, so it is multiplied by their count. To "
+          "give "
+          "the sum yourself, pass Reduction::sum.");
+  }
+  return team.loss_is_a_mean == true ? loss * phase.loss_count(term) : loss;
 }
 
 }  // namespace
@@ -89,9 +108,7 @@ std::vector<Tensor> PhaseView::loss_sums() const {
   };
   std::vector<Tensor> sums;
   for (const LossTerm& term : terms()) {
-    const Tensor sum = term.sum
-                           ? own_sum(term)
-                           : state_.model.loss(state_.outputs, state_.loss_targets, state_.batch);
+    const Tensor sum = term.sum ? own_sum(term) : model_loss_sum(*this, sums.size(), state_);
     if (sum.numel() != 1)
       fail<ShapeError>("{} must be one number, the sum of its terms; got shape {}.", title_of(term),
                        sum.shape());

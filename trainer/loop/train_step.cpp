@@ -8,6 +8,7 @@
 #include "autograd/deferred.h"
 #include "autograd/shared_statistics.h"
 #include "trainer/loop/microbatches.h"
+#include "trainer/loop/sanity.h"
 #include "trainer/loop/scores.h"
 #include "trainer/parallel/team.h"
 
@@ -64,6 +65,8 @@ class PhaseStep {
  private:
   TrainingStrategy& strategy() const { return *state_.team->strategy; }
 
+  bool has_finite_loss() const { return std::isfinite(state_.train_metrics.at("train/loss")); }
+
   bool attempt(const Scalars& earlier) {
     DeferredUpdates statistics;
     Scores scores(state_, phase_, phase_.logs_terms() ? loss_counts_.size() + 1 : 1);
@@ -80,6 +83,7 @@ class PhaseStep {
       accumulate_gradients(&scores);
       finish_gradients(scores);
       if (!waits) read_scores();
+      if (!waits && !has_finite_loss()) require_finite_gradients(state_);
       state_.optimizer.step([this, &scores] {
         const DeferredUpdates dropped;
         const Override first_outputs(state_.outputs, {});
@@ -92,6 +96,7 @@ class PhaseStep {
       overflowed = true;
     }
     if (waits || overflowed) read_scores();
+    if (waits && !overflowed && !has_finite_loss()) require_finite_weights(state_);
     return overflowed;
   }
 
@@ -156,6 +161,10 @@ class PhaseStep {
     }
     dispatch(Event::after_loss, state_);
     dispatch(Event::before_backward, state_);
+    if (!state_.team->checked_phases.contains(state_.phase)) {
+      check_what_trains(state_);
+      state_.team->checked_phases.insert(state_.phase);
+    }
     const Tensor loss = scales_loss(state_) ? state_.loss * state_.loss_scale.factor : state_.loss;
     strategy().backward(state_, is_dummy ? loss * 0 : loss, is_last);
     dispatch(Event::after_backward, state_);

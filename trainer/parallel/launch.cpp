@@ -19,8 +19,22 @@ World World::launched(double timeout_seconds) {
     fail<ValueError>("the timeout must be positive; got {}.", timeout_seconds);
   const std::string size =
       environment({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"});
-  if (std::atoi(size.c_str()) < 2) return {};
-  return World(std::make_shared<detail::Ranks>(kernels::join_mpi(), timeout_seconds));
+  const int tasks = std::atoi(size.c_str());
+  if (tasks < 2 || environment({"STRETTO_ALONE"}) == "1") return {};
+  constexpr const char* kAlone = "If each task is a run of its own, set STRETTO_ALONE=1.";
+  std::unique_ptr<kernels::Communicator> all;
+  try {
+    all = kernels::join_mpi();
+  } catch (const InputError& error) {
+    fail<ValueError>("{} {}", error.what(), kAlone);
+  }
+  // Under a launcher that it can't talk to, MPI starts as a lone process.
+  if (all->size != tasks)
+    fail<ValueError>(
+        "the launcher started {} tasks, but MPI joined {}, so each would train everything. Start "
+        "them with mpirun, or with `srun --mpi=pmix`. {}",
+        tasks, all->size, kAlone);
+  return World(std::make_shared<detail::Ranks>(std::move(all), timeout_seconds));
 }
 
 void share_processors(const World& world) {
@@ -41,6 +55,14 @@ void share_processors(const World& world) {
   const std::vector<std::string> places = world.all_gather(place);
   const auto sharers = static_cast<int>(std::count(places.begin(), places.end(), place));
   const int by_quota = default_thread_count() < CPU_COUNT(&allowed) ? world.local_size() : 1;
+  // Open MPI 5 binds each rank to a core, and doesn't say whether it was asked to.
+  if (cpu_set_t launcher; !was_asked && world.rank() == 0 &&
+                          sched_getaffinity(getppid(), sizeof launcher, &launcher) == 0 &&
+                          CPU_COUNT(&allowed) * world.local_size() / sharers < CPU_COUNT(&launcher))
+    notify(formatted(
+        "The ranks are bound to {} of this machine's {} processors. To use all, give mpirun "
+        "--bind-to none.",
+        CPU_COUNT(&allowed) * world.local_size() / sharers, CPU_COUNT(&launcher)));
   scope().threads = std::max(default_thread_count() / std::max(sharers, by_quota), 1);
 }
 

@@ -1,6 +1,8 @@
 // The strategy and the checkpointer that a run's options select for this process.
 #pragma once
 
+#include <set>
+
 #include "stretto/trainer/state.h"
 #include "trainer/checkpoint/base_weights.h"
 #include "trainer/parallel/ranks.h"
@@ -18,6 +20,11 @@ class Team {
   Handle<TrainingStrategy> strategy = TrainingStrategy();
   std::optional<Handle<Checkpointer>> run_folder;
   BaseWeights base_weights;
+
+  // What the first batches have shown.
+  std::set<std::string> checked_phases;
+  std::optional<bool> loss_is_a_mean;
+  int loss_probes = 0;
 };
 
 // Null if the run saves nothing.

@@ -15,6 +15,7 @@
 #include <list>
 #include <map>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "base/format.h"
@@ -31,11 +32,8 @@ void check(int status) {
   fail<Error>("MPI failed: {}.", reason.data());
 }
 
-int as_count(int64_t count) {
-  if (count > std::numeric_limits<int>::max())
-    fail<Error>("{} values are more than MPI takes in one message.", count);
-  return static_cast<int>(count);
-}
+// MPI counts in int, so longer transfers go in pieces.
+constexpr int64_t kPieceBytes = 1 << 30;
 
 bool has_ended(MPI_Request& request) {
   int ended = 0;
@@ -50,6 +48,50 @@ Pending started(Start start, std::shared_ptr<const void> kept = nullptr) {
   check(start(request.get()));
   return [request, kept = std::move(kept)] { return has_ended(*request); };
 }
+
+Pending all_of(std::vector<Pending> parts) {
+  return [parts = std::move(parts)] {
+    return std::ranges::count_if(parts, [](const Pending& part) { return part(); }) ==
+           std::ssize(parts);
+  };
+}
+
+// Calls `start(first byte, bytes, request)` for each piece.
+template <class Start>
+Pending started_in_pieces(void* data, int64_t bytes, Start start) {
+  std::vector<Pending> pieces;
+  for (int64_t at = 0; at < bytes; at += kPieceBytes) {
+    pieces.push_back(started([&](MPI_Request* request) {
+      return start(static_cast<char*>(data) + at,
+                   static_cast<int>(std::min(kPieceBytes, bytes - at)), request);
+    }));
+  }
+  return all_of(std::move(pieces));
+}
+
+// A message must stay one, so a long one is a single element of a type that is made of pieces.
+class MessageType {
+ public:
+  explicit MessageType(int64_t bytes) : count(static_cast<int>(bytes % kPieceBytes)) {
+    if (bytes < kPieceBytes) return;
+    std::vector<int> lengths(bytes / kPieceBytes, kPieceBytes);
+    lengths.push_back(std::exchange(count, 1));
+    std::vector<MPI_Aint> starts(lengths.size());
+    for (int64_t i = 0; i < std::ssize(starts); ++i) starts[i] = i * kPieceBytes;
+    check(MPI_Type_create_hindexed(static_cast<int>(lengths.size()), lengths.data(), starts.data(),
+                                   MPI_BYTE, &type));
+    check(MPI_Type_commit(&type));
+  }
+  MessageType(const MessageType&) = delete;
+  MessageType& operator=(const MessageType&) = delete;
+  // Transfers that are under way keep it.
+  ~MessageType() {
+    if (type != MPI_BYTE) MPI_Type_free(&type);
+  }
+
+  int count;
+  MPI_Datatype type = MPI_BYTE;
+};
 
 template <class Half>
 void add_halves(void* terms, void* sums, int* count, MPI_Datatype* /*type*/) {
@@ -116,24 +158,34 @@ class Mpi final : public Communicator {
         default: fail<DTypeError>("all_reduce can't sum {}. Convert it to i32.", values.dtype);
       }
     }();
-    return started([&, type = type, sum = sum](MPI_Request* request) {
-      return MPI_Iallreduce(MPI_IN_PLACE, values.data, as_count(count), type, sum, comm_, request);
-    });
+    const auto width = static_cast<int>(size_of(values.dtype));
+    return started_in_pieces(
+        values.data, count * width,
+        [&, type = type, sum = sum](char* first, int bytes, MPI_Request* request) {
+          return MPI_Iallreduce(MPI_IN_PLACE, first, bytes / width, type, sum, comm_, request);
+        });
   }
 
   Pending start_broadcast(Target values, int64_t count, int root) override {
-    return started([&](MPI_Request* request) {
-      return MPI_Ibcast(values.data, as_count(count * size_of(values.dtype)), MPI_BYTE, root, comm_,
-                        request);
-    });
+    return started_in_pieces(values.data, count * size_of(values.dtype),
+                             [&](char* first, int bytes, MPI_Request* request) {
+                               return MPI_Ibcast(first, bytes, MPI_BYTE, root, comm_, request);
+                             });
   }
 
   Pending start_gather(char* all, std::span<const int64_t> ends) override {
+    const auto start_of = [&](int r) { return r == 0 ? 0 : ends[r - 1]; };
+    if (ends.back() > kPieceBytes) {
+      std::vector<Pending> parts(size);
+      for (int r = 0; r < size; ++r)
+        parts[r] = start_broadcast({all + start_of(r), DType::u8}, ends[r] - start_of(r), r);
+      return all_of(std::move(parts));
+    }
     const auto places =
         std::make_shared<std::vector<int>>(2 * size);  // the starts, then the lengths
     for (int r = 0; r < size; ++r) {
-      (*places)[r] = r == 0 ? 0 : as_count(ends[r - 1]);
-      (*places)[size + r] = as_count(ends[r]) - (*places)[r];
+      (*places)[r] = static_cast<int>(start_of(r));
+      (*places)[size + r] = static_cast<int>(ends[r] - start_of(r));
     }
     return started(
         [&](MPI_Request* request) {
@@ -144,10 +196,10 @@ class Mpi final : public Communicator {
   }
 
   Pending start_send(int to, int channel, std::shared_ptr<const std::string> bytes) override {
+    const MessageType whole(std::ssize(*bytes));
     return started(
         [&](MPI_Request* request) {
-          return MPI_Isend(bytes->data(), as_count(std::ssize(*bytes)), MPI_BYTE, to, channel,
-                           comm_, request);
+          return MPI_Isend(bytes->data(), whole.count, whole.type, to, channel, comm_, request);
         },
         bytes);
   }
@@ -183,10 +235,11 @@ class Mpi final : public Communicator {
     MPI_Status status{};
     check(MPI_Improbe(MPI_ANY_SOURCE, channel, comm_, &found, &handle, &status));
     if (found == 0) return false;
-    int bytes = 0;
-    MPI_Get_count(&status, MPI_BYTE, &bytes);
+    MPI_Count bytes = 0;
+    MPI_Get_elements_x(&status, MPI_BYTE, &bytes);
+    const MessageType whole(bytes);
     Arriving& next = arriving.emplace_back(Arriving{{status.MPI_SOURCE, std::string(bytes, '\0')}});
-    check(MPI_Imrecv(next.message.bytes.data(), bytes, MPI_BYTE, &handle, &next.request));
+    check(MPI_Imrecv(next.message.bytes.data(), whole.count, whole.type, &handle, &next.request));
     return true;
   }
 

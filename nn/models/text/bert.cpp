@@ -11,7 +11,7 @@ namespace stretto::models {
 void fields(BertConfig& c, Fields& list) {
   list.add("vocab_size", c.vocab_size).within(1, kMaxConfigSize);
   list.add("hidden_size", c.hidden_size).within(1, kMaxConfigSize);
-  list.add("num_hidden_layers", c.num_hidden_layers).within(1, kMaxConfigSize);
+  list.add("num_hidden_layers", c.num_hidden_layers).within(1, kMaxConfigLayers);
   list.add("num_attention_heads", c.num_attention_heads).within(1, kMaxConfigSize);
   list.add("intermediate_size", c.intermediate_size).within(1, kMaxConfigSize);
   list.add("max_position_embeddings", c.max_position_embeddings).within(1, kMaxConfigSize);

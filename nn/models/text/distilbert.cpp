@@ -1,5 +1,6 @@
 // DistilBERT (Sanh et al., 2019): half of BERT's layers, with no token types and no pooler. The
 // config.json and the parameter names are those of transformers.
+#include "nn/models/text/source_config.h"
 #include "stretto/nn/encoder.h"
 #include "stretto/nn/stateless.h"
 
@@ -24,7 +25,7 @@ struct DistilBertConfig {
 void fields(DistilBertConfig& c, Fields& list) {
   list.add("vocab_size", c.vocab_size).within(1, kMaxConfigSize);
   list.add("max_position_embeddings", c.max_position_embeddings).within(1, kMaxConfigSize);
-  list.add("n_layers", c.n_layers).within(1, kMaxConfigSize);
+  list.add("n_layers", c.n_layers).within(1, kMaxConfigLayers);
   list.add("n_heads", c.n_heads).within(1, kMaxConfigSize);
   list.add("dim", c.dim).within(1, kMaxConfigSize);
   list.add("hidden_dim", c.hidden_dim).within(1, kMaxConfigSize);
@@ -97,7 +98,10 @@ ModelFamily distilbert_family() {
   using Config = DistilBertConfig;
   return {.model_type = "distilbert",
           .title = "DistilBERT",
-          .complete = complete_config<Config>,
+          .complete =
+              detail::with_aliases(complete_config<Config>, {{"hidden_size", "dim"},
+                                                             {"num_attention_heads", "n_heads"},
+                                                             {"num_hidden_layers", "n_layers"}}),
           .fixed_keys = {{"sinusoidal_pos_embds", "false"}},
           .dropout_keys = {"dropout", "attention_dropout", "seq_classif_dropout"},
           .sizes = {{"tiny", write_fields(Config{

@@ -135,11 +135,13 @@ std::vector<int64_t> generate(const nn::Module& model, const std::vector<int64_t
   check_generation(*net, limits, prompt, options);
   RandomStream random(mix_key(options.seed, "generate"));
   std::vector<int64_t> context = prompt.empty() ? std::vector{*limits.bos_token_id} : prompt;
+  int64_t window = limits.positions.value_or(std::numeric_limits<int64_t>::max());
+  if (options.context_length > 0) window = std::min(window, options.context_length);
   std::vector<int64_t> generated;
   while (std::ssize(generated) < options.max_tokens) {
     if (options.should_stop && options.should_stop()) break;
-    if (limits.positions && std::ssize(context) > *limits.positions)
-      context.erase(context.begin(), context.end() - (*limits.positions + 1) / 2);
+    if (std::ssize(context) > window)
+      context.erase(context.begin(), context.end() - (window + 1) / 2);
     const Tensor logits = read_unseen(*net, context, cache);
     const float* first = logits.data<float>();
     const int64_t id = choose({first, first + logits.numel()}, context, options, random);

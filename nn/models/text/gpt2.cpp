@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/format.h"
+#include "nn/models/text/source_config.h"
 #include "stretto/nn/stateless.h"
 
 namespace stretto::models {
@@ -12,7 +13,7 @@ void fields(Gpt2Config& c, Fields& list) {
   list.add("vocab_size", c.vocab_size).within(1, kMaxConfigSize);
   list.add("n_positions", c.n_positions).within(1, kMaxConfigSize);
   list.add("n_embd", c.n_embd).within(1, kMaxConfigSize);
-  list.add("n_layer", c.n_layer).within(1, kMaxConfigSize);
+  list.add("n_layer", c.n_layer).within(1, kMaxConfigLayers);
   list.add("n_head", c.n_head).within(1, kMaxConfigSize);
   list.add("n_inner", c.n_inner).within(1, kMaxConfigSize);
   add_activation(list, "activation_function", c.activation_function);
@@ -33,8 +34,12 @@ ModelFamily gpt2_family() {
   };
   return {.model_type = "gpt2",
           .title = "GPT-2",
-          .complete = complete_config<Gpt2Config>,
-          .fixed_keys = {{"add_cross_attention", "false"}},
+          .complete = detail::with_aliases(complete_config<Gpt2Config>,
+                                           {{"hidden_size", "n_embd"},
+                                            {"max_position_embeddings", "n_positions"},
+                                            {"num_attention_heads", "n_head"},
+                                            {"num_hidden_layers", "n_layer"}}),
+          .fixed_keys = {{"add_cross_attention", "false"}, {"tie_word_embeddings", "true"}},
           .positions_key = "n_positions",
           .dropout_keys = {"resid_pdrop", "embd_pdrop", "attn_pdrop"},
           .identifying_key = "n_embd",

@@ -10,7 +10,7 @@ void add_llama_like_fields(LlamaLikeConfig& c, Fields& list, const char* activat
   list.add("vocab_size", c.vocab_size).within(1, kMaxConfigSize);
   list.add("hidden_size", c.hidden_size).within(1, kMaxConfigSize);
   list.add("intermediate_size", c.intermediate_size).within(1, kMaxConfigSize);
-  list.add("num_hidden_layers", c.num_hidden_layers).within(1, kMaxConfigSize);
+  list.add("num_hidden_layers", c.num_hidden_layers).within(1, kMaxConfigLayers);
   list.add("num_attention_heads", c.num_attention_heads).within(1, kMostHeads);
   list.add("num_key_value_heads", c.num_key_value_heads).within(1, kMostHeads);
   list.add("head_dim", c.head_dim).within(2, kMostHeads);

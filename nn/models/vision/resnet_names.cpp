@@ -44,6 +44,29 @@ std::string own_resnet_name(const std::string& given) {
   return name;
 }
 
+std::string timm_resnet_name(std::string own) {
+  replace(own, "stem.0.", "conv1.");
+  replace(own, "stem.1.", "bn1.");
+  replace(own, ".skip.", ".downsample.");
+  for (int step = 0; step < 3; ++step) {
+    replace(own, formatted(".body.{}.0.", step), formatted(".conv{}.", step + 1));
+    replace(own, formatted(".body.{}.1.", step), formatted(".bn{}.", step + 1));
+  }
+  return own;
+}
+
+std::string transformers_resnet_name(std::string own) {
+  if (replace(own, "fc.", "classifier.1.")) return own;
+  const std::size_t part = own.rfind('.') - 1;
+  own.replace(part, 1, own[part] == '0' ? "convolution" : "normalization");
+  for (int stage = 0; stage < 4; ++stage)
+    replace(own, formatted("layer{}.", stage + 1), formatted("encoder.stages.{}.layers.", stage));
+  replace(own, "stem.", "embedder.embedder.");
+  replace(own, ".body.", ".layer.");
+  replace(own, ".skip.", ".shortcut.");
+  return "resnet." + own;
+}
+
 // Two for the stem and the head, and one for each step of each block.
 std::int64_t resnet_depth(const std::vector<std::string>& names) {
   std::set<std::string> steps;

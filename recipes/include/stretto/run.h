@@ -37,12 +37,18 @@ struct Run {
   };
   using SampleReader = std::function<Samples(const std::string& path)>;
   SampleReader read_samples;  ///< If it was trained on data of the user's own kind.
+  std::vector<int64_t>
+      mask_values;  ///< Each class's value in its training masks, if they were listed.
 
   /// One prediction for each row or window. Columns are found by name, and the label is not needed.
   /// For a model of text, a file that isn't named .csv, .tsv or .jsonl has a text on each line,
   /// with a tab inside a pair. For a model of images, one for each of `samples_in(path)`.
   std::vector<Prediction> predict(const std::string& path) const;
   std::vector<Prediction> predict(const data::Table& rows) const;
+  /// The same for a file or a pipe of any size. It hands the predictions over a few at a time, and
+  /// at a bad row throws only after those of the rows before it.
+  using Sink = std::function<void(const std::vector<Prediction>& predictions)>;
+  void predict_in_parts(const std::string& path, const Sink& sink) const;
   /// The same for texts in memory.
   std::vector<Prediction> predict_texts(const std::vector<data::Text>& texts) const;
   /// A file itself, or a folder's images and volumes. A folder of volumes is one sample if they are

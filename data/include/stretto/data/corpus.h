@@ -11,7 +11,7 @@ namespace stretto::data {
 
 /// The settings of `Corpus`.
 struct CorpusOptions {
-  std::string field = "text";  ///< The key that holds a document in JSON Lines.
+  std::string field = "text";  ///< The key or the column that holds a document.
   /// The folder for the tokens. By default $STRETTO_CACHE, or else stretto/ in the user's cache.
   std::string cache;
   int64_t shard_tokens = int64_t{1} << 28;
@@ -21,7 +21,8 @@ struct CorpusOptions {
 class Corpus {
  public:
   /// Each path is a file, a folder of them, or a pattern such as "c4-train.*.json.gz". A plain file
-  /// is one document, and so is a line of JSON Lines; either may be gzipped.
+  /// is one document, and so is a line of JSON Lines or a row of a .csv or .tsv. Any may be
+  /// gzipped.
   Corpus(const std::vector<std::string>& paths, Tokenizer tokenizer,
          const CorpusOptions& options = {});
 

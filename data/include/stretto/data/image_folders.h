@@ -37,6 +37,8 @@ struct MaskOptions {
   int64_t ignore_index = 255;      ///< Pixels of this value get the label -100.
   bool reduce_zero_label = false;  ///< Whether 0 is ignored too, and the classes start at 1.
   std::string cache;  ///< For volumes' slices; $STRETTO_CACHE or ~/.cache/stretto by default.
+  /// The value of each class, such as 0, 127 and 255, unless the values are the classes' numbers.
+  std::vector<int64_t> values;
 };
 
 /// Images with "labels" [height, width], or the slices of volumes. docs/vision.md has the layouts.

@@ -11,7 +11,8 @@ namespace stretto::data {
 struct TableFormat {
   bool header = true;  ///< If false, the columns are named "0", "1" and so on.
   char delimiter = 0;
-  char decimal = 0;  ///< '.' or ','.
+  char decimal = 0;       ///< '.' or ','.
+  bool skip_bad = false;  ///< Whether a row with too few or too many cells is skipped, and counted.
 };
 
 /// Rows of text under named columns.

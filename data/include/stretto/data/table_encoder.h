@@ -20,8 +20,9 @@ enum class Missing : std::uint8_t {
 struct TableOptions {
   std::string label;
   Task task = Task::automatic;
-  std::vector<std::string> features;  ///< Numeric columns; by default every other named one.
-  std::vector<std::string> ids;       ///< Or else columns of ids, for embeddings.
+  std::vector<std::string>
+      features;                   ///< Numbers or categories; by default every other named column.
+  std::vector<std::string> ids;   ///< Or else columns of ids, for embeddings.
   std::vector<std::string> text;  ///< Or else a column of text, or a pair. None counts as missing.
   std::optional<Tokenizer> tokenizer;  ///< For text. `to_json` leaves it out.
   int64_t max_length = 0;              ///< If positive, longer texts are cut to this many tokens.
@@ -29,6 +30,11 @@ struct TableOptions {
   int64_t window = 0;  ///< If positive, a sample is this many rows, with the last one's label.
   int64_t stride = 1;  ///< Rows from one window to the next.
   TableFormat format;
+  std::vector<std::string> categorical;  ///< Features that are categories though they hold numbers.
+  /// What stands for a missing value, besides an empty cell. By default `Table::is_missing` says.
+  std::optional<std::vector<std::string>> missing_values;
+  std::optional<std::vector<std::string>>
+      missing_labels;  ///< The same for the label, if it differs.
 
   /// Whichever of `features`, `ids` and `text` is in use.
   const std::vector<std::string>& input_columns() const {
@@ -38,7 +44,8 @@ struct TableOptions {
 
 /// Turns tables into data sets, in the way that it learned from the training rows.
 ///
-/// "inputs" are standardised features [N, F], or [N, F, window]. With `ids` they are i64 [N, K]:
+/// "inputs" are standardised features [N, F], or [N, F, window]. A feature of categories gives
+/// a 0 or a 1 for each. With `ids` they are i64 [N, K]:
 /// each column's values are numbered from 1, and 0 is one that training never saw.
 /// With `text` they are token ids, as `pad_batch` gives them.
 struct TableEncoder {
@@ -49,6 +56,9 @@ struct TableEncoder {
   std::vector<std::string> class_names;  ///< Empty for regression.
   double label_mean = 0;                 ///< These two are for regression.
   double label_stddev = 1;
+  /// For each feature its categories, or none if it is a number. Empty if all are numbers.
+  std::vector<std::vector<std::string>> categories;
+  bool scales_text_label = false;  ///< Whether a model of text learns the standardised label.
 
   /// Takes its statistics from `train`, and its classes from that and `held_out`.
   static TableEncoder fit(const TableOptions& options, const Table& train,
@@ -56,7 +66,7 @@ struct TableEncoder {
 
   /// Reads a file of the kind that this was fitted on.
   Table read(const std::string& path) const;
-  /// Samples with "inputs" and "labels".
+  /// Samples with "inputs" and "labels". Values that f32 would blur, such as Unix times, are f64.
   Dataset encode(const Table& table) const;
   /// The same for a table that need have no label. Sample i ends at `last_row(i)`.
   Dataset encode_inputs(const Table& table) const;

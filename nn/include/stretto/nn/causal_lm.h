@@ -72,6 +72,9 @@ struct GenerateOptions {
   double repetition_penalty = 1;        ///< Above 1, it makes the tokens so far less likely.
   std::vector<int64_t> stop_token_ids;  ///< Those that end the text, besides the model's own.
   std::function<bool()> should_stop;    ///< Optional: asked before each token.
+  /// If positive, the most tokens that the model reads at once, where it was trained on fewer than
+  /// it has positions.
+  int64_t context_length = 0;
 };
 
 /// What a model has read. A prompt that begins with all of those ids needn't read them again.

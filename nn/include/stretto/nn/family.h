@@ -119,8 +119,9 @@ ModelFamily find_family(const std::vector<ModelFamily>& families, const std::str
 
 // For a family's own file.
 
-/// A bound for a config's sizes, under which products of two of them can't overflow.
-constexpr double kMaxConfigSize = std::numeric_limits<std::int32_t>::max();
+/// A bound for a config's widths, vocabulary and positions. It is above every published model's.
+constexpr double kMaxConfigSize = 1 << 24;
+constexpr double kMaxConfigLayers = 1024;  ///< And one for its number of layers.
 /// Lists an activation under the names that transformers has for them.
 Field& add_activation(Fields& list, std::string name, Activation& member);
 

@@ -141,7 +141,8 @@ class Module {
 /// One of a layer's inputs. Throws, listing the names there are, if this isn't one.
 const Tensor& input_named(const NamedTensors& inputs, const std::string& name);
 
-/// Initialises every parameter from the seed and its layer's path alone, and returns the module.
+/// Calls each layer's `reset_parameters` with random numbers from the seed and its path alone, and
+/// returns the module. Parameters that this leaves out are named to `scope().log`.
 Module initialize(const Module& module, std::uint64_t seed);
 
 /// The tree of layers, one to a line.

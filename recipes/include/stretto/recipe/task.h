@@ -39,6 +39,8 @@ struct ModelContext {
   bool is_finished = false;
   /// What that run's files need beside them, if they hold only what trained.
   std::optional<BaseModel> base_model;
+  /// What the weights in `load_path` learned from their table, which must go on holding.
+  std::optional<data::TableEncoder> loaded_table;
 
   int64_t num_outputs() const { return has_values ? 1 : std::ssize(class_names); }
   /// Throws unless a sample is [channels, height, width].
@@ -56,7 +58,12 @@ struct DataSource {
   std::map<std::string, std::string> files;
   bool has_any_size = false;  ///< Whether evaluation's images may be larger or smaller.
   std::optional<data::TableEncoder> table;
-  std::shared_ptr<const data::Table> held_out;  ///< A table's rows for evaluation.
+  std::shared_ptr<const data::Table>
+      held_out;  ///< The first megabyte of a table's rows for evaluation.
+  /// Optional: a text that changes whenever the training data does. A run then refuses to resume on
+  /// other data and, if `holds_out`, to evaluate on it.
+  std::function<std::string()> digest;
+  bool holds_out = false;  ///< Whether the test split is cut from the training data.
 };
 
 /// What a model or a data set is for, and how its samples are prepared. The default is a class or

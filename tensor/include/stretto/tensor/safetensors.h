@@ -11,7 +11,8 @@ using Metadata = std::map<std::string, std::string>;
 void save_safetensors(const std::string& path, const NamedTensors& tensors,
                       const Metadata& metadata = {});
 
-/// Reads every tensor, and the metadata if asked. Throws FileError if the file is cut or malformed.
+/// Reads every tensor, and the metadata if asked. Throws FileError if the file is cut or malformed,
+/// or has a run's checksum that doesn't match. Saving with its metadata renews the checksum.
 NamedTensors load_safetensors(const std::string& path, Metadata* metadata = nullptr);
 
 /// The same, but the tensors stay in a mapping of the file, outside the allocator and its limit.

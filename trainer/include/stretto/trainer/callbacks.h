@@ -55,6 +55,7 @@ class MetricWatcher : public Callback {
   /// Both the score and what `as_score` gives are higher when better.
   virtual void judge(double score, State& state) = 0;
   double as_score(double value) const { return lower_is_better_ ? -value : value; }
+  virtual void end_fit(State& /*state*/) {}  ///< At `fit_end`.
 
  private:
   std::string monitor_;
@@ -69,6 +70,8 @@ struct EarlyStopperOptions {
   Time patience = 1_ep;
   double min_delta = 0;  ///< How much better a value must be to count as better.
   std::optional<bool> lower_is_better;
+  bool keep_best =
+      false;  ///< Whether the run ends with the weights of the best value, and not the last.
 };
 void fields(EarlyStopperOptions& o, Fields& list);
 
@@ -81,7 +84,9 @@ class EarlyStopper final : public MetricWatcher {
 
  private:
   void judge(double score, State& state) override;
+  void end_fit(State& state) override;
 
+  NamedTensors best_weights_;
   EarlyStopperOptions options_;
   double best_ = -std::numeric_limits<double>::infinity();
   double best_time_ = 0;
@@ -104,9 +109,8 @@ class ThresholdStopper final : public MetricWatcher {
         threshold_(options.threshold) {}
 
  private:
-  void judge(double score, State& state) override {
-    state.stop_requested |= score > as_score(threshold_);
-  }
+  void judge(double score, State& state) override;
+
   double threshold_;
 };
 

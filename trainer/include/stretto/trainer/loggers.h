@@ -61,6 +61,7 @@ class FileLogger : public Logger {
   explicit FileLogger(std::string path) : path_(std::move(path)) {}
   void append(const std::string& bytes);
   bool is_empty();
+  void switch_to(std::string path);  ///< Goes on in a new file.
 
  private:
   struct Output;
@@ -79,13 +80,25 @@ class JsonLinesLogger final : public FileLogger {
   void write(const Scalars& record, const Timestamp& time);  ///< Appends a record of any moment.
 };
 
-/// Writes plain scalars into a folder that TensorBoard reads, with the batch as their step.
+/// Writes plain scalars into a folder that TensorBoard reads, with the batch as their step. Each
+/// start has a file of its own, since TensorBoard never reads a file's beginning again.
 class TensorBoardLogger final : public FileLogger {
  public:
   explicit TensorBoardLogger(const std::string& folder);
   /// Whether this build can write them.
   static bool is_available();
+  void on(Event event, State& state) override;
   void log(const Scalars& record, const State& state) override;
+  void finish(const State& /*state*/) override {}
+  void load_state_dict(const NamedTensors& /*state*/) override { is_resumed_ = true; }
+
+ private:
+  void begin_file();
+
+  std::string folder_;
+  bool is_resumed_ = false;
+  bool has_begun_ = false;
+  int64_t first_new_step_ = 0;
 };
 
 }  // namespace stretto

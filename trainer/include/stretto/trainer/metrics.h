@@ -101,6 +101,8 @@ class ClassCounts : public Metric {
 
 /// Of two classes, class 1's; of more, the mean over those that were labelled or predicted.
 struct F1 final : ClassCounts {
+  std::optional<int64_t> positive;  ///< If given, that class's, however many there are.
+
   std::string name() const override { return "f1"; }
   double compute() const override;
 };

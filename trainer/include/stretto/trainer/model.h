@@ -16,7 +16,8 @@ struct Model {
   /// By default `forward`.
   std::function<Tensor(const nn::Module& module, const Batch& batch)> eval_forward;
   /// The SUM of the loss's terms. The targets start as the batch's "labels", "partner_labels" and
-  /// "partner_weight", where it has them.
+  /// "partner_weight", where it has them. One that divides is also tried on the halves of the first
+  /// batch: if it turns out to give the mean, the Trainer multiplies it by `loss_count`.
   std::function<Tensor(const Tensor& outputs, const Targets& targets, const Batch& batch)> loss;
   /// How many terms the loss has for a batch; by default one for each sample. The Trainer divides
   /// by the whole batch's count, so that splitting a batch doesn't change its gradient.

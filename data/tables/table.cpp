@@ -5,7 +5,8 @@
 #include <cmath>
 
 #include "base/format.h"
-#include "data/table_text.h"
+#include "data/tables/cells.h"
+#include "data/text_file.h"
 
 namespace stretto {
 namespace {
@@ -53,19 +54,6 @@ std::optional<double> parse_with(std::string_view text, char decimal) {
                                                                     : std::nullopt;
 }
 
-// The mark that the table's own numbers prove. If they prove both, each cell must speak for itself.
-char decimal_of(const data::Table& table) {
-  char found = 0;
-  for (const data::Table::Row& row : table.rows) {
-    for (const std::string& cell : row.cells) {
-      const char mark = detail::evident_decimal(cell);
-      if (mark != 0 && found != 0 && mark != found) return 0;
-      if (mark != 0) found = mark;
-    }
-  }
-  return found;
-}
-
 }  // namespace
 
 char detail::evident_decimal(std::string_view cell) {
@@ -73,6 +61,74 @@ char detail::evident_decimal(std::string_view cell) {
   const bool with_dot = parse_with(cell, '.').has_value();
   if (with_dot == parse_with(cell, ',').has_value()) return 0;
   return with_dot ? '.' : ',';
+}
+
+bool detail::is_amount(std::string_view cell) {
+  if (cell.starts_with('-')) cell.remove_prefix(1);
+  for (const std::string_view sign : {"$", "€", "£", "¥", "₹", "%"}) {
+    if (cell.starts_with(sign)) cell.remove_prefix(sign.size());
+    if (cell.ends_with(sign)) cell.remove_suffix(sign.size());
+  }
+  cell = trimmed(cell);
+  const std::size_t space = cell.rfind(' ');
+  const bool has_unit =
+      space != std::string_view::npos && cell.size() - space <= 4 && !is_digit(cell.back());
+  if (has_unit) cell = cell.substr(0, space);
+  return parse_with(cell, '.') || parse_with(cell, ',');
+}
+
+std::optional<std::string> detail::whole_number_name(const data::Table& table,
+                                                     const std::string& cell) {
+  const std::optional<double> number = table.parse_number(cell);
+  if (!number || *number != std::floor(*number) || std::abs(*number) >= 0x1p53) return std::nullopt;
+  const std::size_t first = cell.find_first_of("0123456789");
+  // NumPy writes 7 as 7.000e+00, with a point. A code such as 7e2 has none.
+  const bool is_code = (cell[first] == '0' && is_digit(cell[first + 1])) ||
+                       (cell.find_first_of("eE") != std::string::npos &&
+                        cell.find_first_of(".,") == std::string::npos);
+  if (is_code) return std::nullopt;
+  return std::to_string(static_cast<std::int64_t>(*number));
+}
+
+std::vector<std::size_t> detail::positions_of(const data::Table& table,
+                                              const std::vector<std::string>& names) {
+  std::unordered_multimap<std::string, std::size_t> by_name;
+  for (std::size_t i = 0; !names.empty() && i < table.columns.size(); ++i)
+    by_name.emplace(comparable_name(table.columns[i]), i);
+  std::vector<std::size_t> positions;
+  positions.reserve(names.size());
+  for (const std::string& name : names) {
+    const auto [first, last] = by_name.equal_range(comparable_name(name));
+    positions.push_back(first != last && std::next(first) == last ? first->second
+                                                                  : table.column(name));
+  }
+  return positions;
+}
+
+detail::NameIndex::NameIndex(const std::vector<std::string>& names, bool ignores_case)
+    : ignores_case_(ignores_case) {
+  const data::Table any_decimal;
+  for (std::int64_t i = 0; i < std::ssize(names); ++i) {
+    exact_.emplace(names[i], i);
+    std::string loose = loose_form(any_decimal, names[i]);
+    if (loose == names[i]) continue;
+    if (const auto [entry, is_new] = loose_.emplace(std::move(loose), i); !is_new)
+      entry->second = -1;
+  }
+}
+
+std::string detail::NameIndex::loose_form(const data::Table& table, const std::string& cell) const {
+  const std::optional<double> number = table.parse_number(cell);
+  if (number && std::abs(*number) < 0x1p53) return formatted("{}", *number + 0.0);
+  return ignores_case_ ? lowercase(cell) : cell;
+}
+
+std::int64_t detail::NameIndex::find(const data::Table& table, const std::string& cell) const {
+  if (const auto known = exact_.find(cell); known != exact_.end()) return known->second;
+  const std::string loose = loose_form(table, cell);
+  if (const auto known = exact_.find(loose); known != exact_.end()) return known->second;
+  const auto known = loose_.find(loose);
+  return known != loose_.end() ? known->second : -1;
 }
 
 namespace data {
@@ -89,7 +145,8 @@ std::size_t Table::column(const std::string& name) const {
       fail<FileError>("'{}' has {} columns named '{}'. Rename all but one.", source, matches.size(),
                       name);
   }
-  fail<FileError>("'{}' has no column '{}'. Its columns are: {}.", source, name, join(columns));
+  fail<FileError>("'{}' has no column '{}'. Its columns are: {}.", source, name,
+                  some_of(columns, 40));
 }
 
 bool Table::is_missing(const std::string& cell) {
@@ -101,6 +158,13 @@ bool Table::is_missing(const std::string& cell) {
 }
 
 std::optional<double> Table::parse_number(const std::string& cell) const {
+  // Nearly all numbers are plain, and need no copy.
+  if (!cell.empty() && is_digit(cell.back()) &&
+      (decimal == '.' || cell.find('.') == std::string::npos)) {
+    double value = 0;
+    const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
+    if (error == std::errc() && end == cell.data() + cell.size()) return value;
+  }
   if (decimal != 0) return parse_with(cell, decimal);
   const auto with_dot = parse_with(cell, '.');
   const auto with_comma = parse_with(cell, ',');
@@ -120,29 +184,15 @@ double Table::number(const Row& row, std::size_t column) const {
            formatted("it isn't clear which mark in '{}' is the decimal one. Use one throughout, "
                      "and set decimal to '.' or ','.",
                      cell));
-  refuse(row, column,
-         formatted(
-             "'{}' is not a number. Correct it, or leave this column out by listing the features.",
-             cell));
+  refuse(
+      row, column,
+      formatted("'{}' is not a number. {}, or leave this column out by listing the features.", cell,
+                detail::is_amount(cell) ? "Save it without its unit"
+                                        : "Correct it, add it to missing_values"));
 }
 
 void Table::refuse(const Row& row, std::size_t column, const std::string& problem) const {
   fail<FileError>("'{}', line {}, column '{}': {}", source, row.line, columns[column], problem);
-}
-
-Table read_table(const std::string& path, const TableFormat& format,
-                 const std::vector<std::string>& expected_columns) {
-  if (format.decimal != 0 && format.decimal != '.' && format.decimal != ',')
-    fail<ValueError>("decimal must be '.' or ','; got '{}'.", format.decimal);
-  const std::string text = detail::read_text(path);
-  const std::size_t first = text.find_first_not_of(" \t\n");
-  const bool is_json = first != std::string::npos && text[first] == '{';
-  Table table = is_json ? detail::parse_json_lines(path, text)
-                        : detail::parse_delimited(path, text, format, expected_columns);
-  if (table.rows.empty()) fail<FileError>("'{}' has no rows of data.", path);
-  if (format.decimal != 0) table.decimal = format.decimal;
-  if (table.decimal == 0) table.decimal = decimal_of(table);
-  return table;
 }
 
 Table make_table(std::vector<std::string> columns, const std::vector<std::vector<double>>& rows) {

@@ -45,6 +45,11 @@ void for_each_field(Encoder& e, Visit visit) {
 std::string TableEncoder::to_json() const {
   Json json;
   for_each_field(*this, [&](const char* name, const auto& field) { json[name] = field; });
+  // Earlier releases had none of these, so they are written only where they matter.
+  if (!categories.empty()) json["categories"] = categories;
+  if (options.missing_values) json["missing_values"] = *options.missing_values;
+  if (options.missing_labels) json["missing_labels"] = *options.missing_labels;
+  if (scales_text_label) json["scales_text_label"] = true;
   return dump_json(json, 1) + "\n";
 }
 
@@ -53,11 +58,18 @@ TableEncoder TableEncoder::from_json(const std::string& text) {
   try {
     const Json json = parse_json(text);
     for_each_field(encoder, [&](const char* name, auto& field) { json.at(name).get_to(field); });
+    encoder.categories = json.value("categories", encoder.categories);
+    if (json.contains("missing_values"))
+      json["missing_values"].get_to(encoder.options.missing_values.emplace());
+    if (json.contains("missing_labels"))
+      json["missing_labels"].get_to(encoder.options.missing_labels.emplace());
+    encoder.scales_text_label = json.value("scales_text_label", false);
   } catch (const std::exception& error) {
     fail<FileError>("the saved preprocessing is damaged: {}", error.what());
   }
   const TableOptions& o = encoder.options;
   if (encoder.means.size() != o.features.size() || encoder.stddevs.size() != o.features.size() ||
+      (!encoder.categories.empty() && encoder.categories.size() != o.features.size()) ||
       encoder.id_values.size() != o.ids.size() || o.window < 0 || o.stride < 1) {
     fail<FileError>("the saved preprocessing is damaged: its lists don't match its columns.");
   }
