@@ -234,7 +234,8 @@ TEST_CASE("an export overwrites nothing, and one that is refused leaves nothing"
   CHECK(work.shell("(ls -A out && cat out/*)").out == "taken.gguf\nmine\n");
   work.succeed("export run empty");
   CHECK(work.shell("LC_ALL=C ls -A empty").out ==
-        "config.json\ngeneration_config.json\nmodel.safetensors\ntokenizer.json\ntokenizer_config."
+        "chat_template.jinja\nconfig.json\ngeneration_config.json\nmodel.safetensors\ntokenizer."
+        "json\ntokenizer_config."
         "json\n");
 }
 

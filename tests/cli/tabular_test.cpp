@@ -48,7 +48,6 @@ TEST_CASE("tabular regression answers in the label's own units") {
                                .out,
                            "label") -
                  21'000) < 150);
-  work.check_refused("train tabular data.train=train.csv data.label=price", "column 'kind': ");
 }
 
 TEST_CASE("windows of a series show what single rows can't") {

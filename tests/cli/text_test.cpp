@@ -19,12 +19,6 @@ struct TextWorkplace : Workplace {
         "num_attention_heads": 2, "intermediate_size": 16, "max_position_embeddings": 16})");
   }
 
-  std::string train(const std::string& arguments) const {
-    const Outcome outcome = run("train " + arguments);
-    REQUIRE_MESSAGE(outcome.status == 0, outcome.err);
-    return outcome.out + outcome.err;
-  }
-
   Variable offline{"HF_HUB_OFFLINE", "1"};
   Variable cache{"STRETTO_CACHE", *this / "cache"};
 };
@@ -36,7 +30,7 @@ TEST_CASE("a BERT pre-trains, fine-tunes, and predicts and exports once its sour
   const TextWorkplace work;
   work.train(
       "bert-lamb model.tokenizer=wordpiece model.config=bert.json model.next_sentence=true "
-      "data.train=reviews.tsv data.max_length=16 max_duration=2ba");
+      "data.train=reviews.tsv data.field=sentence data.max_length=16 max_duration=2ba");
   const std::string said = work.train(
       kFineTune +
       "model.pretrained=runs/bert-lamb optimizer.lr=2e-2 max_duration=10ep save_interval=10ep "
@@ -73,7 +67,8 @@ TEST_CASE("a DistilBERT pre-trains, fine-tunes through LoRA, predicts and export
       "masked.yaml",
       "model: {name: distilbert_pretraining, tokenizer: wordpiece, config: {dim: 16, n_layers: 1, "
       "n_heads: 2, hidden_dim: 16, max_position_embeddings: 16, initializer_range: 0.2}}\n"
-      "data: {name: text, train: reviews.tsv, batch_size: 4}\noptimizer: adamw\nmax_duration: "
+      "data: {name: text, train: reviews.tsv, field: sentence, batch_size: 4}\noptimizer: "
+      "adamw\nmax_duration: "
       "2ba\n");
   work.train("masked.yaml");
   work.train(

@@ -40,6 +40,13 @@ class Workplace : public TemporaryFolder {
   }
   std::string read(const std::string& name) const { return detail::read_file(*this / name); }
 
+  // What it printed, results first.
+  std::string train(const std::string& arguments) const {
+    const Outcome outcome = run("train " + arguments);
+    REQUIRE_MESSAGE(outcome.status == 0, arguments, " -> ", outcome.err);
+    return outcome.out + outcome.err;
+  }
+
   void check_refused(const std::string& arguments, const std::string& fragment) const {
     const Outcome outcome = run(arguments);
     INFO(arguments, " -> ", outcome.err);
@@ -53,6 +60,14 @@ inline double number_in(const std::string& json, const std::string& key) {
   const std::size_t at = json.find('"' + key + "\":");
   REQUIRE_MESSAGE(at != std::string::npos, key, " in ", json);
   return std::stod(json.substr(at + key.size() + 3));
+}
+
+// A table whose row i is `row(i)`.
+inline std::string table_of(const std::string& header, int rows,
+                            const std::function<std::string(int)>& row) {
+  std::string text = header + "\n";
+  for (int i = 0; i < rows; ++i) text += row(i) + "\n";
+  return text;
 }
 
 }  // namespace stretto::testing

@@ -104,5 +104,65 @@ TEST_CASE("a download that never ends leaves no file, and a pickle gets advice")
   CHECK_ERROR(hub::fetch("owner/model", hub::Files::weights), FileError, "pytorch_model.bin");
 }
 
+TEST_CASE("the token is trimmed, and is withheld if the user says so") {
+  std::string seen;
+  const Server server([&](const std::string& request) {
+    return from_files({{"config.json", "{}"}}, seen = request);
+  });
+  const Client client(server);
+  const Variable padded("HF_TOKEN", " x \n");
+  hub::fetch("owner/model", hub::Files::config);
+  check_says(seen, "Bearer x\r\n");
+  const Variable withheld("HF_HUB_DISABLE_IMPLICIT_TOKEN", "True");
+  hub::fetch("owner/other", hub::Files::config);
+  CHECK(!contains(seen, "Bearer"));
+}
+
+TEST_CASE("a sign-in page is never cached, and a rate limit is waited for or named") {
+  const std::vector<std::string> answers{reply(200, "<html>Sign in</html>"),
+                                         reply(429, "", "Retry-After: 9000\r\n"),
+                                         reply(429, "", "RateLimit: \"api\";r=0;t=1\r\n")};
+  std::size_t next = 0;
+  const Server server([&](const std::string& request) {
+    return next < answers.size() ? answers[next++] : from_files({{"config.json", "{}"}}, request);
+  });
+  const Client client(server);
+  const Notes notes;
+  CHECK_ERROR(hub::fetch("owner/model", hub::Files::config), FileError, "sign-in page");
+  CHECK_ERROR(hub::fetch("owner/model", hub::Files::config), Error,
+              "rate limit has been reached. Try again in 9000 s");
+  CHECK(detail::read_file(hub::fetch("owner/model", hub::Files::config) + "/config.json") == "{}");
+  check_says(notes.text, "its rate limit. Trying again in 1 s");
+}
+
+TEST_CASE("a revision may have slashes, and one that is missing is named") {
+  const Server server([](const std::string& request) {
+    if (contains(request, "/resolve/refs%2Fpr%2F1/"))
+      return from_files({{"config.json", "{}"}}, request);
+    return reply(404, "", "X-Error-Code: RevisionNotFound\r\n");
+  });
+  const Client client(server);
+  hub::fetch("owner/model@refs/pr/1", hub::Files::config);
+  CHECK(detail::read_file(client.model + "/refs/refs/pr/1") == "c0ffee");
+  CHECK_ERROR(hub::fetch("owner/model@v9", hub::Files::config), FileError, "has no revision 'v9'");
+  CHECK_ERROR(hub::fetch("owner/model@c0ffee", hub::Files::weights), FileError,
+              "has no revision 'c0ffee'");
+  CHECK_ERROR(hub::fetch("owner/model@refs/../../x", hub::Files::config), FileError,
+              "there is no folder");
+}
+
+TEST_CASE("a tokenizer's older files are fetched with it") {
+  const Server server([](const std::string& request) {
+    return from_files({{"vocab.txt", "[UNK]\n[CLS]\n[SEP]\n"},
+                       {"added_tokens.json", R"({"zebra": 3})"},
+                       {"special_tokens_map.json", R"({"mask_token": "<blank>"})"}},
+                      request);
+  });
+  const Client client(server);
+  CHECK(data::Tokenizer::load(hub::fetch("owner/model", hub::Files::tokenizer))
+            .encode({"zebra<blank>"})
+            .ids == std::vector<int64_t>{1, 3, 4, 2});
+}
+
 }  // namespace
 }  // namespace stretto::testing

@@ -29,7 +29,11 @@ TrainerOptions tiny_run() {
 Seeds checkpoints() {
   Trainer trainer(tiny_run());
   trainer.step();
-  return {trainer.checkpoint_bytes()};
+  // Without its checksum, a changed checkpoint gets as far as the parsers behind that.
+  Metadata metadata;
+  const NamedTensors tensors = decode_safetensors(trainer.checkpoint_bytes(), &metadata);
+  std::erase_if(metadata, [](const auto& entry) { return entry.first.ends_with("checksum"); });
+  return {trainer.checkpoint_bytes(), encode_safetensors(tensors, metadata)};
 }
 
 void resume(const std::string& bytes, const std::string& /*folder*/) {
@@ -39,8 +43,10 @@ void resume(const std::string& bytes, const std::string& /*folder*/) {
 }
 
 Seeds tables() {
-  return {"x,y,label\n1,2.5,a\n\"3\",NA,\"b, c\"\n",
-          "\xEF\xBB\xBFsep=;\r\nx;y;label\r\n1,5;2;a\r\n3;4;b", "x\ty\tlabel\n1\t2\t0\n3\t4\t1\n",
+  return {"zone,n,label\ncoast,1,007\nIsland,2,7\n,3,-1\n",
+          "x,y,label\n1,2.5,a\n\"3\",NA,\"b, c\"\n",
+          "\xEF\xBB\xBFsep=;\r\nx;y;label\r\n1,5;2;a\r\n3;4;b",
+          "x\ty\tlabel\n1\t2\t0\n3\t4\t1\n",
           "{\"x\": 1, \"label\": \"a\"}\n{\"x\": 2.5, \"label\": \"b\"}\n",
           "\xFF\xFEx\0,\0l\0a\0b\0e\0l\0\n\0001\0,\0a\0\n\0002\0,\0b\0"s};
 }

@@ -6,6 +6,7 @@
 #include "examples/memory_checkpointer.h"
 #include "tests/algorithms/method_runs.h"
 #include "tests/trainer/phased_runs.h"
+#include "trainer/parallel/ranks.h"
 
 namespace stretto::testing {
 namespace {
@@ -358,6 +359,27 @@ TEST_CASE("sabotage") {
   } else {
     trainer.fit();
   }
+}
+
+// Past what MPI can count. It takes 5 GiB on each of two ranks, so only `.ci/run full` runs it.
+TEST_CASE("huge") {
+  constexpr int64_t kBytes = (int64_t{1} << 31) + 12;
+  const bool is_first = world().rank() == 0;
+  {
+    const Override own(scope().allocator, Allocator());
+    const Tensor values = full({kBytes / 4}, is_first ? 3.0F : 0.0F);
+    world().broadcast(values);
+    world().all_reduce(values);
+    CHECK(values.min().item() == 3 * world().size());
+  }
+  const auto message = [&] { return std::string(kBytes - 1, 'a').append("z"); };
+  const auto is_whole = [&](const std::string& bytes) {
+    return bytes.size() == kBytes && bytes.find_first_not_of('a') == kBytes - 1;
+  };
+  CHECK(is_whole(world().all_gather(is_first ? message() : "b")[0]));
+  detail::Ranks& ranks = *world().ranks();
+  if (is_first) ranks.wait(ranks.send(1, detail::Channel::weights, message()));
+  if (world().rank() == 1) CHECK(is_whole(ranks.receive(detail::Channel::weights).bytes));
 }
 
 }  // namespace

@@ -1,4 +1,6 @@
 // Starts jobs with mpirun.
+#include <sched.h>
+
 #include "tests/cli/workplace.h"
 
 namespace stretto::testing {
@@ -15,8 +17,8 @@ TEST_SUITE_BEGIN("long");
 TEST_CASE("the cases of on_ranks.cpp pass on two, three and four ranks" * needs_mpi()) {
   const Workplace work;
   for (const int ranks : {2, 3, 4}) {
-    const Outcome outcome =
-        work.shell(formatted("{} -n {} {} --test-case-exclude=sabotage", kMpirun, ranks, kOnRanks));
+    const Outcome outcome = work.shell(
+        formatted("{} -n {} {} --test-case-exclude=sabotage,huge", kMpirun, ranks, kOnRanks));
     CHECK_MESSAGE(outcome.status == 0, ranks, " ranks: ", outcome.out, outcome.err);
   }
 }
@@ -60,6 +62,24 @@ TEST_CASE(
                 kProgram));
   CHECK(unlike.status == 2);
   CHECK(contains(unlike.err, "rank 1's recipe differs from rank 0's in optimizer.lr"));
+}
+
+TEST_CASE("tasks that MPI doesn't join are refused, unless each is to run alone") {
+  const Workplace work;
+  const std::string command =
+      formatted("PMI_SIZE=2 {} train small.yaml max_duration=1ba", kProgram);
+  const Outcome refused = work.shell(command);
+  CHECK(refused.status == 2);
+  check_says(refused.err, "set STRETTO_ALONE=1");
+  CHECK(work.shell("STRETTO_ALONE=1 " + command).status == 0);
+}
+
+TEST_CASE("ranks that are bound to fewer processors than the launcher has say so" * needs_mpi()) {
+  const Outcome outcome =
+      Workplace().shell(formatted("{} -n 2 env -u OMPI_MCA_orte_bound_at_launch taskset -c {} {} "
+                                  "train small.yaml max_duration=1ba",
+                                  kMpirun, sched_getcpu(), kProgram));
+  CHECK(contains(outcome.err, "--bind-to none") == (Workplace().shell("nproc").out != "1\n"));
 }
 
 TEST_SUITE_END();

@@ -38,6 +38,10 @@ inline bool contains(const std::string& text, const std::string& fragment) {
   return text.find(fragment) != std::string::npos;
 }
 
+inline void check_says(const std::string& text, const std::string& fragment) {
+  CHECK_MESSAGE(contains(text, fragment), "'", fragment, "' is not in: ", text);
+}
+
 // Calls `body` once on each back end and each instruction set.
 void on_every_backend(const std::function<void()>& body);
 

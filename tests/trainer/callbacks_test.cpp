@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <filesystem>
+
 #include "base/files.h"
 #include "tests/trainer/small_run.h"
 
@@ -127,7 +130,8 @@ TEST_CASE("a TensorBoard file has the format's framing and fields" *
   State state({});
   state.timestamp.batch = 7;
   TensorBoardLogger(folder.path()).log({{"a/b", 0.5}}, state);
-  const std::string bytes = detail::read_file(folder / "events.out.tfevents.stretto");
+  const std::string bytes =
+      detail::read_file(std::filesystem::directory_iterator(folder.path())->path());
   // A length of 26 and its masked CRC-32C, as TensorBoard's own record writer gives them.
   CHECK(bytes.starts_with("\x1a\x00\x00\x00\x00\x00\x00\x00\x12\x9b\xd8\x2d"s));
   CHECK(contains(bytes,
@@ -136,6 +140,34 @@ TEST_CASE("a TensorBoard file has the format's framing and fields" *
   CHECK(contains(bytes,
                  "\x10\x07\x2a\x0c\x0a\x0a\x0a\x03"
                  "a/b\x15\x00\x00\x00\x3f"s));
+}
+
+TEST_CASE("TensorBoard gets a new file at each start, which says from which step it counts" *
+          doctest::skip(!TensorBoardLogger::is_available())) {
+  const TemporaryFolder folder;
+  const auto files_after = [&](Time duration, bool resumes) {
+    TrainerOptions options = small_run();
+    options.loggers = {TensorBoardLogger(folder / "board")};
+    options.save_folder = folder / "run";
+    options.max_duration = duration;
+    (resumes ? options.autoresume : options.save_overwrite) = true;
+    Trainer(options).fit();
+    std::vector<std::string> paths;
+    for (const auto& entry : std::filesystem::directory_iterator(folder / "board"))
+      paths.push_back(entry.path());
+    std::ranges::sort(paths);
+    return paths;
+  };
+  const std::vector<std::string> first = files_after(4_ba, false);
+  const std::string written = detail::read_file(first.at(0));
+  const std::vector<std::string> resumed = files_after(6_ba, true);
+  REQUIRE(resumed.size() == 2);
+  CHECK(detail::read_file(resumed[0]) == written);
+  CHECK(contains(detail::read_file(resumed[1]),
+                 "\x10\x05\x3a\x02\x08\x01"));  // step 5: SessionLog.START
+  const std::vector<std::string> replaced = files_after(2_ba, false);
+  REQUIRE(replaced.size() == 3);
+  CHECK(detail::read_file(replaced[0]) + detail::read_file(replaced[1]) == "");
 }
 
 }  // namespace
