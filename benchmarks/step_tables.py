@@ -113,7 +113,7 @@ def gains(options: Namespace) -> str:
         }
         for name, flags in kernels.items()
     ]
-    return f"{markdown_table(rows)}\n\nEach is the median of {options.rounds} pairs of runs."
+    return f"{markdown_table(rows)}\n\nPairs of runs behind each median: {options.rounds}."
 
 
 def scale_step(workload: str, options: Namespace, fma_gain: float) -> dict[str, object]:
