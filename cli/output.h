@@ -5,7 +5,12 @@
 #include <variant>
 #include <vector>
 
+#include "base/escaping.h"
+
 namespace stretto::cli {
+
+using detail::csv_cell;
+using detail::escaped_controls;
 
 using Field =
     std::pair<std::string, std::variant<std::nullptr_t, bool, std::int64_t, double, std::string,
@@ -14,10 +19,6 @@ using Row = std::vector<Field>;
 
 // Writes to standard output, and throws if that fails.
 void print(const std::string& text);
-// With each control character but those in `kept` spelt as \n or \x1b, so that it stays text.
-std::string escaped_controls(std::string_view text, std::string_view kept = "");
-// A cell of a CSV file. Text that a spreadsheet would run as a formula gets an apostrophe in front.
-std::string csv_cell(const std::string& text);
 // One JSON object on a line, or a line for each field.
 void print_fields(const Row& fields, bool json);
 std::string json_line(const Row& fields);

@@ -17,7 +17,7 @@ namespace {
 constexpr int64_t kSpillBlockBytes = 1 << 14;
 
 int64_t room_before_spilling() {
-  constexpr int64_t kMost = 16 << 20;
+  constexpr int64_t kMost = 64 << 20;
   constexpr int64_t kShareOfLimit = 16;
   const int64_t limit = scope().allocator.limit();
   return limit > 0 ? std::min(kMost, limit / kShareOfLimit) : kMost;
