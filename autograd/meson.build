@@ -6,6 +6,7 @@ sources += {'autograd': files(
   'ops/arithmetic.cpp',
   'ops/arranging.cpp',
   'ops/attention.cpp',
+  'ops/attention_composed.cpp',
   'ops/batch_norm.cpp',
   'ops/comparisons.cpp',
   'ops/conv.cpp',

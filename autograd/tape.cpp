@@ -3,6 +3,7 @@
 #include "autograd/node.h"
 #include "base/format.h"
 #include "stretto/autograd/parameter.h"
+#include "tensor/tracing.h"
 
 namespace stretto {
 namespace detail {
@@ -115,6 +116,7 @@ bool is_tracked(const Tensor& tensor) {
 
 Tensor record(const char* name, const Tensor& output, const std::vector<Tensor>& inputs,
               const std::vector<Tensor>& saved, Backward backward, Rebuild rebuild) {
+  detail::note_origin(name, output);
   bool any_tracked = false;
   for (const Tensor& input : inputs) any_tracked |= is_tracked(input);
   if (!any_tracked || !is_floating(output.dtype()))

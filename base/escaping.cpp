@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include <algorithm>
 #include "base/format.h"
 
 namespace stretto::detail {
@@ -19,6 +20,11 @@ std::string escaped_controls(std::string_view text, std::string_view kept) {
     else safe += *at == '\n' ? "\\n" : formatted("\\x{:02x}", byte);
   }
   return safe;
+}
+
+bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text,
+                             [](char byte) { return static_cast<unsigned char>(byte) < 0x80; });
 }
 
 std::string csv_cell(const std::string& text) {

@@ -1,2 +1,2 @@
 public_includes += include_directories('include')
-sources += {'base': files('digest.cpp', 'dtype.cpp', 'escaping.cpp', 'fields.cpp', 'files.cpp', 'format.cpp', 'json.cpp', 'setting.cpp', 'shape.cpp')}
+sources += {'base': files('base64.cpp', 'digest.cpp', 'dtype.cpp', 'escaping.cpp', 'fields.cpp', 'files.cpp', 'format.cpp', 'json.cpp', 'setting.cpp', 'shape.cpp')}

@@ -24,7 +24,7 @@ struct Attention {
   DropoutMask dropout;
   int64_t group = 1;                // how many neighbouring heads of q share one head of k and v
   int64_t key_stride = row_stride;  // of the rows of k and v
-  int64_t window = 0;               // if positive, the most keys that a causal query sees
+  int64_t window = 0;  // if positive, a query sees only the keys that are nearer than this
 
   int64_t width() const { return heads * head_size; }
   // The last query is aligned with the last key, so new queries can follow cached keys.
@@ -33,11 +33,14 @@ struct Attention {
   }
   // How many keys, from the first, a query may see.
   int64_t reach(int64_t sample, int64_t query) const {
-    return causal ? std::max<int64_t>(position(sample, query) + 1, 0) : keys.length(sample);
+    if (!causal && window == 0) return keys.length(sample);
+    const int64_t ahead =
+        causal ? 1 : std::min(window, keys.length(sample) + queries.length(sample));
+    return std::clamp<int64_t>(position(sample, query) + ahead, 0, keys.length(sample));
   }
   // The first of those that is inside its window.
   int64_t first_seen(int64_t sample, int64_t query) const {
-    return window > 0 ? std::max<int64_t>(reach(sample, query) - window, 0) : 0;
+    return window > 0 ? std::max(position(sample, query) + 1, window) - window : 0;
   }
   // Where a head's keys start in k and v, and where their gradients start.
   int64_t key_offset(int64_t sample, int64_t head) const {

@@ -23,6 +23,7 @@ Tensor empty(const Shape& shape, const TensorOptions& options, MemoryFormat form
 }
 
 Tensor full(const Shape& shape, Scalar value, const TensorOptions& options) {
+  STRETTO_TRACE(full(shape, value, options), "full", {}, {value});
   Tensor result = empty(shape, {options.dtype.value_or(value.dtype()), options.device});
   detail::copy_into(result, value);
   return result;
@@ -34,12 +35,14 @@ Tensor empty_like(const Tensor& like, std::optional<DType> dtype) {
 }
 
 Tensor full_like(const Tensor& like, Scalar value, std::optional<DType> dtype) {
+  STRETTO_TRACE(full_like(like, value, dtype), "full", {}, {value});
   Tensor result = empty_like(like, dtype);
   detail::copy_into(result, value);
   return result;
 }
 
 Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& options) {
+  STRETTO_TRACE(arange(start, end, step, options), "arange", {}, {start, end, step});
   const bool is_real =
       is_floating(start.dtype()) || is_floating(end.dtype()) || is_floating(step.dtype());
   const auto wide = [&](Scalar x) {
@@ -76,6 +79,7 @@ Tensor detail::copy_of_values(const void* values, DType dtype, int64_t count,
                               const TensorOptions& options) {
   const Tensor result = empty({count}, options.dtype.value_or(dtype));
   if (count > 0) copy_into(result, from_blob(const_cast<void*>(values), {count}, dtype));
+  note_origin("values from the host", result);
   return moved_to(result, options.device);
 }
 

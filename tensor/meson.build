@@ -7,11 +7,12 @@ sources += {'tensor': files(
   'layout.cpp',
   'packing.cpp',
   'pages.cpp',
+  'precision.cpp',
   'print.cpp',
   'quantized.cpp',
   'random.cpp',
-  'precision.cpp',
   'raw.cpp',
   'safetensors.cpp',
   'tensor.cpp',
+  'tracing.cpp',
 )}

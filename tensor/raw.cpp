@@ -89,8 +89,26 @@ void map_into(const char* name, const Tensor& out, kernels::MapOp op, DType dtyp
                array_of(out), out.strides());
 }
 
+namespace {
+
+// A trace takes numbers as tensors.
+std::vector<Tensor> operands_as_tensors(std::initializer_list<Operand> operands) {
+  const Override untraced(scope().tracer, nullptr);
+  std::vector<Tensor> tensors;
+  for (const Operand& operand : operands)
+    tensors.push_back(operand.is_tensor()
+                          ? operand.tensor()
+                          : scalar_tensor(operand.number(),
+                                          is_floating(operand.dtype()) ? DType::f64 : DType::i64));
+  return tensors;
+}
+
+}  // namespace
+
 Tensor map(const char* name, kernels::MapOp op, DType dtype, std::initializer_list<Operand> inputs,
            std::optional<DType> result) {
+  STRETTO_TRACE(map(name, op, dtype, inputs, result), "map", operands_as_tensors(inputs),
+                {static_cast<int>(op), static_cast<int>(dtype)});
   Shape shape;
   Device device;
   for (const Operand& input : inputs) {

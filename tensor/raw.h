@@ -5,6 +5,7 @@
 #include "stretto/tensor/factories.h"
 #include "stretto/tensor/kernel_call.h"
 #include "tensor/layout.h"
+#include "tensor/tracing.h"
 
 namespace stretto::detail {
 
@@ -19,7 +20,10 @@ Tensor operand_on(const char* op, Device device, const Tensor& operand);
 void require_on(const char* op, Device device, const Tensor& operand);
 
 inline const Layout& layout_of(const Tensor& tensor) { return tensor.impl().layout; }
-inline void note_write(const Tensor& tensor) { ++tensor.impl().storage->version; }
+inline void note_write(const Tensor& tensor) {
+  ++tensor.impl().storage->version;
+  note_origin("a write in place", tensor);
+}
 
 Tensor empty_in_order(const Shape& shape, const Shape& order, const TensorOptions& options);
 // A tensor over someone else's memory. It keeps `lender`, which may be null, alive.

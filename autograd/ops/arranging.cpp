@@ -11,6 +11,9 @@ using detail::wrap_dim;
 
 Tensor pad_dim(const Tensor& x, int64_t dim, int64_t before, int64_t after, PadMode mode,
                Scalar value) {
+  if (mode != PadMode::circular)
+    STRETTO_TRACE(pad_dim(x, dim, before, after, mode, value), "pad", {x},
+                  {dim, before, after, static_cast<int>(mode), value});
   const int64_t size = x.size(dim);
   if (std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0) < -size)
     fail<ShapeError>("pad: amounts {} and {} cut more than dimension {} of {} has.", before, after,
@@ -47,6 +50,7 @@ Tensor diagonals(const char* op, const Tensor& x) {
 }  // namespace
 
 Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
+  STRETTO_TRACE(cat(tensors, dim), "cat", tensors, {dim});
   if (tensors.empty()) fail<ValueError>("cat: needs at least one tensor.");
   const Tensor& first = tensors.front();
   dim = wrap_dim("cat", dim, first.dim());

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "autograd/ops/attention_composed.h"
 #include "autograd/ops/sequences.h"
 
 namespace stretto {
@@ -64,8 +65,8 @@ class Call {
     if (!options.alibi_slopes.empty() && std::ssize(options.alibi_slopes) != options.heads)
       fail<ValueError>("attention: {} heads need as many ALiBi slopes; got {}.", options.heads,
                        options.alibi_slopes.size());
-    if (options.sliding_window && (*options.sliding_window < 1 || !options.causal))
-      fail<ValueError>("attention: sliding_window must be positive, and needs causal; got {}.",
+    if (options.sliding_window && *options.sliding_window < 1)
+      fail<ValueError>("attention: sliding_window must be positive; got {}.",
                        *options.sliding_window);
     group_ = group_size(options, is_joined_);
     const Tensor& v = operands.back();
@@ -158,8 +159,28 @@ class Call {
   kernels::DropoutMask mask_;
 };
 
+Tensor attend_composed(const std::vector<Tensor>& operands, const AttentionOptions& options) {
+  const bool is_joined = operands.size() == 1;
+  const Call checked(is_joined ? operands : std::vector{operands[0], operands[1], operands[1]},
+                     options);
+  const std::vector<Tensor> qkv = is_joined ? chunk(operands[0], 3, -1) : operands;
+  const Tensor& v = qkv[2];
+  if (detail::with_size(qkv[1].shape(), qkv[1].dim() - 1, v.size(-1)) != v.shape() ||
+      v.size(-1) % options.kv_heads.value_or(options.heads) != 0)
+    fail<ShapeError>(
+        "attention: the key and the value may differ only in the size of a head; got {} and {}.",
+        qkv[1].shape(), v.shape());
+  if (options.soft_cap && !(*options.soft_cap > 0))
+    fail<ValueError>("attention: soft_cap must be positive; got {}.", *options.soft_cap);
+  return detail::composed_attention(qkv[0], qkv[1], v, options);
+}
+
 Tensor attend(std::vector<Tensor> operands, const AttentionOptions& options) {
   for (Tensor& operand : operands) operand = detail::autocast(operand);
+  const bool has_own_value_size =
+      operands.size() == 3 && operands[1].size(-1) != operands[2].size(-1);
+  if (options.attn_mask.defined() || options.soft_cap || has_own_value_size || detail::is_tracing())
+    return attend_composed(operands, options);
   const detail::InProduct product(operands[0].device());
   const Call call(operands, options);
   std::vector<Tensor> kept = operands;
@@ -194,7 +215,7 @@ Tensor scaled_dot_product_attention(const Tensor& q, const Tensor& k, const Tens
   const std::vector<Tensor> operands{joined(q), joined(k), joined(v)};
   options.heads = q.size(1);
   return attend(operands, options)
-      .view({q.size(0), q.size(2), q.size(1), q.size(3)})
+      .reshape({q.size(0), q.size(2), q.size(1), v.size(3)})
       .transpose(1, 2);
 }
 

@@ -233,6 +233,10 @@ Rebuild rebuild_of(const Settings& settings, const std::vector<Tensor>& tensors)
 
 Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments) {
   const BatchNormArguments& a = arguments;
+  if (!a.training)
+    STRETTO_TRACE(batch_norm(input, a), "batch_norm",
+                  {input, a.weight, a.bias, a.running_mean, a.running_var, a.residual},
+                  {a.eps, static_cast<int>(a.activation)});
   check_arguments(input, a);
   Settings settings(input, a);
   const bool is_shared = a.training && a.ghost_batch_size == 0 && settings.rows > 0 &&

@@ -30,6 +30,9 @@ void check_operands(const char* op, const Tensor& x, const Tensor& weight, const
 
 Tensor convolve(const char* op, const Tensor& input, const Tensor& weight, const Tensor& bias,
                 const ConvOptions<Size2d>& o) {
+  STRETTO_TRACE(convolve(op, input, weight, bias, o), "conv", {input, weight, bias},
+                {o.stride.height, o.stride.width, o.padding.height, o.padding.width,
+                 o.dilation.height, o.dilation.width, o.groups});
   const kernels::ConvShape s{
       input.size(0),
       input.size(1),
@@ -134,6 +137,10 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
 
 Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
                         const ConvTransposeOptions& options) {
+  STRETTO_TRACE(conv_transpose2d(x, weight, bias, options), "conv_transpose", {x, weight, bias},
+                {options.stride.height, options.stride.width, options.padding.height,
+                 options.padding.width, options.dilation.height, options.dilation.width,
+                 options.groups, options.output_padding.height, options.output_padding.width});
   constexpr const char* kOp = "conv_transpose2d";
   const auto op = [&](const Tensor& input, const Tensor& filters, const Tensor& offsets) {
     detail::require_batch(kOp, input, 2);

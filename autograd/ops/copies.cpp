@@ -7,6 +7,7 @@ namespace {
 using kernels::MapOp;
 
 Tensor record_copy(const char* name, const Tensor& copy, const Tensor& x) {
+  STRETTO_TRACE(record_copy(name, copy, x), "copy", {x});
   return record(name, copy, {x}, {},
                 [](const Tensor& dy, Saved /*saved*/, Needs /*needs*/) { return Grads{dy}; });
 }

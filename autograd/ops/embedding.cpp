@@ -64,6 +64,7 @@ Tensor quantized_rows(const Tensor& indices, const Tensor& table) {
 }  // namespace
 
 Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOptions& options) {
+  STRETTO_TRACE(embedding(indices, weight, options), "embedding", {weight, indices});
   if (detail::is_quantized(weight)) return quantized_rows(indices, weight);
   if (weight.dim() != 2)
     fail<ShapeError>("embedding: the weight must be [rows, size]; got {}.", weight.shape());

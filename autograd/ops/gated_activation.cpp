@@ -3,6 +3,7 @@
 namespace stretto {
 
 Tensor gated_activation(const Tensor& gate, const Tensor& up, Activation activation) {
+  if (detail::is_tracing()) return activate(gate, activation) * up;
   using kernels::MapOp;
   constexpr const char* kOp = "gated_activation";
   detail::require_floating(kOp, gate);

@@ -47,6 +47,8 @@ Tensor normalise_groups(const Tensor& input, int64_t groups, const Tensor& weigh
 
 Tensor group_norm(const Tensor& x, int64_t num_groups, const Tensor& weight, const Tensor& bias,
                   double eps) {
+  STRETTO_TRACE(group_norm(x, num_groups, weight, bias, eps), "group_norm", {x, weight, bias},
+                {eps, static_cast<int>(Activation::none), num_groups});
   check("group_norm", x, weight, bias);
   if (num_groups < 1 || x.size(1) % num_groups != 0)
     fail<ValueError>("group_norm: num_groups must divide the {} channels; got {}.", x.size(1),
@@ -67,6 +69,8 @@ Tensor group_norm(const Tensor& x, int64_t num_groups, const Tensor& weight, con
 // Batch norm with each sample as a ghost batch.
 Tensor instance_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps,
                      Activation activation) {
+  STRETTO_TRACE(instance_norm(x, weight, bias, eps, activation), "group_norm", {x, weight, bias},
+                {eps, static_cast<int>(activation), x.size(1)});
   check("instance_norm", x, weight, bias);
   if (x.shape().slice(2, x.dim()).numel() < 2)
     fail<ShapeError>(

@@ -60,6 +60,7 @@ Tensor index_list(const char* op, const Tensor& index, Device device) {
 // The row-major positions of the non-zero elements. The host must know their number, so this waits
 // for a GPU.
 Tensor marked_positions(const Tensor& x) {
+  STRETTO_TRACE(marked_positions(x), "marked_positions", {x});
   const std::vector<std::uint8_t> marks = x.to(DType::boolean).to_vector<std::uint8_t>();
   std::vector<int64_t> positions;
   for (std::size_t i = 0; i < marks.size(); ++i) {
@@ -71,6 +72,7 @@ Tensor marked_positions(const Tensor& x) {
 }  // namespace
 
 Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index) {
+  STRETTO_TRACE(index_select(x, dim, index), "index_select", {x, index}, {dim});
   dim = wrap_dim("index_select", dim, x.dim());
   const Tensor list = index_list("index_select", index, x.device());
   // Working in x's own memory order moves the longest runs, and keeps images channels-last.
@@ -100,6 +102,7 @@ Tensor index_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor
 }
 
 Tensor gather(const Tensor& x, int64_t dim, const Tensor& index) {
+  STRETTO_TRACE(gather(x, dim, index), "gather", {x, index}, {dim});
   dim = wrap_dim("gather", dim, x.dim());
   const Tensor lists = as_indices("gather", index, x.device());
   const Tensor values =
@@ -153,6 +156,7 @@ Tensor masked_select(const Tensor& x, const Tensor& mask) {
 }
 
 Tensor nonzero(const Tensor& x) {
+  STRETTO_TRACE(nonzero(x), "nonzero", {x});
   const Tensor positions = marked_positions(x).unsqueeze(1);
   const Shape strides =
       detail::dense_strides(x.shape(), detail::order_of(MemoryFormat::contiguous, x.dim()));

@@ -69,6 +69,9 @@ class Norm {
 
 Tensor recorded_norm(Norm::Kind kind, const Tensor& input, const Shape& shape, const Tensor& weight,
                      const Tensor& bias, double eps) {
+  STRETTO_TRACE(recorded_norm(kind, input, shape, weight, bias, eps),
+                kind == Norm::Kind::rms ? "rms_norm" : "layer_norm", {input, weight, bias},
+                {eps, shape.size()});
   const Norm norm(kind, input, shape, weight, bias, eps);
   const std::vector<Tensor> kept = norm.keep(conformed(input, input.dtype()), weight, bias);
   return record(
@@ -95,6 +98,8 @@ Tensor residual_layer_norm(const Tensor& residual, const Tensor& branch,
                            const ResidualNormArguments& arguments) {
   constexpr const char* kOp = "residual_layer_norm";
   const auto& [weight, bias, eps, p] = arguments;
+  if (detail::is_tracing())
+    return layer_norm(residual + dropout(branch, p), {residual.size(-1)}, weight, bias, eps);
   detail::require_shape(kOp, "branch", branch, residual.shape(), residual);
   if (residual.dim() < 2)
     fail<ShapeError>("{}: needs tensors [..., tokens, size]; got {}.", kOp, residual.shape());

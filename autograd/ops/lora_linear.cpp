@@ -72,8 +72,8 @@ Tensor fused_lora(const Tensor& x, const Tensor& weight, const Tensor& bias, con
 
 Tensor lora_linear(const Tensor& x, const Tensor& weight, const Tensor& bias,
                    const Adapter& adapter) {
-  // The composed form, for a base layer that trains too.
-  if (is_tracked(weight) || is_tracked(bias)) {
+  // The composed form, for export, and for a base layer that trains too.
+  if (is_tracked(weight) || is_tracked(bias) || is_tracing()) {
     return linear(x, weight, bias) +
            linear(linear(adapter.input, adapter.down) * adapter.scale, adapter.up);
   }

@@ -128,6 +128,7 @@ Tensor detail::as_rows(const Tensor& x) {
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
+  STRETTO_TRACE(matmul(a, b), "matmul", {a, b});
   if (scope().precision != Precision::fp32) return detail::with_autocast(matmul, a, b);
   detail::require_floating("matmul", a);
   detail::require_same_type("matmul", a, "other", b);
@@ -176,6 +177,8 @@ Tensor outer(const Tensor& a, const Tensor& b) {
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activation activation) {
+  STRETTO_TRACE(linear(x, weight, bias, activation), "linear", {x, weight, bias},
+                {static_cast<int>(activation)});
   if (scope().precision != Precision::fp32) {
     return detail::with_autocast([&](const auto&... cast) { return linear(cast..., activation); },
                                  x, weight, bias);

@@ -7,6 +7,7 @@ namespace {
 
 Tensor first_in_order(const char* op, const Tensor& x, int64_t dim, std::optional<int64_t> count,
                       bool descending) {
+  STRETTO_TRACE(first_in_order(op, x, dim, count, descending), "topk", {x}, {dim, descending});
   dim = detail::wrap_dim(op, dim, x.dim());
   const int64_t k = count.value_or(x.size(dim));
   if (k < 0 || k > x.size(dim))

@@ -1,4 +1,4 @@
-#include "autograd/ops/common.h"
+#include "autograd/ops/sequences.h"
 
 namespace stretto {
 namespace {
@@ -19,7 +19,16 @@ Tensor padded_rows(const char* op, const Packing& packing, int64_t count, int64_
 
 }  // namespace
 
+Tensor detail::real_tokens(const Packing& packing, int64_t length) {
+  STRETTO_TRACE(real_tokens(packing, length), "real_tokens", {});
+  std::vector<int64_t> lengths(packing.size());
+  for (int64_t sequence = 0; sequence < packing.size(); ++sequence)
+    lengths[sequence] = packing.length(sequence);
+  return arange(length) < tensor(lengths).unsqueeze(1);
+}
+
 Tensor pack(const Tensor& padded, const Packing& packing) {
+  STRETTO_TRACE(pack(padded, packing), "reshape", {padded});
   if (padded.dim() < 2)
     fail<ShapeError>("pack: needs [batch, length, ...]; got {}.", padded.shape());
   return index_select(padded.flatten(0, 1), 0,
@@ -27,6 +36,7 @@ Tensor pack(const Tensor& padded, const Packing& packing) {
 }
 
 Tensor unpack(const Tensor& packed, const Packing& packing, int64_t length) {
+  STRETTO_TRACE(unpack(packed, packing, length), "unpack", {packed});
   if (packed.dim() < 1 || packed.size(0) != packing.tokens())
     fail<ShapeError>("unpack: needs a row for each of {} tokens; got {}.", packing.tokens(),
                      packed.shape());

@@ -21,8 +21,16 @@ std::pair<kernels::Window, kernels::Window> windows(const char* op, const Tensor
   return {rows, columns};
 }
 
+std::vector<Scalar> window_numbers(Size2d kernel, const PoolOptions<Size2d>& options) {
+  const Size2d stride = options.stride.value_or(kernel);
+  return {stride.height,         stride.width,  options.padding.height,
+          options.padding.width, kernel.height, kernel.width};
+}
+
 Tensor max_pool(const char* op, const Tensor& input, Size2d kernel,
                 const PoolOptions<Size2d>& options) {
+  STRETTO_TRACE(max_pool(op, input, kernel, options), "max_pool", {input},
+                window_numbers(kernel, options));
   const auto [rows, columns] = windows(op, input, kernel, options);
   const kernels::MaxPool pool{input.size(0), input.size(1), rows, columns};
   const Tensor x = channels_last(input);
@@ -62,11 +70,13 @@ Tensor average(const char* op, const Tensor& input, const kernels::AverageWindow
 
 Tensor avg_pool(const char* op, const Tensor& x, Size2d kernel,
                 const PoolOptions<Size2d>& options) {
+  STRETTO_TRACE(avg_pool(op, x, kernel, options), "avg_pool", {x}, window_numbers(kernel, options));
   const auto [rows, columns] = windows(op, x, kernel, options);
   return average(op, x, {rows}, {columns});
 }
 
 Tensor adaptive_avg_pool(const char* op, const Tensor& x, Size2d size) {
+  STRETTO_TRACE(adaptive_avg_pool(op, x, size), "adaptive_avg_pool", {x});
   if (size.height < 1 || size.width < 1)
     fail<ValueError>("{}: the output's size must be positive; got {}.", op, size);
   return average(op, x, {detail::checked_window(op, {x.size(2), 1}), size.height},

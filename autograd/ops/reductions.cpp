@@ -27,6 +27,8 @@ struct ReducedDims {
 
   // Reads x in about its own memory order: kept dimensions, reduced ones, then trailing kept ones.
   Tensor run(ReduceOp op, const Tensor& x, DType dtype, double scale = 1) const {
+    STRETTO_TRACE(run(op, x, dtype, scale), "reduce", {x},
+                  {static_cast<int>(op), mask, std::string_view(name) == "mean"});
     const Shape memory_order = detail::memory_order(detail::layout_of(x));
     int64_t inner_start = shape.size();
     while (inner_start > 0 && !has_dim(mask, memory_order[inner_start - 1])) --inner_start;
@@ -140,6 +142,10 @@ Tensor norm(const Tensor& x, double p, const Dims& dims, bool keepdim) {
   });
 }
 
+Tensor normalize(const Tensor& x, double p, int64_t dim, double eps) {
+  return x / clamp_min(norm(x, p, dim, true), eps);
+}
+
 Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
   const ReducedDims r("logsumexp", x, dims, keepdim);
   const Tensor wide = widened("logsumexp", x);
@@ -164,6 +170,7 @@ Tensor stddev(const Tensor& x, const Dims& dims, int64_t correction, bool keepdi
 }
 
 Tensor cumsum(const Tensor& x, int64_t dim) {
+  STRETTO_TRACE(cumsum(x, dim), "cumsum", {x}, {dim});
   dim = detail::wrap_dim("cumsum", dim, x.dim());
   const Tensor values = detail::conformed(x, kernels::compute_type(x.dtype()));
   const Tensor y = empty(x.shape(), options_of(values));

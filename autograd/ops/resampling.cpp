@@ -92,6 +92,8 @@ Tensor Resampling::operator()(const char* op, const Tensor& images, int64_t dim)
 }  // namespace detail
 
 Tensor interpolate(const Tensor& x, Size2d size, const InterpolateOptions& options) {
+  STRETTO_TRACE(interpolate(x, size, options), "interpolate", {x},
+                {static_cast<int>(options.mode), options.align_corners, options.antialias});
   constexpr const char* kOp = "interpolate";
   detail::require_batch(kOp, x, 2);
   if (std::min({size.height, size.width, x.size(2), x.size(3)}) < 1 ||

@@ -22,6 +22,8 @@ Tensor rotated(const Tensor& x, const Tensor& positions, const std::vector<doubl
 
 Tensor rotary_embedding(const Tensor& x, const Tensor& positions,
                         const std::vector<double>& frequencies) {
+  STRETTO_TRACE(rotary_embedding(x, positions, frequencies), "rotary", {x, positions},
+                {frequencies.begin(), frequencies.end()});
   detail::require_floating(kRotary, x);
   if (x.dim() == 0 || frequencies.empty() || x.size(-1) % (2 * std::ssize(frequencies)) != 0)
     fail<ShapeError>(

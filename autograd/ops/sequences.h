@@ -17,6 +17,9 @@ inline bool is_packed(const Tensor& x) {
   return scope().packing.defined() && x.dim() > 0 && x.size(0) == scope().packing.tokens();
 }
 
+// A mask [sequences, length] of the places that are not padding.
+Tensor real_tokens(const Packing& packing, int64_t length);
+
 // Takes the next random key, unless nothing is dropped.
 inline kernels::DropoutMask next_mask(const char* op, double p, bool training = true) {
   if (!(p >= 0 && p <= 1))

@@ -8,6 +8,7 @@ namespace {
 using detail::conformed;
 
 Tensor normalised(const char* op, const Tensor& x, int64_t dim, bool logarithm) {
+  STRETTO_TRACE(normalised(op, x, dim, logarithm), "softmax", {x}, {dim, logarithm});
   detail::require_floating(op, x);
   dim = detail::wrap_dim(op, dim, x.dim());
   Shape order = detail::memory_order(detail::layout_of(x));

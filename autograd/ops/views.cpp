@@ -39,6 +39,8 @@ Shape resolved_shape(const char* op, const Tensor& x, const Shape& wanted) {
 // `length` entries, `step` apart, which the caller has checked.
 Tensor strided_part(const char* name, const Tensor& x, int64_t dim, int64_t start, int64_t length,
                     int64_t step) {
+  STRETTO_TRACE(strided_part(name, x, dim, start, length, step), "slice", {x},
+                {dim, start, start + (length - 1) * step + 1, step});
   const auto part_of = [=](const Tensor& whole) {
     Layout layout = layout_of(whole);
     if (length > 0 && whole.numel() > 0) layout.offset += start * layout.strides[dim];
@@ -58,11 +60,13 @@ Tensor strided_part(const char* name, const Tensor& x, int64_t dim, int64_t star
 }  // namespace
 
 Tensor Tensor::reshape(const Shape& shape) const {
+  STRETTO_TRACE(reshape(shape), "reshape", {*this});
   const Shape sizes = resolved_shape("reshape", *this, shape);
   return (detail::reshaped_strides(impl().layout, sizes) ? *this : contiguous()).view(sizes);
 }
 
 Tensor Tensor::view(const Shape& shape) const {
+  STRETTO_TRACE(view(shape), "reshape", {*this});
   const Shape sizes = resolved_shape("view", *this, shape);
   const auto strides = detail::reshaped_strides(impl().layout, sizes);
   if (!strides)
@@ -99,6 +103,7 @@ Tensor Tensor::unsqueeze(int64_t dim) const {
 }
 
 Tensor Tensor::permute(const Shape& order) const {
+  STRETTO_TRACE(permute(order), "permute", {*this}, {order.begin(), order.end()});
   if (order.size() != dim())
     fail<ShapeError>("permute: the order {} must name each of the {} dimensions of {} once.", order,
                      dim(), shape());
@@ -119,6 +124,7 @@ Tensor Tensor::transpose(int64_t dim0, int64_t dim1) const {
 }
 
 Tensor Tensor::expand(const Shape& shape) const {
+  STRETTO_TRACE(expand(shape), "expand", {*this});
   Shape sizes = shape;
   for (int64_t back = 1; back <= std::min(dim(), sizes.size()); ++back) {
     if (sizes[sizes.size() - back] == -1) sizes[sizes.size() - back] = size(-back);

@@ -12,9 +12,9 @@ namespace stretto::kernels::cuda {
 std::optional<cudnn::Operation> cudnn::attention_forward(const Attention& a, const float* scale,
                                                          Target out) {
   const auto is_uniform = [](const Sequences& s) { return s.rows() == s.count * s.longest(); };
-  if (size_of(out.dtype) != 2 || a.head_size % 8 != 0 || a.causal || a.dropout.p > 0 ||
-      a.group > 1 || a.key_mask != nullptr || a.slopes != nullptr || !is_uniform(a.queries) ||
-      !is_uniform(a.keys))
+  if (size_of(out.dtype) != 2 || a.head_size % 8 != 0 || a.causal || a.window > 0 ||
+      a.dropout.p > 0 || a.group > 1 || a.key_mask != nullptr || a.slopes != nullptr ||
+      !is_uniform(a.queries) || !is_uniform(a.keys))
     return std::nullopt;
   const auto heads = [&](cudnnBackendAttributeName_t role, Source values, const Sequences& rows,
                          int64_t stride) {

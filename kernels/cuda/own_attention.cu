@@ -36,7 +36,7 @@ struct Problem {
   Dropper<T> drop;
   int group;
   int64_t key_stride;
-  int window;  // without one, more than any sample's keys
+  int window;  // without one, more than any distance
 };
 
 // Owns the device memory that its Problem points to.
@@ -51,24 +51,23 @@ struct UploadedProblem {
       : queries(context, a.queries),
         keys(context, a.keys),
         slopes(context, a.slopes, a.slopes != nullptr ? a.heads : 0),
-        problem{
-            a.heads,
-            a.head_size,
-            queries.view(),
-            keys.view(),
-            a.q,
-            a.k,
-            a.v,
-            a.row_stride,
-            a.key_mask,
-            slopes.data(),
-            static_cast<T>(a.scale),
-            a.causal,
-            {a.dropout},
-            static_cast<int>(a.group),
-            a.key_stride,
-            static_cast<int>(std::min(a.window > 0 ? a.window : INT64_MAX, a.keys.longest() + 1))} {
-  }
+        problem{a.heads,
+                a.head_size,
+                queries.view(),
+                keys.view(),
+                a.q,
+                a.k,
+                a.v,
+                a.row_stride,
+                a.key_mask,
+                slopes.data(),
+                static_cast<T>(a.scale),
+                a.causal,
+                {a.dropout},
+                static_cast<int>(a.group),
+                a.key_stride,
+                static_cast<int>(std::min(a.window > 0 ? a.window : INT64_MAX,
+                                          a.keys.longest() + a.queries.longest()))} {}
 };
 
 // A task for each sample, head, block of 64 rows and block of 64 columns.
@@ -149,7 +148,7 @@ struct Head {
         const int own_key = key + fragment_column() + j;
         const int lead = query + fragment_row(i) + keys - queries - own_key;
         const bool is_seen = query + fragment_row(i) < queries && own_key < keys &&
-                             (!p.causal || lead >= 0) && lead < p.window &&
+                             (!p.causal || lead >= 0) && lead < p.window && -lead < p.window &&
                              (p.key_mask == nullptr || p.key_mask[first_key_row + own_key]);
         return is_seen ? s.rows[i].at[j] * p.scale - slope * static_cast<T>(lead < 0 ? -lead : lead)
                        : -INFINITY;

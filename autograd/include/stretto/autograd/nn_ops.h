@@ -146,6 +146,9 @@ Tensor layer_norm(const Tensor& input, const Shape& normalized_shape, const Tens
 Tensor rms_norm(const Tensor& input, const Shape& normalized_shape, const Tensor& weight = {},
                 double eps = 1e-6);
 
+/// x over its p-norm along a dimension, or over `eps` where that is smaller.
+Tensor normalize(const Tensor& x, double p = 2, int64_t dim = 1, double eps = 1e-12);
+
 /// What `residual_layer_norm` takes besides its two inputs.
 struct ResidualNormArguments {
   Tensor weight;
@@ -184,15 +187,20 @@ struct AttentionOptions {
   /// For grouped-query attention: the keys and values have only so many heads, and each serves
   /// heads / kv_heads neighbouring heads of the queries.
   std::optional<int64_t> kv_heads;
-  /// With `causal`: a query sees only so many keys, its own included.
+  /// A query sees only the keys that are fewer than so many places away.
   std::optional<int64_t> sliding_window;
   /// Optional: the packing of the keys and values, if `scope().packing` is only the queries'.
   Packing key_packing;
+  /// Optional, and broadcast to [batch, heads, queries, keys]: true where a key may be seen, or
+  /// else numbers to add to the scores, which may train. Packed sequences count as padded.
+  Tensor attn_mask;
+  std::optional<double> soft_cap;  ///< The scores become soft_cap * tanh(scores / soft_cap).
 };
 
 /// softmax(scale q k^T) v for each head, without storing the scores. The operands are
 /// [batch, length, heads * size], or [tokens, heads * size] under `scope().packing`.
-/// A query that may see no key gives zeros.
+/// A query that may see no key gives zeros. The scores are stored only with `attn_mask`, with
+/// `soft_cap`, or if the values have another size than the keys.
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
                  const AttentionOptions& options = {});
 /// The same, with q, k and v side by side in the last dimension.

@@ -16,6 +16,7 @@ namespace detail {
 class SaveHook;
 class DeferredUpdates;
 class OpObserver;
+class Tracer;
 struct SharedStatistics;
 }  // namespace detail
 
@@ -73,6 +74,7 @@ struct Scope {
   bool dot_instructions = true;
   Precision product_precision =
       Precision::fp32;  ///< Set by a product while it or its gradient runs.
+  detail::Tracer* tracer = nullptr;
 };
 
 /// This thread's settings, to read or change.
