@@ -61,6 +61,8 @@ image_codecs = []
 foreach name : ['libjpeg', 'libpng']
   image_codecs += dependency(name, required: get_option('images'), include_type: 'system')
 endforeach
+webp = dependency('libwebpdemux', required: get_option('webp'), include_type: 'system')
+image_codecs += [webp, webp.found() ? dependency('libwebp', include_type: 'system') : webp]
 onednn = cpp.find_library(
   'dnnl',
   has_headers: 'dnnl.hpp',
@@ -77,6 +79,7 @@ configure_file(
     'STRETTO_HAS_PCRE2': pcre2.found().to_int(),
     'STRETTO_HAS_PROTOZERO': has_protozero.to_int(),
     'STRETTO_HAS_UTF8PROC': utf8proc.found().to_int(),
+    'STRETTO_HAS_WEBP': webp.found().to_int(),
     'STRETTO_HAS_ZLIB': zlib.found().to_int(),
     'STRETTO_VERSION': '"@0@"'.format(meson.project_version()),
   },

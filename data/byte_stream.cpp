@@ -80,10 +80,12 @@ void refuse_binary_formats(const std::string& path, std::string_view start) {
     const char* advice;
   };
   constexpr std::array<Format, 11> kFormats = {
-      {{0, "PAR1\x15", "a Parquet file. Convert it to CSV or JSON Lines"},
+      {{0, "PAR1\x15",
+        "a Parquet file. Convert it to CSV, as with pandas.read_parquet(FILE).to_csv(NEW, "
+        "index=False)"},
        {0, "ARROW1\0"sv, "an Arrow file. Convert it to CSV or JSON Lines"},
-       {0, "PK\3\4", "a workbook or a zip archive. Unpack it, or save the sheet as CSV"},
-       {0, "\xD0\xCF\x11\xE0", "an Office file. If it is a workbook, save the sheet as CSV"},
+       {0, "PK\3\4", "an Excel workbook or a zip archive. Unpack it, or save the sheet as CSV"},
+       {0, "\xD0\xCF\x11\xE0", "an Office file. If it is an Excel workbook, save the sheet as CSV"},
        {0, "%PDF-", "a PDF. Extract its text first"},
        {0,
         "\xFD"
@@ -116,7 +118,9 @@ ByteStream open_text_stream(const std::string& path) {
 
 bool is_pipe(const std::string& path) {
   std::error_code absent;
-  return std::filesystem::is_fifo(path, absent);
+  return std::filesystem::is_fifo(path, absent) ||
+         std::filesystem::is_character_file(path, absent) ||
+         std::filesystem::is_socket(path, absent);
 }
 
 }  // namespace stretto::detail

@@ -33,6 +33,7 @@ bool is_lasting(CURLcode code) {
          code == CURLE_SSL_CACERT_BADFILE;
 }
 
+// Without a path, it asks only for the headers.
 class Transfer {
  public:
   Transfer(const std::string& url, std::string path, const std::string& token)
@@ -45,6 +46,7 @@ class Transfer {
     set(CURLOPT_FOLLOWLOCATION, 1L);
     set(CURLOPT_MAXREDIRS, 10L);
     set(CURLOPT_NOSIGNAL, 1L);
+    set(CURLOPT_NOBODY, path_.empty() ? 1L : 0L);
     set(CURLOPT_CONNECTTIMEOUT, kPatienceSeconds);
     set(CURLOPT_LOW_SPEED_LIMIT, 1L);
     set(CURLOPT_LOW_SPEED_TIME, kPatienceSeconds);
@@ -72,7 +74,7 @@ class Transfer {
 
   // Goes on from what earlier attempts received.
   CURLcode attempt() {
-    if (received_ == 0) file_.emplace(path_);
+    if (received_ == 0 && !path_.empty()) file_.emplace(path_);
     response = {};
     resumed_at_ = received_;
     set(CURLOPT_RESUME_FROM_LARGE, received_);
@@ -81,7 +83,10 @@ class Transfer {
     response.status = status();
     if (code == CURLE_RANGE_ERROR && response.status == 200) received_ = 0;
     is_whole_ = code == CURLE_OK && is_success(response.status);
-    if (is_whole_) file_->sync();
+    if (is_whole_ && file_) file_->sync();
+    curl_off_t size = -1;
+    curl_easy_getinfo(curl_.get(), CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &size);
+    response.size = size;
     return code;
   }
 
@@ -196,3 +201,8 @@ stretto::detail::Response stretto::detail::download(const std::string& url,
 }
 
 #endif
+
+stretto::detail::Response stretto::detail::download_headers(const std::string& url,
+                                                            const std::string& token) {
+  return download(url, "", token);
+}

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include <utility>
 #include "base/files.h"
 #include "base/format.h"
 #include "data/download.h"
@@ -103,7 +104,7 @@ class Repository {
           "download it.",
           name_, cache_.string(), file);
     const fs::path locks = cache_ / ".locks" / key_;
-    detail::make_folder(locks);
+    detail::make_folder((locks / file).parent_path());
     const detail::FileLock lock(locks / (file + ".lock"));
     return holds(file) || download(file, locks / (file + ".incomplete"));
   }
@@ -133,7 +134,13 @@ class Repository {
     while (endpoint.ends_with('/')) endpoint.pop_back();
     const std::string url =
         formatted("{}/{}/resolve/{}/{}", endpoint, name_, in_url(commit_), file);
-    const detail::Response response = detail::download(url, temporary, token());
+    detail::Response response = detail::download(url, temporary, token());
+    // Hugging Face's own client asks with HEAD, so some mirrors name the commit only there.
+    if (response.status / 100 == 2 && name_in(response, {"x-repo-commit"}).empty()) {
+      const detail::Response head = detail::download_headers(url, token());
+      if (head.status == 200 && std::cmp_equal(head.size, fs::file_size(temporary)))
+        response.headers = head.headers;
+    }
     const std::string commit = name_in(response, {"x-repo-commit"});
     const std::string etag = name_in(response, {"x-linked-etag", "etag"});
     const std::string error = name_in(response, {"x-error-code"});
@@ -165,12 +172,12 @@ class Repository {
   void keep(const std::string& file, const fs::path& temporary, const std::string& etag) const {
     const fs::path target = snapshot() / file;
     const fs::path blob = root() / "blobs" / etag;
-    detail::make_folder(snapshot());
+    detail::make_folder(target.parent_path());
     detail::make_folder(blob.parent_path());
     std::error_code error;
     fs::remove(target, error);  // a link whose blob is gone
     fs::rename(temporary, blob, error);
-    if (!error) fs::create_symlink("../../blobs/" + etag, target, error);
+    if (!error) fs::create_symlink(blob.lexically_relative(target.parent_path()), target, error);
     if (error && is_present(blob)) fs::rename(blob, target, error);  // where there are no links
     if (error) fail<WriteError>("cannot write '{}': {}.", target.string(), error.message());
     notify(formatted("Downloaded {} of {}.", file, name_));
@@ -246,6 +253,11 @@ std::string fetch(const std::string& name, Files files) {
   if (files == Files::preprocessor && !is_offline()) model.get("preprocessor_config.json");
   if (files == Files::weights) get_weights(model, name);
   if (files == Files::adapter) get_adapter(model);
+  if (files == Files::pooling &&
+      (model.holds("modules.json") || (!is_offline() && model.get("modules.json")))) {
+    model.require("1_Pooling/config.json");
+    model.get_if_reachable("sentence_bert_config.json");
+  }
   return model.snapshot();
 }
 

@@ -137,7 +137,7 @@ std::vector<Case> find_cases(const std::string& folder, data::Split split, doubl
         "annotations), or imagesTr and labelsTr, or a folder for each scan with a *_seg.nii.gz in "
         "it.",
         folder);
-  keep_marked(cases, in_split(names, split, eval_fraction));
+  keep_marked(cases, in_split(names, split, {.eval_fraction = eval_fraction}));
   return cases;
 }
 

@@ -18,7 +18,7 @@ std::pair<FileKind, std::size_t> ending_of(std::string path) {
   for (char& letter : path)
     letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
   for (const std::string_view ending :
-       {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".nii", ".nii.gz"}) {
+       {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".nii", ".nii.gz"}) {
     if (path.ends_with(ending))
       return {ending.starts_with(".nii") ? FileKind::volume : FileKind::image, ending.size()};
   }
@@ -79,16 +79,21 @@ std::vector<std::string> files_below(const fs::path& folder) {
 }
 
 std::vector<bool> in_split(const std::vector<std::string>& names, data::Split split,
-                           double eval_fraction) {
+                           const data::FolderOptions& options) {
+  const double eval_fraction =
+      options.folds > 0 ? 1 / static_cast<double>(options.folds) : options.eval_fraction;
   const int64_t count = std::ssize(names);
   std::vector<bool> marks(count, eval_fraction == 0 || split == data::Split::train);
   if (eval_fraction == 0 || count < 2) return marks;
   std::vector<std::pair<std::uint64_t, int64_t>> order;
   for (int64_t i = 0; i < count; ++i) order.emplace_back(mix_key(0, names[i]), i);
   std::sort(order.begin(), order.end());
-  order.resize(
-      std::clamp<int64_t>(std::llround(eval_fraction * static_cast<double>(count)), 1, count - 1));
-  for (const auto& [key, i] : order) marks[i].flip();
+  const int64_t held =
+      std::clamp<int64_t>(std::llround(eval_fraction * static_cast<double>(count)), 1, count - 1);
+  for (int64_t place = 0; place < count; ++place) {
+    if (options.folds > 0 ? place % options.folds == options.fold : place < held)
+      marks[order[place].second].flip();
+  }
   return marks;
 }
 

@@ -20,7 +20,11 @@ std::vector<std::string> files_below(const std::filesystem::path& folder);
 
 // Whether each of these names is in the split. It depends only on the names.
 std::vector<bool> in_split(const std::vector<std::string>& names, data::Split split,
-                           double eval_fraction);
+                           const data::FolderOptions& options);
+
+// `data::image_folder`, which also lists its samples' files.
+data::Dataset image_folder(const std::string& folder, data::Split split,
+                           const data::FolderOptions& options, std::vector<std::string>* paths);
 
 // Calls `work(i)` for each i below `count`. Rethrows what the lowest failing i threw.
 void on_workers(int64_t count, int workers, const std::function<void(int64_t)>& work);

@@ -45,7 +45,9 @@ Image decode_image(const std::string& path, const Shrinkage& shrinkage) {
   const std::string bytes = bytes_of(path);
   if (is_png(bytes)) return decode_png(path, bytes);
   if (bytes.starts_with("\xFF\xD8")) return decode_jpeg(path, bytes, shrinkage);
-  fail<FileError>("'{}' is {}.", path, bytes.empty() ? "empty" : "neither a JPEG nor a PNG image");
+  if (bytes.starts_with("RIFF") && bytes.find("WEBP") == 8) return decode_webp(path, bytes);
+  fail<FileError>("'{}' is {}.", path,
+                  bytes.empty() ? "empty" : "neither a JPEG nor a PNG image, nor a WebP");
 }
 
 void require_few_enough_pixels(const std::string& path, int64_t height, int64_t width) {

@@ -28,6 +28,7 @@ Image decode_image(const std::string& path, const Shrinkage& shrinkage = {});
 // `path` only names the bytes in errors.
 Image decode_jpeg(const std::string& path, std::string_view bytes, const Shrinkage& shrinkage);
 Image decode_png(const std::string& path, std::string_view bytes);
+Image decode_webp(const std::string& path, std::string_view bytes);
 // i32 [height, width]
 Tensor decode_png_mask(const std::string& path, std::string_view bytes);
 std::string encode_png(const Image& image);

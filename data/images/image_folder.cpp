@@ -44,37 +44,47 @@ std::vector<Labelled> list_images(const std::string& folder, Split split, Folder
       else others.push_back(name + "/" + file);
     }
     if (files.empty()) {
-      notify(formatted("'{}' has no JPEG or PNG in '{}', so that is no class.", folder, name));
+      notify(
+          formatted("'{}' has no JPEG, PNG or WebP in '{}', so that is no class.", folder, name));
       continue;
     }
     if (is_learning) known.push_back(name);
     const int64_t label = std::find(known.begin(), known.end(), name) - known.begin();
     if (label == std::ssize(known))
       fail<FileError>("'{}' has the class '{}', which the training data lacks.", folder, name);
-    detail::keep_marked(files, detail::in_split(files, split, options.eval_fraction));
+    detail::keep_marked(files, detail::in_split(files, split, options));
     for (std::string& file : files) images.push_back({std::move(file), label});
   }
   if (!others.empty())
     notify(formatted(
-        "'{}' has {} file(s) not named as a JPEG or a PNG, such as '{}'. They are not used.",
+        "'{}' has {} file(s) not named as a JPEG, PNG or WebP, such as '{}'. They are not used.",
         folder, others.size(), others[0]));
   if (known.size() == 1)
     fail<FileError>("'{}' has only the class '{}'. Give each of at least two classes a folder.",
                     folder, known[0]);
-  if (images.empty() && (split == Split::train || options.eval_fraction == 0))
-    fail<FileError>("'{}' has no JPEG or PNG files in its folders.", folder);
+  if (images.empty() && (split == Split::train || options.eval_fraction == 0 || options.folds > 0))
+    fail<FileError>("'{}' has no JPEG, PNG or WebP files in its folders.", folder);
   return images;
 }
 
 }  // namespace
 
 Dataset image_folder(const std::string& folder, Split split, const FolderOptions& options) {
+  return detail::image_folder(folder, split, options, nullptr);
+}
+
+}  // namespace stretto::data
+
+stretto::data::Dataset stretto::detail::image_folder(const std::string& folder, data::Split split,
+                                                     const data::FolderOptions& options,
+                                                     std::vector<std::string>* paths) {
+  using namespace data;
   detail::check(options);
   FolderOptions o = options;
   if (split == Split::test) o.augment.reset();
   std::vector<Labelled> images = list_images(folder, split, o);
   const auto path_of = [folder, names = o.class_names](const Labelled& image) -> std::string {
-    return fs::path(folder) / names[image.label] / image.name;
+    return std::filesystem::path(folder) / names[image.label] / image.name;
   };
   if (o.skip_bad) {
     detail::keep_marked(images, detail::try_each(std::ssize(images), o, [&](int64_t i) {
@@ -82,6 +92,7 @@ Dataset image_folder(const std::string& folder, Split split, const FolderOptions
                                                [](Size2d /*size*/) { return 8.0; });
                         }));
   }
+  if (paths != nullptr) std::ranges::transform(images, std::back_inserter(*paths), path_of);
   const auto list = std::make_shared<const std::vector<Labelled>>(std::move(images));
   const auto read = [=](int64_t index, RandomStream& rng) {
     detail::Image image =
@@ -94,5 +105,3 @@ Dataset image_folder(const std::string& folder, Split split, const FolderOptions
   };
   return detail::dataset_of(std::ssize(*list), o, read).map(normalize(o.preprocessing.normalize));
 }
-
-}  // namespace stretto::data

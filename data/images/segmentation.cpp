@@ -186,6 +186,7 @@ Dataset segmentation(const std::string& folder, Split split, const FolderOptions
     while (o.class_names.size() < count)
       o.class_names.push_back(std::to_string(masks.values[o.class_names.size()]));
   }
+  if (o.folds > 0) fail<ValueError>("segmentation has no folds. Use eval_fraction.");
   std::vector<Case> cases = detail::find_cases(folder, split, o.eval_fraction);
   if (cases.empty()) return {};
   if (is_scan(cases[0])) return of_scans(std::move(cases), split, o, masks);

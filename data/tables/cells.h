@@ -19,7 +19,7 @@ std::vector<std::size_t> positions_of(const data::Table& table,
                                       const std::vector<std::string>& names);
 
 // Finds a cell among classes, categories or ids. Its own spelling comes first. Failing that, a
-// spreadsheet may have saved its number or its case in another way.
+// spreadsheet may have saved its number or its case in another way, or a full stop may follow.
 class NameIndex {
  public:
   NameIndex(const std::vector<std::string>& names, bool ignores_case);

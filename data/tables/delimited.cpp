@@ -157,7 +157,13 @@ class DelimitedReader final : public TableReader {
     const std::string_view start = lines.peek();
     const char given = request.format.delimiter;
     dialect_ = dialect_of(start, given != 0 ? given : likely_delimiter(head.source, start));
-    if (!request.format.header) return;
+    if (!request.format.header) {
+      // A line of one cell above wider rows is a title.
+      sample_rows(head.source, start, dialect_.delimiter, [&](const Table::Row& row) {
+        if (first_line_ == 0 && row.cells.size() > 1) first_line_ = row.line;
+      });
+      return;
+    }
     const std::int64_t line = header_line(head.source, start, dialect_.delimiter, request.expected);
     Table::Row row;
     while (split_next(row) && (row.line < line || is_empty_row(row))) {
@@ -181,6 +187,7 @@ class DelimitedReader final : public TableReader {
     while (split_next(row)) {
       if (is_empty_row(row)) return Found::empty_row;
       const bool needs_names = head.columns.empty();
+      if (row.line < first_line_) continue;
       while (needs_names && head.columns.size() < row.cells.size())
         head.columns.push_back(std::to_string(head.columns.size()));
       if (fit_to_columns(row)) return Found::row;
@@ -210,6 +217,7 @@ class DelimitedReader final : public TableReader {
   }
 
   Dialect dialect_{};
+  std::int64_t first_line_ = 0;
   bool has_seen_quotes_ = false;
 };
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "data/tables/cells.h"
+#include "data/tables/features.h"
+#include "data/tables/label_sets.h"
 #include "data/tables/missing.h"
 #include "data/tables/reader.h"
 
@@ -31,7 +33,6 @@ class SampleWriter {
 
  private:
   struct Stored;
-  void encode_features(const data::Table::Row& row);
   double label_of(const data::Table::Row& row) const;
   void tokenize_pending();
 
@@ -42,13 +43,19 @@ class SampleWriter {
   std::vector<std::size_t> columns_;
   std::optional<std::size_t> label_;
   NameIndex classes_;
-  std::vector<NameIndex> names_;  // of each column's ids or categories
+  std::vector<NameIndex> names_;  // of each column's ids
+  FeatureWriter feature_writer_;
+  std::optional<LabelSets> label_sets_;
   std::vector<float> features_;
   std::vector<data::Text> texts_;  // they wait, to be tokenized on all threads
   std::size_t text_bytes_ = 0;
-  bool has_warned_ = false;
   std::shared_ptr<Stored> stored_;
 };
+
+// The rows behind some of the samples, by their numbers.
+std::map<int64_t, data::Table::Row> rows_of_samples(const data::TableEncoder& encoder,
+                                                    const Rows& rows,
+                                                    const std::vector<int64_t>& samples);
 
 data::Dataset encode_rows(const data::TableEncoder& encoder, const Rows& rows, bool with_labels,
                           Keeping keeping);

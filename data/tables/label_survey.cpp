@@ -60,6 +60,14 @@ void LabelSurvey::add(const data::Table& table, const data::Table::Row& row, std
     }
   }
   if (task_ != data::Task::classification && number && spellings_.size() > kMostNumbersKept) return;
+  if (!is_training && !number && !spellings_.contains(cell)) {
+    if (!trained_) {
+      std::vector<std::string> names;
+      for (const auto& [text, spelling] : spellings_) names.push_back(text);
+      trained_.emplace(names, true);
+    }
+    if (trained_->find(table, cell) >= 0) return;  // another file's spelling of a known class
+  }
   const auto [entry, is_new] = spellings_.try_emplace(cell);
   if (is_new) entry->second = {0, number, whole_number_name(table, cell)};
   ++entry->second.rows;

@@ -18,8 +18,13 @@ MissingRule::MissingRule(const data::TableOptions& options, const data::Table& t
                                       ? options.features
                                       : options.ids)),
       none_is_a_class_(none_is_a_class && !labels_),
+      lists_labels_(options.task == data::Task::multilabel),
       drops_(with_label && options.missing == data::Missing::drop) {
   if (with_label) label_ = table.column(options.label);
+  if (with_label) {
+    for (const std::size_t column : positions_of(table, options.label_columns))
+      needed_.push_back(column);
+  }
   for (Words* words : {&values_, &labels_}) {
     if (*words) std::ranges::transform(**words, (*words)->begin(), lowercase);
   }
@@ -34,7 +39,7 @@ bool MissingRule::admits(const data::Table::Row& row) {
   for (const std::size_t column : needed_) {
     if (is_missing(row.cells[column])) return drop(row, column, "");
   }
-  if (!label_) return true;
+  if (!label_ || lists_labels_) return true;
   const std::string& label = row.cells[*label_];
   if (!matches(label, labels_) || (none_is_a_class_ && lowercase(label) == "none")) return true;
   return drop(row, *label_,

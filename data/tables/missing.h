@@ -28,6 +28,7 @@ class MissingRule {
   std::vector<std::size_t> needed_;
   std::optional<std::size_t> label_;
   bool none_is_a_class_;
+  bool lists_labels_;  // and a list may be empty
   bool drops_;
   std::int64_t dropped_ = 0;
   std::string first_dropped_;

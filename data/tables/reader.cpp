@@ -5,6 +5,7 @@
 
 #include "base/format.h"
 #include "data/tables/cells.h"
+#include "data/tables/dates.h"
 #include "stretto/tensor/scope.h"
 
 namespace stretto::detail {
@@ -38,6 +39,14 @@ class DecimalEvidence {
   bool is_mixed_ = false;
 };
 
+void add_date_evidence(const Table::Row& row, data::DateOrder& found) {
+  for (const std::string& cell : row.cells) {
+    const data::DateOrder own = evident_date_order(cell);
+    if (own != data::DateOrder::unknown && own != found)
+      found = found == data::DateOrder::unknown ? own : data::DateOrder::mixed;
+  }
+}
+
 void require_rows(const std::string& path, std::int64_t count) {
   if (count == 0) fail<FileError>("'{}' has no rows of data.", path);
 }
@@ -45,7 +54,7 @@ void require_rows(const std::string& path, std::int64_t count) {
 }  // namespace
 
 TableReader::TableReader(LineReader text, const data::TableFormat& format)
-    : head{.source = text.path, .decimal = format.decimal},
+    : head{.source = text.path, .decimal = format.decimal, .date_order = format.date_order},
       lines(std::move(text)),
       skips_bad_(format.skip_bad) {
   if (format.decimal != 0 && format.decimal != '.' && format.decimal != ',')
@@ -72,6 +81,7 @@ void TableReader::refuse_row(std::int64_t line, const std::string& problem) {
 
 std::int64_t TableReader::survey(const Rows::Visit& visit) {
   const bool is_given = head.decimal != 0;
+  const bool has_date_order = head.date_order != data::DateOrder::unknown;
   DecimalEvidence evidence;
   std::int64_t count = 0;
   for (Table::Row row; next(row); ++count) {
@@ -79,6 +89,7 @@ std::int64_t TableReader::survey(const Rows::Visit& visit) {
       evidence.add(row);
       head.decimal = rules_out_decimal_comma() ? '.' : evidence.mark();
     }
+    if (!has_date_order) add_date_evidence(row, head.date_order);
     if (visit) visit(row);
   }
   if (bad_rows_ > 0)
@@ -99,8 +110,8 @@ std::unique_ptr<TableReader> open_table(LineReader lines, const TableRequest& re
   return (is_json ? open_json_lines : open_delimited)(std::move(lines), request);
 }
 
-std::unique_ptr<TableReader> open_surveyed(const std::string& path, const TableRequest& request) {
-  LineReader lines(path);
+std::unique_ptr<TableReader> open_surveyed(LineReader lines, const TableRequest& request) {
+  const std::string path = lines.path;
   const auto scout = open_table(
       is_pipe(path) ? LineReader(path, std::string(lines.peek())) : LineReader(path), request);
   std::int64_t count = 0;

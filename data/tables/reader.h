@@ -59,7 +59,7 @@ std::unique_ptr<TableReader> open_json_lines(LineReader lines, const TableReques
 std::unique_ptr<TableReader> open_table(LineReader lines, const TableRequest& request);
 // One whose head is settled before its first row. A file is surveyed up to any bad row, and a pipe
 // by its beginning.
-std::unique_ptr<TableReader> open_surveyed(const std::string& path, const TableRequest& request);
+std::unique_ptr<TableReader> open_surveyed(LineReader lines, const TableRequest& request);
 
 // The string that one line of JSON Lines has under a key.
 std::string json_line_field(const std::string& path, std::int64_t line, std::string_view text,

@@ -72,12 +72,15 @@ struct SampleWriter::Stored {
 
   Tensor read_labels(const std::vector<int64_t>& indices, DType dtype, int64_t window,
                      int64_t stride) const {
-    std::vector<double> values(indices.size());
+    const int64_t row_bytes = labels.size() / rows;
+    const int64_t width = row_bytes / int64_t{sizeof(double)};
+    std::vector<double> values(indices.size() * width);
     for (std::size_t i = 0; i < indices.size(); ++i) {
       const int64_t last_row = indices[i] * stride + std::max<int64_t>(window, 1) - 1;
-      labels.read(last_row * int64_t{sizeof(double)}, &values[i], sizeof(double));
+      labels.read(last_row * row_bytes, &values[i * width], row_bytes);
     }
-    return tensor(values, dtype);
+    return width == 1 ? tensor(values, dtype)
+                      : tensor(values, dtype).view({std::ssize(indices), width});
   }
 };
 
@@ -95,33 +98,14 @@ SampleWriter::SampleWriter(const data::TableEncoder& encoder, const Table& table
       missing_(encoder.options, table, with_labels, has_class_none(encoder)),
       columns_(positions_of(table, encoder.options.input_columns())),
       classes_(encoder.class_names, true),
+      feature_writer_(encoder, table),
       stored_(std::make_shared<Stored>(keeping)) {
   if (!encoder.options.text.empty() && !encoder.options.tokenizer)
     fail<ValueError>("a table of text needs its tokenizer.");
   if (with_labels) label_ = table.column(encoder.options.label);
   for (const std::vector<std::string>& ids : encoder.id_values) names_.emplace_back(ids, false);
-  for (const std::vector<std::string>& words : encoder.categories) names_.emplace_back(words, true);
-}
-
-void SampleWriter::encode_features(const Table::Row& row) {
-  features_.clear();
-  for (std::size_t i = 0; i < columns_.size(); ++i) {
-    const std::string& cell = row.cells[columns_[i]];
-    const std::size_t words = encoder_.categories.empty() ? 0 : encoder_.categories[i].size();
-    const std::size_t first = features_.size();
-    features_.resize(first + std::max<std::size_t>(words, 1));
-    if (missing_.is_missing(cell)) continue;
-    if (words == 0) {
-      features_[first] = static_cast<float>((table_.number(row, columns_[i]) - encoder_.means[i]) /
-                                            encoder_.stddevs[i]);
-    } else if (const int64_t known = names_[i].find(table_, cell); known >= 0) {
-      features_[first + known] = 1;
-    } else if (!std::exchange(has_warned_, true)) {
-      notify(formatted(
-          "'{}', line {}, column '{}': training never saw '{}'. Such values count as missing.",
-          table_.source, row.line, table_.columns[columns_[i]], cell));
-    }
-  }
+  if (with_labels && encoder.options.task == data::Task::multilabel)
+    label_sets_.emplace(encoder.options, table, encoder.class_names);
 }
 
 double SampleWriter::label_of(const Table::Row& row) const {
@@ -139,7 +123,8 @@ double SampleWriter::label_of(const Table::Row& row) const {
 void SampleWriter::add(const Table::Row& row) {
   constexpr std::size_t kBytesToTokenizeAtOnce = 1 << 18;
   if (!missing_.admits(row)) return;
-  const double label = label_of(row);
+  const std::vector<double> marks = label_sets_ ? label_sets_->encode(row) : std::vector<double>();
+  const double label = label_sets_ ? 0 : label_of(row);
   if (!encoder_.options.text.empty()) {
     texts_.push_back({row.cells[columns_[0]]});
     if (columns_.size() > 1) texts_.back().second = row.cells[columns_[1]];
@@ -151,10 +136,15 @@ void SampleWriter::add(const Table::Row& row) {
       stored_->inputs.append(&id, sizeof id);
     }
   } else {
-    encode_features(row);
+    features_.clear();
+    for (std::size_t i = 0; i < columns_.size(); ++i)
+      feature_writer_.write(i, row, columns_[i], missing_.is_missing(row.cells[columns_[i]]),
+                            features_);
     stored_->inputs.append(features_.data(), std::ssize(features_) * int64_t{sizeof(float)});
   }
-  if (label_) stored_->labels.append(&label, sizeof label);
+  if (label_sets_)
+    stored_->labels.append(marks.data(), std::ssize(marks) * int64_t{sizeof(double)});
+  else if (label_) stored_->labels.append(&label, sizeof label);
   ++stored_->rows;
 }
 
@@ -185,9 +175,10 @@ data::Dataset SampleWriter::take() {
   const int64_t spare_rows = stored->rows - std::max<int64_t>(window, 1);
   if (spare_rows < 0) return {};
   const DType input_type = o.ids.empty() ? DType::f32 : DType::i64;
-  const DType label_type = o.task != data::Task::regression ? DType::i64
-                           : needs_f64_labels(encoder_)     ? DType::f64
-                                                            : DType::f32;
+  const DType label_type = o.task == data::Task::multilabel   ? DType::f32
+                           : o.task != data::Task::regression ? DType::i64
+                           : needs_f64_labels(encoder_)       ? DType::f64
+                                                              : DType::f32;
   const auto read = [=, is_text = !o.text.empty()](const std::vector<int64_t>& indices) {
     Batch batch =
         is_text ? stored->read_texts(indices)
@@ -209,6 +200,21 @@ data::Dataset SampleWriter::finish() {
         "'{}': {} usable rows are too few for a sample{}.", table_.source, rows,
         window > 0 ? formatted(" of {}. Use a shorter window, or more rows", window) : "");
   return samples;
+}
+
+std::map<int64_t, Table::Row> rows_of_samples(const data::TableEncoder& encoder, const Rows& rows,
+                                              const std::vector<int64_t>& samples) {
+  std::map<int64_t, int64_t> by_row;
+  for (const int64_t sample : samples) by_row[encoder.last_row(sample)] = sample;
+  MissingRule missing(encoder.options, *rows.head, true, has_class_none(encoder));
+  std::map<int64_t, Table::Row> found;
+  int64_t admitted = 0;
+  rows.for_each([&](const Table::Row& row) {
+    if (!missing.admits(row)) return;
+    if (const auto wanted = by_row.find(admitted++); wanted != by_row.end())
+      found[wanted->second] = row;
+  });
+  return found;
 }
 
 data::Dataset encode_rows(const data::TableEncoder& encoder, const Rows& rows, bool with_labels,

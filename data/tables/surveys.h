@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "data/tables/cells.h"
 #include "stretto/data/table_encoder.h"
 
 namespace stretto::detail {
@@ -26,28 +27,62 @@ class RunningMoments {
   bool has_three_values_ = false;
 };
 
-// A feature is numbers, or else words that each become an input of 0 or 1.
+// Quantiles of a column, from an evenly spread sample of it.
+class QuantileSample {
+ public:
+  explicit QuantileSample(std::size_t capacity) : capacity_(capacity) {}
+  void add(double value);
+  std::vector<double> distinct() const;
+  // Those of the values, and those of the distinct values, so that a column that is mostly one
+  // number still has knots among the rest.
+  std::vector<double> knots(std::int64_t pieces, double mean, double scale) const;
+
+ private:
+  std::size_t capacity_;
+  std::vector<double> values_;
+  std::int64_t seen_ = 0;
+  std::int64_t stride_ = 1;
+};
+
+// Works out what a feature's column holds.
 class FeatureSurvey {
  public:
-  FeatureSurvey(const data::Table& table, std::size_t column, bool is_categorical)
-      : table_(&table), column_(column), is_categorical_(is_categorical) {}
+  FeatureSurvey(const data::Table& table, std::size_t column,
+                std::optional<data::FeatureType> given, std::size_t sample_size)
+      : sample(sample_size), table_(&table), column_(column), given_(given) {}
 
   void add(const data::Table::Row& row);
   std::size_t column() const { return column_; }
-  // None for numbers. Throws if the column is of no use either way.
-  std::vector<std::string> categories() const;
+  // Whether it mixes numbers and words as codes do. It must then be surveyed again, as categories.
+  bool holds_codes() const;
+  // Why nothing can be learned from it, or else "".
+  std::string flaw() const;
+  data::FeatureType type() const;  // throws at a cell that doesn't fit
+  std::vector<std::string> categories(std::optional<std::int64_t> min_count) const;
+  std::int64_t distinct_words() const { return std::ssize(words_); }
   bool looks_like_an_id() const;
 
-  RunningMoments numbers;
+  RunningMoments values;  // of its numbers, truth values or dates
+  QuantileSample sample;
+  std::int64_t rows = 0;  // that have a value
 
  private:
-  [[noreturn]] void refuse_first_word(bool is_beside_numbers) const;
+  struct Word {
+    std::string spelling;  // its first
+    std::int64_t rows = 0;
+  };
+
+  void add_value(double value);
+  bool add_date(const data::Table::Row& row);
+  void add_word(const data::Table::Row& row);
 
   const data::Table* table_;
   std::size_t column_;
-  bool is_categorical_;
-  std::map<std::string, std::string> words_;  // from a word in lower case to its first spelling
-  std::int64_t word_rows_ = 0;
+  std::optional<data::FeatureType> given_;
+  std::map<std::string, Word> words_;  // by their lower case
+  std::size_t word_bytes_ = 0;
+  std::int64_t number_rows_ = 0, date_rows_ = 0, boolean_rows_ = 0;
+  bool has_times_ = false;
   std::pair<std::int64_t, std::string> first_word_;  // with its line
 };
 
@@ -77,6 +112,7 @@ class LabelSurvey {
   std::string label_;
   data::Task task_;
   std::map<std::string, Spelling> spellings_;
+  std::optional<NameIndex> trained_;
   RunningMoments values_;
   std::exception_ptr first_word_;  // the error to give if they are values
   bool has_fractions_ = false;

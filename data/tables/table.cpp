@@ -120,7 +120,8 @@ detail::NameIndex::NameIndex(const std::vector<std::string>& names, bool ignores
 std::string detail::NameIndex::loose_form(const data::Table& table, const std::string& cell) const {
   const std::optional<double> number = table.parse_number(cell);
   if (number && std::abs(*number) < 0x1p53) return formatted("{}", *number + 0.0);
-  return ignores_case_ ? lowercase(cell) : cell;
+  return ignores_case_ ? lowercase(std::string_view(cell).substr(0, cell.find_last_not_of('.') + 1))
+                       : cell;
 }
 
 std::int64_t detail::NameIndex::find(const data::Table& table, const std::string& cell) const {
@@ -184,11 +185,10 @@ double Table::number(const Row& row, std::size_t column) const {
            formatted("it isn't clear which mark in '{}' is the decimal one. Use one throughout, "
                      "and set decimal to '.' or ','.",
                      cell));
-  refuse(
-      row, column,
-      formatted("'{}' is not a number. {}, or leave this column out by listing the features.", cell,
-                detail::is_amount(cell) ? "Save it without its unit"
-                                        : "Correct it, add it to missing_values"));
+  refuse(row, column,
+         formatted("'{}' is not a number. {}, or leave this column out with exclude.", cell,
+                   detail::is_amount(cell) ? "Save it without its unit"
+                                           : "Correct it, add it to missing_values"));
 }
 
 void Table::refuse(const Row& row, std::size_t column, const std::string& problem) const {

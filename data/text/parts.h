@@ -63,6 +63,7 @@ enum class ModelKind : std::uint8_t {
   word_piece,
   byte_pairs,       // BPE over bytes, as in GPT-2, Llama 3 and Qwen
   character_pairs,  // BPE over characters, as SentencePiece has it for Llama 2, Mistral and Gemma
+  unigram,          // as XLM-RoBERTa has it
 };
 
 struct TokenizerParts {
@@ -142,6 +143,11 @@ struct BytePairSettings {
 // The vocabulary and the merges hold bytes.
 WordModel byte_pair(const Vocabulary& vocabulary, const Merges& merges,
                     const BytePairSettings& settings);
+// `scores` has each id's log probability.
+WordModel unigram(Vocabulary vocabulary, std::vector<double> scores, std::int32_t unknown_id);
+// From the bytes of SentencePiece's precompiled_charsmap.
+Normalizer precompiled_normalizer(const std::string& blob);
+
 // The byte that a token such as <0xE2> stands for.
 std::optional<char> fallback_byte(std::string_view token);
 

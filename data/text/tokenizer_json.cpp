@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/base64.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "data/text/parts.h"
@@ -21,9 +22,8 @@ constexpr const char* kGpt2Words =
 
 [[noreturn]] void refuse(const char* step, const std::string& type) {
   fail<ValueError>(
-      "its {} is '{}', which Stretto doesn't have. It reads WordPiece, as BERT uses, and BPE, as "
-      "GPT-2, Llama, Mistral, Qwen and Gemma use.",
-      step, type);
+      "its {} is '{}', which Stretto doesn't have. It reads WordPiece, BPE and Unigram.", step,
+      type);
 }
 
 void flatten_steps(const Json& step, const char* list_key, std::vector<Json>& steps) {
@@ -67,7 +67,8 @@ LeadingSpace metaspace_leading(const Json& step) {
 class TokenDecoder {
  public:
   TokenDecoder(const std::vector<Json>& steps, TokenizerParts& parts) {
-    if (parts.kind != ModelKind::character_pairs) return;  // the others have one way to decode
+    if (parts.kind != ModelKind::character_pairs && parts.kind != ModelKind::unigram)
+      return;  // the others have one way to decode
     for (const Json& step : steps) {
       const std::string type = type_of(step);
       if (type == "Replace" && !is_fused_) {
@@ -121,11 +122,13 @@ ModelKind read_model_kind(const Json& model, const std::vector<Json>& splitters)
                                           model.contains("merges")        ? "BPE"
                                           : model.at("vocab").is_object() ? "WordPiece"
                                                                           : "Unigram");
-  if (type != "BPE" && type != "WordPiece") refuse("model", type);
+  if (type != "BPE" && type != "WordPiece" && type != "Unigram") refuse("model", type);
   const auto bytes = std::ranges::find(splitters, "ByteLevel", type_of);
   if (bytes == splitters.end())
-    return type == "BPE" ? ModelKind::character_pairs : ModelKind::word_piece;
-  if (type != "BPE") refuse("model", "WordPiece over bytes");
+    return type == "BPE"       ? ModelKind::character_pairs
+           : type == "Unigram" ? ModelKind::unigram
+                               : ModelKind::word_piece;
+  if (type != "BPE") refuse("model", type + " over bytes");
   if (bytes + 1 != splitters.end()) refuse("pre_tokenizer", type_of(bytes[1]) + " after ByteLevel");
   return ModelKind::byte_pairs;
 }
@@ -159,7 +162,23 @@ WordModel read_byte_pair(const Json& model, const Vocabulary& vocabulary, ModelK
   return byte_pair(vocabulary, read_merges(model.at("merges"), kind), settings);
 }
 
+void read_unigram(const Json& model, const TokenDecoder& decode, TokenizerParts& parts) {
+  if (value_or(model, "byte_fallback", false)) refuse("model", "Unigram with byte_fallback");
+  Vocabulary vocabulary;
+  std::vector<double> scores;
+  for (const Json& entry : model.at("vocab").get_ref<const Json::array_t&>()) {
+    const auto& token = entry.at(0).get_ref<const std::string&>();
+    name_token(parts, decode, token, vocabulary[token] = checked_id(scores.size()));
+    scores.push_back(entry.at(1).get<double>());
+  }
+  const std::int32_t unknown = checked_id(model.at("unk_id"));
+  if (unknown >= std::ssize(scores))
+    fail<ValueError>("its unk_id, {}, is not in its vocabulary.", unknown);
+  parts.encode_word = unigram(std::move(vocabulary), std::move(scores), unknown);
+}
+
 void read_model(const Json& model, const TokenDecoder& decode, TokenizerParts& parts) {
+  if (parts.kind == ModelKind::unigram) return read_unigram(model, decode, parts);
   Vocabulary vocabulary;
   for (const auto& [spelling, id] : model.at("vocab").get_ref<const Json::object_t&>()) {
     const std::string token = as_bytes(spelling, parts.kind);
@@ -185,6 +204,13 @@ Normalizer read_normalizer(const Json& step) {
     return
         [type](std::u32string& text) { normalize_form(text, type.back() == 'C', type[2] == 'K'); };
   if (type == "Replace") return replace_pattern(read_pattern(step), codes_at(step, "content"));
+  if (type == "Precompiled")
+    return precompiled_normalizer(from_base64(step.at("precompiled_charsmap").get<std::string>()));
+  if (type == "Strip")
+    return replace_pattern(
+        Pattern(formatted("{}|{}", value_or(step, "strip_left", true) ? R"(\A\s+)" : "(*F)",
+                          value_or(step, "strip_right", true) ? R"((?<!\s)\s++\z)" : "(*F)")),
+        U"");
   if (type == "Prepend")
     return [prefix = codes_at(step, "prepend")](std::u32string& text) {
       if (!text.empty()) text.insert(0, prefix);
@@ -213,6 +239,8 @@ void read_splitter(const Json& step, std::vector<WordSplitter>& splitters) {
     splitters.push_back(split_at_pattern(read_pattern(step),
                                          read_delimiter(step.at("behavior").get<std::string>()),
                                          value_or(step, "invert", false)));
+  } else if (type == "WhitespaceSplit") {
+    splitters.push_back(split_at_pattern(Pattern(R"(\s+)"), Delimiter::removed));
   } else if (type == "Digits") {
     const bool is_each = value_or(step, "individual_digits", false);
     splitters.push_back(

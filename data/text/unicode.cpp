@@ -46,6 +46,16 @@ CharacterKind kind_of(char32_t code) {
   return category == UTF8PROC_CATEGORY_MN ? CharacterKind::accent : CharacterKind::other;
 }
 
+std::size_t first_grapheme_length(std::u32string_view text) {
+  utf8proc_int32_t state = 0;
+  std::size_t length = 1;
+  while (length < text.size() &&
+         !utf8proc_grapheme_break_stateful(static_cast<Code>(text[length - 1]),
+                                           static_cast<Code>(text[length]), &state))
+    ++length;
+  return length;
+}
+
 void lower_case(std::u32string& text) {
   std::u32string lower;
   lower.reserve(text.size());
@@ -88,6 +98,10 @@ void require_unicode() {
 CharacterKind kind_of(char32_t /*code*/) {
   require_unicode();
   return CharacterKind::other;
+}
+std::size_t first_grapheme_length(std::u32string_view /*text*/) {
+  require_unicode();
+  return 1;
 }
 void lower_case(std::u32string& /*text*/) { require_unicode(); }
 void normalize_form(std::u32string& /*text*/, bool /*compose*/, bool /*compatible*/) {

@@ -20,6 +20,7 @@ enum class CharacterKind : std::uint8_t {
 void require_unicode();
 
 CharacterKind kind_of(char32_t code);
+std::size_t first_grapheme_length(std::u32string_view text);
 void lower_case(std::u32string& text);
 // NFD, NFKD, NFC or NFKC.
 void normalize_form(std::u32string& text, bool compose, bool compatible);

@@ -10,7 +10,16 @@ namespace stretto::hub {
 
 /// `preprocessor` is an image model's preprocessor_config.json, and `generation` a language model's
 /// generation_config.json, if it has one. `adapter` is all of a PEFT adapter, if the name is one.
-enum class Files : std::uint8_t { config, tokenizer, weights, preprocessor, generation, adapter };
+/// `pooling` is the files that sentence-transformers adds, if it has them.
+enum class Files : std::uint8_t {
+  config,
+  tokenizer,
+  weights,
+  preprocessor,
+  generation,
+  adapter,
+  pooling
+};
 
 /// A folder that holds these files of a model. A name that is a path here is returned as it is.
 /// Any other is "owner/model", with an optional "@revision", and what the cache lacks of it is

@@ -26,6 +26,9 @@ struct FolderOptions {
   /// Whether to try every file first, and leave out the bad ones, with a warning to `scope().log`.
   bool skip_bad = false;
   int workers = 0;  ///< Threads that decode a batch; `scope().threads` by default.
+  /// For cross-validation: if positive, the test split is this fold of so many, counted from 0.
+  int64_t folds = 0;
+  int64_t fold = 0;
 };
 
 /// ImageNet's layout: a folder for each class, with its images anywhere below. The classes are
@@ -46,7 +49,7 @@ struct MaskOptions {
 Dataset segmentation(const std::string& folder, Split split, const FolderOptions& options = {},
                      const MaskOptions& masks = {});
 
-/// Every JPEG and PNG below a folder that isn't hidden, sorted.
+/// Every JPEG, PNG and WebP below a folder that isn't hidden, sorted.
 std::vector<std::string> find_images(const std::string& folder);
 
 }  // namespace stretto::data

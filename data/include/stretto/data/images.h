@@ -1,4 +1,4 @@
-// JPEG and PNG files, told apart by their contents. Damage throws FileError, naming the file.
+// JPEG, PNG and WebP files, told apart by their contents. Damage throws FileError, naming the file.
 #pragma once
 
 #include "stretto/autograd/nn_ops.h"

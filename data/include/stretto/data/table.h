@@ -7,12 +7,16 @@
 
 namespace stretto::data {
 
+/// How to read a date such as 01/02/2024.
+enum class DateOrder : std::uint8_t { unknown, day_first, month_first, mixed };
+
 /// How a table's file is written. What is left at zero is worked out from the file.
 struct TableFormat {
   bool header = true;  ///< If false, the columns are named "0", "1" and so on.
   char delimiter = 0;
   char decimal = 0;       ///< '.' or ','.
   bool skip_bad = false;  ///< Whether a row with too few or too many cells is skipped, and counted.
+  DateOrder date_order = DateOrder::unknown;
 };
 
 /// Rows of text under named columns.
@@ -26,7 +30,8 @@ struct Table {
   std::string source;  ///< What errors call it: usually the file's path.
   std::vector<std::string> columns;
   std::vector<Row> rows;
-  char decimal = 0;  ///< Zero if nothing in the table shows which it is.
+  char decimal = 0;                           ///< Zero if nothing in the table shows which it is.
+  DateOrder date_order = DateOrder::unknown;  ///< As given, or as its dates show.
 
   /// The position of a column. Case doesn't count, nor do spaces, '_' and '-' between words.
   std::size_t column(const std::string& name) const;

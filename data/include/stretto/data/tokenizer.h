@@ -36,9 +36,9 @@ struct EncodeOptions {
   bool is_continuation = false;
 };
 
-/// WordPiece, or BPE over bytes or characters, giving the ids that Hugging Face's `tokenizers`
-/// gives. Bytes that aren't UTF-8 are read as U+FFFD. Copies share the tables, and any thread may
-/// use one.
+/// WordPiece, Unigram, or BPE over bytes or characters, giving the ids that Hugging Face's
+/// `tokenizers` gives. Bytes that aren't UTF-8 are read as U+FFFD. Copies share the tables, and any
+/// thread may use one.
 class Tokenizer {
  public:
   /// From a tokenizer.json, or a folder with that, or with vocab.txt, or with vocab.json and
