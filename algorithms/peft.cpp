@@ -134,6 +134,7 @@ std::vector<std::string> shortest_names(const std::set<std::string>& paths,
 Setting peft_task_type(const nn::Module& model) {
   const models::HeadKind head = models::origin_of(model).head;
   if (head == models::HeadKind::causal_lm) return to_setting(std::string("CAUSAL_LM"));
+  if (head == models::HeadKind::token_classification) return to_setting(std::string("TOKEN_CLS"));
   return head == models::HeadKind::classification ? to_setting(std::string("SEQ_CLS")) : Setting();
 }
 

@@ -42,6 +42,30 @@ Tensor cross_entropy_terms(const Tensor& logits, const Tensor& labels, int64_t i
   return cross_entropy_rows(rows, labels.flatten(), ignore_index, smoothing).view(positions);
 }
 
+Tensor weighted_cross_entropy(const Tensor& logits, Targets targets, const Tensor& given,
+                              const CrossEntropyOptions& options) {
+  const int64_t classes = logits.size(1);
+  if (given.shape() != Shape{classes})
+    fail<ShapeError>("cross_entropy: {} classes need as many weights; got {}.", classes,
+                     given.shape());
+  const DType dtype = kernels::compute_type(logits.dtype());
+  const Tensor weights = given.to(logits.device())
+                             .to(dtype)
+                             .view(detail::with_size(Shape::filled(logits.dim(), 1), 1, classes));
+  const bool are_indices = !is_floating(targets.labels.dtype());
+  for (Tensor* labels : {&targets.labels, &targets.partner_labels}) {
+    if (are_indices && labels->defined())
+      *labels = where(*labels == options.ignore_index, kIgnoreIndex, *labels);
+  }
+  const double smoothing = std::exchange(targets.smoothing, 0);
+  const Tensor dense = dense_targets(logits, targets).to(dtype);
+  const Tensor terms = -sum(
+      lerp(dense, mean(dense, 1, true), smoothing) * weights * log_softmax(logits.to(dtype), 1), 1);
+  if (options.reduction != Reduction::mean || !are_indices)
+    return reduced(terms, options.reduction);
+  return sum(terms) / clamp_min(sum(dense_targets(logits, targets.labels) * weights), 1e-30);
+}
+
 }  // namespace
 
 Tensor cross_entropy(const Tensor& logits, const Targets& targets,
@@ -56,6 +80,12 @@ Tensor cross_entropy(const Tensor& logits, const Targets& targets,
       fail<ValueError>("cross_entropy: smoothing must be from 0 to 1; got {}.", amount);
   }
   const double smoothing = 1 - (1 - targets.smoothing) * (1 - options.label_smoothing);
+  if (const Tensor& weights = options.weight.defined() ? options.weight : targets.class_weights;
+      weights.defined()) {
+    Targets smoothed = targets;
+    smoothed.smoothing = smoothing;
+    return weighted_cross_entropy(logits, smoothed, weights, options);
+  }
   Tensor terms = cross_entropy_terms(logits, targets.labels, options.ignore_index, smoothing);
   if (targets.partner_labels.defined()) {
     Tensor weight = targets.partner_weight;

@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "stretto/nn/containers.h"
 #include "stretto/nn/stateless.h"
+#include "tensor/tracing.h"
 
 namespace stretto {
 
@@ -56,6 +57,8 @@ int64_t checked_head_size(const TransformerBlockOptions& o) {
 // Each token's place in its own text, for a batch or for packed tokens.
 Tensor token_positions(const Tensor& x, int64_t first) {
   const Packing texts = x.dim() == 3 ? Packing({x.size(1)}) : scope().packing;
+  if (stretto::detail::is_tracing())  // all the texts have one length
+    return pack(arange(texts.length(0)).expand({texts.size(), texts.length(0)}), texts);
   std::vector<int64_t> positions;
   for (int64_t text = 0; text < texts.size(); ++text) {
     for (int64_t i = 0; i < texts.length(text); ++i) positions.push_back(first + i);

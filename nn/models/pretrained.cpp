@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "nn/compact_weights.h"
 #include "nn/models/pretrained_weights.h"
+#include "nn/models/vision/efficientnet_names.h"
 #include "nn/models/vision/resnet_names.h"
 #include "nn/models/weight_map.h"
 #include "nn/tree.h"
@@ -158,6 +159,7 @@ NamedTensors read_for(const nn::Module& module, const detail::WeightSource& sour
   nn::replay_surgery(module, metadata, options.surgeries);
   const NamedTensors own = module.state_dict();
   require_same_resnet(file, own, folder);
+  detail::adapt_efficientnet_weights(module, file, folder);
   WeightMap map = weight_map_of(module);
   if (module.as<LanguageModel>() == nullptr) map.tied.clear();  // it has no head to tie
   NamedTensors weights = under_own_names(file, own, map);

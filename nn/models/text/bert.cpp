@@ -1,6 +1,7 @@
 #include "stretto/nn/bert.h"
 
 #include "base/format.h"
+#include "nn/models/text/bert_heads.h"
 #include "stretto/nn/containers.h"
 #include "stretto/nn/init.h"
 #include "stretto/nn/losses.h"
@@ -36,6 +37,9 @@ ModelFamily bert_family() {
   const auto classifier = [](const BertConfig& c, const HeadOptions& head) {
     return BertClassifier(c, head.num_labels);
   };
+  const auto tagger = [](const BertConfig& c, const HeadOptions& head) {
+    return TokenClassifier({"bert", Bert(c, false)}, detail::token_head(c, head));
+  };
   const auto masked = [](const BertConfig& c) { return BertPretraining(c); };
   const auto paired = [](const BertConfig& c) { return BertPretraining(c, true); };
   return {
@@ -60,7 +64,9 @@ ModelFamily bert_family() {
                 {HeadKind::masked_lm, "BertForMaskedLM", builder<BertConfig>(masked),
                  "bert_pretraining"},
                 {HeadKind::masked_lm_and_next_sentence, "BertForPreTraining",
-                 builder<BertConfig>(paired)}},
+                 builder<BertConfig>(paired)},
+                {HeadKind::token_classification, "BertForTokenClassification",
+                 builder<BertConfig>(tagger)}},
       .weights = {
           .prefixes = {"bert."},
           .renamed = {{"LayerNorm.gamma", "LayerNorm.weight"},

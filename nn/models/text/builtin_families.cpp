@@ -18,6 +18,12 @@ std::vector<ModelFamily> builtin_families() {
   STRETTO_ADD_FAMILY(qwen2_family);
   STRETTO_ADD_FAMILY(qwen3_family);
   STRETTO_ADD_FAMILY(gemma3_family);
+  STRETTO_ADD_FAMILY(roberta_family);
+  STRETTO_ADD_FAMILY(xlm_roberta_family);
+  STRETTO_ADD_FAMILY(mpnet_family);
+  STRETTO_ADD_FAMILY(modernbert_family);
+  STRETTO_ADD_FAMILY(vit_family);
+  STRETTO_ADD_FAMILY(dinov2_family);
   return families;
 }
 

@@ -84,6 +84,12 @@ nn::Module distilbert_classifier(const DistilBertConfig& c, const HeadOptions& h
                          {"classifier", dense(c, head.num_labels)}}};
 }
 
+nn::Module distilbert_tagger(const DistilBertConfig& c, const HeadOptions& head) {
+  return TokenClassifier{
+      {"distilbert", distilbert_encoder(c)},
+      {{"dropout", nn::Dropout(c.dropout)}, {"classifier", dense(c, head.num_labels)}}};
+}
+
 nn::Module distilbert_masked_lm(const DistilBertConfig& c) {
   return MaskedLM{{"distilbert", distilbert_encoder(c)},
                   {{"vocab_transform", dense(c, c.dim)},
@@ -112,7 +118,9 @@ ModelFamily distilbert_family() {
                     {HeadKind::classification, "DistilBertForSequenceClassification",
                      builder<Config>(distilbert_classifier), "distilbert_classifier"},
                     {HeadKind::masked_lm, "DistilBertForMaskedLM",
-                     builder<Config>(distilbert_masked_lm), "distilbert_pretraining"}},
+                     builder<Config>(distilbert_masked_lm), "distilbert_pretraining"},
+                    {HeadKind::token_classification, "DistilBertForTokenClassification",
+                     builder<Config>(distilbert_tagger)}},
           .weights = {
               .prefixes = {"distilbert."},
               .renamed = {{"LayerNorm.gamma", "LayerNorm.weight"},

@@ -1,5 +1,7 @@
 #include "stretto/nn/encoder.h"
 
+#include <cmath>
+#include "autograd/ops/sequences.h"
 #include "base/format.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/containers.h"
@@ -22,10 +24,17 @@ Tensor run_in_order(const std::vector<NamedModule>& layers, const Tensor& x) {
   return sequence.forward(x);
 }
 
+void list_in_order(nn::Members& list, NamedModule& encoder, std::vector<NamedModule>& layers) {
+  list.child(encoder.name, encoder.module);
+  for (NamedModule& layer : layers) list.child(layer.name, layer.module);
+}
+
 }  // namespace
 
 Tensor Encoder::encode(const NamedTensors& inputs, const Tensor& wanted) const {
-  const PackedTokens tokens(inputs);
+  prepare_layers();
+  PackedTokens tokens(inputs);
+  if (first_position != 0) tokens.positions = tokens.positions + first_position;
   const Override packed(scope().packing, tokens.packing);
   Tensor x = word_embeddings(tokens.ids);
   if (token_type_embeddings.defined()) {
@@ -37,15 +46,35 @@ Tensor Encoder::encode(const NamedTensors& inputs, const Tensor& wanted) const {
   if (norm.defined()) x = norm(x);
   if (dropout.defined()) x = dropout(x);
   const TokenSubset subset = tokens.subset(wanted);
-  for (const nn::Module& layer : layers) {
-    const auto* last = &layer == &layers.back() ? layer.as<nn::TransformerBlock>() : nullptr;
-    if (last != nullptr) return last->forward_at(x, subset);
-    x = run_block(layer, x);
-  }
-  return x[subset.rows];
+  const bool wants_all = subset.rows.numel() == tokens.packing.tokens();
+  const auto* last =
+      wants_all || layers.empty() ? nullptr : layers.back().as<nn::TransformerBlock>();
+  for (const nn::Module& layer : layers)
+    x = last != nullptr && &layer == &layers.back() ? last->forward_at(x, subset)
+                                                    : run_block(layer, x);
+  if (!wants_all && last == nullptr) x = x[subset.rows];
+  return final_norm.defined() ? final_norm(x) : x;
+}
+
+Tensor Encoder::summarize(const NamedTensors& inputs, Pooling kind) const {
+  if (kind == Pooling::first) return encode(inputs, first_positions(inputs));
+  const PackedTokens tokens(inputs);
+  const int64_t length = tokens.is_real.size(1);
+  const Tensor rows = encode(inputs, tokens.is_real);
+  const Tensor states =
+      unpack(rows.to(kernels::compute_type(rows.dtype())), tokens.packing, length);
+  const Tensor is_real = stretto::detail::real_tokens(tokens.packing, length).unsqueeze(2);
+  if (kind == Pooling::max) return amax(where(is_real, states, -INFINITY), 1);
+  const Tensor counts = sum(is_real, 1).to(states.device());
+  return sum(states, 1) / (kind == Pooling::mean ? counts : sqrt(counts));
 }
 
 Tensor Encoder::forward_inputs(const NamedTensors& inputs) {
+  if (pooling) {
+    Tensor embeddings = summarize(inputs, *pooling);
+    embeddings = embeddings.to(kernels::compute_type(embeddings.dtype()));
+    return normalizes ? normalize(embeddings) : embeddings;
+  }
   const PackedTokens tokens(inputs);
   return unpack(encode(inputs, tokens.is_real), tokens.packing, tokens.is_real.size(1));
 }
@@ -58,6 +87,7 @@ void Encoder::members(nn::Members& list) {
   list.child(names_.dropout, dropout);
   for (std::size_t i = 0; i < layers.size(); ++i)
     list.child(formatted("{}.{}", names_.layers, i), layers[i]);
+  list.child(names_.final_norm, final_norm);
 }
 
 Tensor first_positions(const NamedTensors& inputs) {
@@ -66,13 +96,19 @@ Tensor first_positions(const NamedTensors& inputs) {
 }
 
 Tensor TextClassifier::forward_inputs(const NamedTensors& inputs) {
-  return run_in_order(head, encoder_in(encoder).encode(inputs, first_positions(inputs)));
+  return run_in_order(head, encoder_in(encoder).summarize(inputs, pooling));
 }
 
-void TextClassifier::members(nn::Members& list) {
-  list.child(encoder.name, encoder.module);
-  for (NamedModule& layer : head) list.child(layer.name, layer.module);
+void TextClassifier::members(nn::Members& list) { list_in_order(list, encoder, head); }
+
+Tensor TokenClassifier::forward_inputs(const NamedTensors& inputs) {
+  const PackedTokens tokens(inputs);
+  const Tensor states = encoder_in(encoder).encode(inputs, tokens.is_real);
+  const Override packed(scope().packing, tokens.packing);
+  return unpack(run_in_order(head, states), tokens.packing, tokens.is_real.size(1));
 }
+
+void TokenClassifier::members(nn::Members& list) { list_in_order(list, encoder, head); }
 
 MaskedLM::MaskedLM(NamedModule body, std::vector<NamedModule> layers, std::string bias_name)
     : encoder(std::move(body)),
@@ -94,8 +130,7 @@ LanguageModel::Head MaskedLM::head() const {
 }
 
 void MaskedLM::members(nn::Members& list) {
-  list.child(encoder.name, encoder.module);
-  for (NamedModule& layer : transform) list.child(layer.name, layer.module);
+  list_in_order(list, encoder, transform);
   list.parameter(bias_name_, bias);
 }
 

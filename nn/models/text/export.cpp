@@ -35,7 +35,8 @@ Setting exported_config(const ModelOrigin& origin, const std::vector<std::string
   }
   if (origin.options.num_labels > 0)
     std::erase_if(config.items, [](const Setting& item) {
-      return item.key == "num_labels" || item.key == "problem_type";
+      return item.key == "num_labels" ||
+             (item.key == "problem_type" && item.text != "multi_label_classification");
     });
   config.entry("architectures")
       .assign(to_setting(std::vector{origin.family->head(origin.head).architecture}));
@@ -75,7 +76,7 @@ void save_pretrained(const nn::Module& module, const std::string& folder,
   if (!origin.family)
     fail<ValueError>(
         "transformers has no model like this {}. Only one that a ModelFamily builds, such as a "
-        "BERT or a GPT-2, can be exported.",
+        "BERT or a GPT-2, can be exported for it. Any other can go to a file that ends in .onnx.",
         module.layer().describe());
   NamedTensors weights = module.state_dict();
   DType widest = DType::boolean;

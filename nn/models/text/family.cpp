@@ -35,6 +35,8 @@ const char* purpose_of(HeadKind kind) {
     case HeadKind::masked_lm: return "masked tokens";
     case HeadKind::masked_lm_and_next_sentence: return "next sentences";
     case HeadKind::causal_lm: return "generating text";
+    case HeadKind::token_classification: return "labelling tokens";
+    case HeadKind::image_classification: return "classifying images";
   }
   return "that";
 }
@@ -47,7 +49,8 @@ void ModelFamily::check() const {
                      model_type);
   const Setting config = complete({Setting::Kind::map});
   std::vector<std::string> keys = dropout_keys;
-  keys.insert(keys.end(), {"vocab_size", positions_key});
+  if (!has_head(HeadKind::image_classification))
+    keys.insert(keys.end(), {"vocab_size", positions_key});
   for (const std::string& key : keys) {
     if (config.find(key) == nullptr)
       fail<ValueError>("the model family '{}' needs '{}' among its config's fields.", model_type,

@@ -4,6 +4,7 @@
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/layers.h"
 #include "stretto/nn/losses.h"
+#include "tensor/tracing.h"
 
 namespace stretto::models {
 namespace {
@@ -14,7 +15,9 @@ Tensor real_positions(const NamedTensors& inputs) {
   if (ids.dim() != 2 || is_floating(ids.dtype()) || ids.size(1) == 0)
     fail<ShapeError>("a model of text takes integer ids [batch, length]; got {} {}.", ids.dtype(),
                      ids.shape());
-  if (!inputs.contains("lengths")) return ones(ids.shape(), DType::boolean);
+  // An exported graph computes its padding too, and masks it in attention.
+  if (!inputs.contains("lengths") || stretto::detail::is_tracing())
+    return ones(ids.shape(), DType::boolean);
   const Tensor& lengths = inputs.at("lengths");
   if (lengths.shape() != Shape{ids.size(0)} ||
       any((lengths < 1) | (lengths > ids.size(1))).item<bool>()) {

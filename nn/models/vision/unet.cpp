@@ -4,6 +4,7 @@
 #include "nn/models/vision/conv_blocks.h"
 #include "stretto/kernels/array.h"
 #include "stretto/nn/vision.h"
+#include "tensor/tracing.h"
 
 namespace stretto::models {
 namespace {
@@ -47,18 +48,22 @@ nn::Module levels_from(int64_t in, int64_t width, int64_t levels, UNetNorm norm)
   return level;
 }
 
+Tensor padded_to_multiple(const Tensor& x, int64_t multiple) {
+  STRETTO_TRACE(padded_to_multiple(x, multiple), "pad_to_multiple", {x}, {multiple});
+  const int64_t rows = kernels::round_up(x.size(-2), multiple) - x.size(-2);
+  const int64_t columns = kernels::round_up(x.size(-1), multiple) - x.size(-1);
+  return rows + columns == 0 ? x : pad(x, {0, columns, 0, rows});
+}
+
 // Pads the input until every level can halve it.
 struct UNet final : nn::Layer {
   nn::Module body, head;
   int64_t multiple = 1;
 
   Tensor forward(const Tensor& x) override {
-    const int64_t rows = kernels::round_up(x.size(-2), multiple) - x.size(-2);
-    const int64_t columns = kernels::round_up(x.size(-1), multiple) - x.size(-1);
-    if (rows + columns == 0) return head(body(x));
-    return head(body(pad(x, {0, columns, 0, rows})))
-        .narrow(2, 0, x.size(2))
-        .narrow(3, 0, x.size(3));
+    const Tensor padded = padded_to_multiple(x, multiple);
+    const Tensor logits = head(body(padded));
+    return padded.is_same(x) ? logits : logits.narrow(2, 0, x.size(2)).narrow(3, 0, x.size(3));
   }
   void members(nn::Members& list) override {
     list.child("body", body);

@@ -14,6 +14,15 @@ struct EncoderNames {
   std::string norm = "embeddings.LayerNorm";
   std::string dropout = "embeddings.dropout";
   std::string layers = "encoder.layer";  ///< Each one's index follows a dot.
+  std::string final_norm = "final_norm";
+};
+
+/// How a text's hidden states become one vector.
+enum class Pooling : std::uint8_t {
+  first,  ///< Its first token's, such as [CLS].
+  mean,
+  max,
+  mean_sqrt_length,  ///< Their sum, over the root of their number.
 };
 
 /// Embeddings and a stack of blocks. Construct it, and then fill in the members. Called, it gives
@@ -25,6 +34,11 @@ class Encoder : public nn::Layer, public FamilyModel {
   nn::Module position_embeddings, token_type_embeddings;
   nn::Module norm, dropout;  ///< Optional, and applied to that sum.
   std::vector<nn::Module> layers;
+  nn::Module final_norm;       ///< Optional, and applied after those.
+  int64_t first_position = 0;  ///< The row of `position_embeddings` for a text's first token.
+  std::optional<Pooling>
+      pooling;              ///< If given, a call gives each text's embedding, [batch, width],
+  bool normalizes = false;  ///< and with this, at a length of 1.
 
   explicit Encoder(EncoderNames names = {}) : names_(std::move(names)) {}
   Tensor forward(const Tensor& x) override { return forward_inputs({{"inputs", x}}); }
@@ -32,7 +46,11 @@ class Encoder : public nn::Layer, public FamilyModel {
   /// The hidden states of the real tokens that `wanted` [batch, length] marks, as rows. The last
   /// block computes no others.
   Tensor encode(const NamedTensors& inputs, const Tensor& wanted) const;
+  Tensor summarize(const NamedTensors& inputs, Pooling kind) const;  ///< One row for each text.
   void members(nn::Members& list) override;
+
+ protected:
+  virtual void prepare_layers() const {}  ///< Called before each pass.
 
  private:
   EncoderNames names_;
@@ -47,13 +65,27 @@ struct NamedModule {
   nn::Module module;
 };
 
-/// Gives logits [batch, labels] by running the first token's hidden state through a few layers.
+/// Gives logits [batch, labels] by running a summary of the hidden states through a few layers.
 class TextClassifier final : public nn::Layer, public FamilyModel {
  public:
   NamedModule encoder;  ///< An Encoder.
   std::vector<NamedModule> head;
+  Pooling pooling = Pooling::first;
 
   TextClassifier(NamedModule body, std::vector<NamedModule> layers)
+      : encoder(std::move(body)), head(std::move(layers)) {}
+  Tensor forward(const Tensor& x) override { return forward_inputs({{"inputs", x}}); }
+  Tensor forward_inputs(const NamedTensors& inputs) override;
+  void members(nn::Members& list) override;
+};
+
+/// Gives logits [batch, length, labels] by running each token's hidden state through a few layers.
+class TokenClassifier final : public nn::Layer, public FamilyModel {
+ public:
+  NamedModule encoder;  ///< An Encoder.
+  std::vector<NamedModule> head;
+
+  TokenClassifier(NamedModule body, std::vector<NamedModule> layers)
       : encoder(std::move(body)), head(std::move(layers)) {}
   Tensor forward(const Tensor& x) override { return forward_inputs({{"inputs", x}}); }
   Tensor forward_inputs(const NamedTensors& inputs) override;

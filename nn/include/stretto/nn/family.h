@@ -15,6 +15,8 @@ enum class HeadKind : std::uint8_t {
   masked_lm,                    ///< Masked tokens, as a LanguageModel.
   masked_lm_and_next_sentence,  ///< Those, and whether one text follows another.
   causal_lm,                    ///< Each next token, as a CausalLM.
+  token_classification,         ///< Logits [batch, length, num_labels].
+  image_classification,         ///< Logits [batch, num_labels], from images.
 };
 
 /// What a head needs to know beyond the config.
@@ -49,7 +51,7 @@ struct WeightMap {
 };
 
 /// One architecture. The keys vocab_size, pad_token_id, bos_token_id and eos_token_id have their
-/// usual meanings, and only the first is needed.
+/// usual meanings, and a family of text needs only the first.
 struct ModelFamily {
   std::string model_type;  ///< As in config.json.
   std::string title;       ///< For people, such as "GPT-2".
@@ -69,6 +71,7 @@ struct ModelFamily {
   /// Patterns for the layers that LoRA adapts by default. If there are none, those are the query
   /// and value projections of each `nn::TransformerBlock`.
   std::vector<std::string> lora_targets;
+  int64_t unused_positions = 0;  ///< Those that `positions_key` counts, but no token can have.
 
   /// Throws if the members above contradict each other.
   void check() const;

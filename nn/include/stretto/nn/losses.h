@@ -14,6 +14,7 @@ struct Targets {
   Tensor partner_labels;  ///< Optional: a second label for each sample,
   Tensor partner_weight;  ///< and its share of that sample's target.
   double smoothing = 0;   ///< The share that is spread evenly over all classes.
+  Tensor class_weights;   ///< Optional: how much each class counts.
 
   Targets() = default;
   Targets(Tensor values) : labels(std::move(values)) {}
@@ -28,6 +29,7 @@ struct CrossEntropyOptions {
       kIgnoreIndex;  ///< Positions with this label add nothing, and aren't counted.
   double label_smoothing = 0;
   Reduction reduction = Reduction::mean;
+  Tensor weight;  ///< Optional, one for each class. For integer labels, a mean divides by theirs.
 };
 
 /// Logits are [N, C] or [N, C, ...]; labels have their shape without C.

@@ -8,10 +8,10 @@
 namespace stretto::models {
 
 /// Loads what fits from a safetensors file, or a folder's model.safetensors or its shards, of any
-/// floating type. A ResNet's names may be timm's, torchvision's or transformers'. Returns, and
-/// reports to `scope().log`, which of the model's weights stay new (`missing`) and which of the
-/// file's are unused (`unexpected`). A head of another size stays new. The registry replays any
-/// surgery that a run recorded.
+/// floating type. A ResNet's names may be timm's, torchvision's or transformers', and an
+/// EfficientNet's timm's. Returns, and reports to `scope().log`, which of the model's weights stay
+/// new (`missing`) and which of the file's are unused (`unexpected`). A head of another size stays
+/// new. The registry replays any surgery that a run recorded.
 nn::UnmatchedKeys load_pretrained(const nn::Module& module, const std::string& folder,
                                   const nn::SurgeryRegistry& surgeries = {});
 
