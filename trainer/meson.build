@@ -1,5 +1,6 @@
 public_includes += include_directories('include')
 sources += {'trainer': files(
+  'callbacks/best_weights.cpp',
   'callbacks/monitors.cpp',
   'callbacks/profiler.cpp',
   'callbacks/stoppers.cpp',
@@ -9,6 +10,9 @@ sources += {'trainer': files(
   'checkpoint/records.cpp',
   'checkpoint/run_folder.cpp',
   'checkpoint/snapshots.cpp',
+  'judging/assessment.cpp',
+  'judging/judge.cpp',
+  'judging/ranking.cpp',
   'loggers/file_logger.cpp',
   'loggers/in_memory_logger.cpp',
   'loggers/json_lines_logger.cpp',
@@ -35,5 +39,6 @@ sources += {'trainer': files(
   'parallel/strategies.cpp',
   'parallel/team.cpp',
   'parallel/world.cpp',
+  'task_models.cpp',
   'trainer.cpp',
 )}

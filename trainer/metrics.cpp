@@ -172,6 +172,10 @@ double F1::compute() const {
   return (scores.numel() == 2 ? scores[1] : mean(scores[mentions > 0])).item();
 }
 
+double BalancedAccuracy::compute() const {
+  return actual.defined() ? mean((correct / actual)[actual > 0]).item() : NAN;
+}
+
 double Dice::compute() const {
   if (!actual.defined()) return NAN;
   const Tensor mentions = (actual + predicted).slice(0, 1);

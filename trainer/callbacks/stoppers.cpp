@@ -14,15 +14,6 @@ namespace {
 
 constexpr std::string_view kBestWeightsPrefix = "best_weights/";
 
-NamedTensors copy_of_what_trains(const State& state) {
-  NamedTensors weights = detail::evaluated_weights(state);
-  for (const Parameter& parameter : state.model.module.parameters()) {
-    if (!parameter.requires_grad()) weights.erase(parameter.path());
-  }
-  for (auto& [name, values] : weights) values = values.clone();
-  return weights;
-}
-
 }  // namespace
 
 MetricWatcher::MetricWatcher(std::string monitor, std::optional<bool> lower_is_better,
@@ -74,7 +65,7 @@ void EarlyStopper::judge(double score, State& state) {
   if (score > best_ + options_.min_delta) {
     best_ = score;
     best_time_ = now;
-    if (options_.keep_best) best_weights_ = copy_of_what_trains(state);
+    if (options_.keep_best) best_weights_ = detail::copy_of_what_trains(state);
   }
   if (now - best_time_ <= patience.value || std::exchange(state.stop_requested, true)) return;
   notify(formatted(
@@ -85,11 +76,7 @@ void EarlyStopper::judge(double score, State& state) {
 
 void EarlyStopper::end_fit(State& state) {
   if (best_weights_.empty()) return;
-  state.model.module.load_state_dict(best_weights_, false);
-  for (const auto& [name, average] : state.averaged_weights) {
-    if (best_weights_.contains(name)) average.copy_(best_weights_.at(name));
-  }
-  state.evaluated_batch = -1;
+  detail::restore_weights(state, best_weights_);
   notify(formatted("Keeping the weights with the best {}, {:.4g}.", options_.monitor,
                    as_score(best_)));
 }

@@ -61,7 +61,8 @@ std::string run_folder_around(const std::string& path) {
   std::error_code unreadable;
   std::filesystem::path folder = std::filesystem::absolute(path, unreadable);
   if (!std::filesystem::is_directory(folder, unreadable)) {
-    const bool is_final = folder.filename() == kWeightsFile;
+    const bool is_final =
+        folder.filename() == kWeightsFile || folder.filename() == kBestWeightsFile;
     folder = folder.parent_path();
     if (!is_final && folder.filename() != kCheckpointsFolder && folder.filename() != "snapshots")
       return "";

@@ -18,6 +18,7 @@
 #include "trainer/checkpoint/learned.h"
 #include "trainer/checkpoint/records.h"
 #include "trainer/checkpoint/snapshots.h"
+#include "trainer/judging/assessment.h"
 #include "trainer/loop/sanity.h"
 #include "trainer/loop/steps.h"
 
@@ -109,8 +110,9 @@ void set_earlier_run_aside(const fs::path& folder, const State& state) {
   const fs::path aside = folder / kReplacedFolder;
   if (is_present(aside) || (!is_present(folder / kWeightsFile) && list_checkpoints(folder).empty()))
     return;
-  std::vector<std::string> names{kWeightsFile, kCheckpointsFolder, "snapshots", kSummaryFile,
-                                 kScoresFile,  kGoalFile,          kMetricsFile};
+  std::vector<std::string> names{kWeightsFile, kCheckpointsFolder, "snapshots",
+                                 kSummaryFile, kScoresFile,        kGoalFile,
+                                 kMetricsFile, kAssessmentFile,    kBestWeightsFile};
   if (is_present(folder / kDescriptionFile))
     names.insert(names.end(),
                  {kDescriptionFile, kPreprocessingFile, "config.yaml", "config.json",
@@ -166,7 +168,7 @@ class RunFolder final : public FolderCheckpointer {
     // A last evaluation that fails, perhaps for lack of memory, must not cost the weights.
     if (event == Event::eval_before_all && has_started_ &&
         state.clock().has_reached(state.max_duration))
-      save_weights(state);
+      save_run_weights(state, folder_ / kWeightsFile);
   }
 
   // Older checkpoints go only once the new one is safely on the disk.
@@ -181,10 +183,11 @@ class RunFolder final : public FolderCheckpointer {
 
   void finish(const State& state) override {
     metrics_.finish(state);
-    save_weights(state);
+    save_run_weights(state, folder_ / kWeightsFile);
     write_goal(folder_, state.time_to_accuracy);
     write_json(folder_ / kSummaryFile, summarise(folder_ / kMetricsFile, state));
     std::error_code absent;
+    fs::remove(folder_ / kBestWeightsFile, absent);
     fs::remove_all(folder_ / kReplacedFolder, absent);
   }
 
@@ -199,8 +202,9 @@ class RunFolder final : public FolderCheckpointer {
   void start(const State& state) {
     if (!is_resumed_) set_earlier_run_aside(folder_, state);
     std::error_code absent;
-    for (const char* file : {kSummaryFile, kWeightsFile, kScoresFile, kGoalFile})
+    for (const char* file : {kSummaryFile, kWeightsFile, kScoresFile, kGoalFile, kAssessmentFile})
       fs::remove(folder_ / file, absent);
+    if (!is_resumed_) fs::remove(folder_ / kBestWeightsFile, absent);
     for (const auto& [batch, path] : list_snapshots(folder_)) {
       if (!is_resumed_ || batch >= state.timestamp.batch) fs::remove(path, absent);
     }
@@ -217,17 +221,6 @@ class RunFolder final : public FolderCheckpointer {
     has_started_ = true;
   }
 
-  void save_weights(const State& state) const {
-    require_finite_weights(state);
-    Metadata metadata = nn::surgery_metadata(state.model.module);
-    record_learned(state, metadata);
-    request_checksum(metadata);
-    metadata["format"] = "pt";
-    NamedTensors weights = evaluated_weights(state);
-    leave_out_base(state, weights, metadata);
-    save_safetensors(folder_ / kWeightsFile, weights, metadata);
-  }
-
   std::shared_ptr<FolderLock> lock_;
   JsonLinesLogger metrics_;
   std::vector<InMemoryLogger::Record> early_records_;  // from evaluations before any training
@@ -237,6 +230,17 @@ class RunFolder final : public FolderCheckpointer {
 };
 
 }  // namespace
+
+void save_run_weights(const State& state, const std::string& path, Metadata metadata) {
+  require_finite_weights(state);
+  metadata.merge(nn::surgery_metadata(state.model.module));
+  record_learned(state, metadata);
+  request_checksum(metadata);
+  metadata["format"] = "pt";
+  NamedTensors weights = evaluated_weights(state);
+  leave_out_base(state, weights, metadata);
+  save_safetensors(path, weights, metadata);
+}
 
 Handle<Checkpointer> claim_run_folder(const TrainerOptions& options) {
   if (options.parallel.world.rank() > 0) return FolderCheckpointer(options.save_folder);

@@ -8,6 +8,7 @@ namespace stretto::detail {
 // Version 2 leaves out a base model's weights. A whole run is still written as version 1.
 constexpr int kRunFormatVersion = 2;
 constexpr const char* kWeightsFile = "model.safetensors";
+constexpr const char* kBestWeightsFile = "best.safetensors";  // only until the run has finished
 constexpr const char* kDescriptionFile = "run.json";
 constexpr const char* kCheckpointsFolder = "checkpoints";
 // Where a run that is overwritten stays until the new one has finished.
@@ -16,6 +17,9 @@ constexpr const char* kReplacedFolder = "replaced-run";
 // Claims `save_folder`, and returns what writes it. Throws if another run is writing there, or if
 // an earlier one would be lost. Nothing in the folder changes until a batch has succeeded.
 Handle<Checkpointer> claim_run_folder(const TrainerOptions& options);
+
+// The weights that are evaluated, with all that a file of them records.
+void save_run_weights(const State& state, const std::string& path, Metadata metadata = {});
 
 // What a finished run's folder says about its model.
 struct SavedRun {

@@ -1,6 +1,7 @@
 #include "trainer/loop/loop.h"
 
 #include "data/arriving.h"
+#include "stretto/trainer/callbacks.h"
 #include "trainer/loop/sanity.h"
 #include "trainer/parallel/team.h"
 
@@ -112,6 +113,13 @@ void Loop::finish() {
   dispatch(Event::fit_end, state_);
   require_finite_weights(state_);
   if (state_.eval_interval.value > 0) measure(true);
+  for (const Handle<Callback>& callback : state_.callbacks) {
+    auto* best = dynamic_cast<callbacks::BestWeights*>(&*callback);
+    if (best == nullptr || state_.eval_interval.value == 0) continue;
+    save_if(state_.save_interval.value > 0);
+    best->restore(state_);
+    measure(true);
+  }
   measuring_.finish();
   lap(false);
   flush_log(state_);

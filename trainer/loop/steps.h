@@ -29,6 +29,22 @@ void start_fit(State& state);
 inline NamedTensors evaluated_weights(const State& state) {
   return state.averaged_weights.empty() ? state.model.module.state_dict() : state.averaged_weights;
 }
+inline NamedTensors copy_of_what_trains(const State& state) {
+  NamedTensors weights = evaluated_weights(state);
+  for (const Parameter& parameter : state.model.module.parameters()) {
+    if (!parameter.requires_grad()) weights.erase(parameter.path());
+  }
+  for (auto& [name, values] : weights) values = values.clone();
+  return weights;
+}
+// Puts back some of those, and asks for them to be scored again.
+inline void restore_weights(State& state, const NamedTensors& weights) {
+  state.model.module.load_state_dict(weights, false);
+  for (const auto& [name, average] : state.averaged_weights) {
+    if (weights.contains(name)) average.copy_(weights.at(name));
+  }
+  state.evaluated_batch = -1;
+}
 // Scores the model into `state.eval_metrics`.
 void evaluate(State& state, const Evaluators& evaluators);
 Tensor predict(State& state, const data::Loader& loader);

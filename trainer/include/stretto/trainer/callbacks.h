@@ -92,6 +92,41 @@ class EarlyStopper final : public MetricWatcher {
   double best_time_ = 0;
 };
 
+/// Ends the run with the weights of its best evaluation, which are then scored once more. A tie
+/// goes to the lower "eval/loss". Until then they wait in the run's folder, or without one in
+/// memory. It logs "best_batch", and as "best_of" how many evaluations it chose from.
+/// Checkpoints keep the last weights.
+class BestWeights final : public Callback {
+ public:
+  /// Lower is better if the metric is named as a loss or an error.
+  explicit BestWeights(std::string monitor = "eval/loss") : monitor_(std::move(monitor)) {}
+
+  void on(Event event, State& state) override;
+  NamedTensors state_dict() const override;
+  void load_state_dict(const NamedTensors& state) override;
+
+  void restore(State& state);  ///< The Trainer calls it after the last evaluation and checkpoint.
+
+ private:
+  struct Record {
+    double score = -std::numeric_limits<double>::infinity();
+    double negative_loss = 0;
+    double batch = -1;
+  };
+
+  void start(const State& state);
+  void judge(const State& state);
+  void set_aside(const State& state);
+
+  std::string monitor_;
+  Record best_;
+  double evaluations_ = 0;
+  bool model_is_best_ = false;  // then nothing is set aside until the next batch
+  bool has_started_ = false;
+  bool is_judging_ = false;
+  NamedTensors in_memory_;
+};
+
 /// The settings of `ThresholdStopper`.
 struct ThresholdStopperOptions {
   std::string monitor;

@@ -125,6 +125,31 @@ struct Matthews final : ClassCounts {
   double compute() const override;
 };
 
+/// The mean of the classes' recalls, so that a rare class counts as much as a common one.
+struct BalancedAccuracy final : ClassCounts {
+  std::string name() const override { return "balanced_accuracy"; }
+  double compute() const override;
+};
+
+/// For several labels on a sample, [N, C] of 0 or 1: the F1 of all the labels together.
+class MicroF1 final : public MeanMetric {
+ public:
+  std::string name() const override { return "micro_f1"; }
+  void update(const Tensor& outputs, const Batch& batch) override;
+};
+
+/// For logits [N, tags, length]: the F1 of the entities, each of which must have the right type and
+/// exactly the right words.
+class EntityF1 final : public MeanMetric {
+ public:
+  explicit EntityF1(std::vector<std::string> tags) : tags_(std::move(tags)) {}
+  std::string name() const override { return "entity_f1"; }
+  void update(const Tensor& outputs, const Batch& batch) override;
+
+ private:
+  std::vector<std::string> tags_;
+};
+
 // For values, the outputs have the labels' shape, sizes of 1 aside.
 
 /// The root of the mean squared error.
@@ -161,6 +186,26 @@ struct Pearson final : Pairs {
 /// Pearson's correlation of the ranks, where ties share their mean rank.
 struct Spearman final : Pairs {
   std::string name() const override { return "spearman"; }
+  double compute() const override;
+};
+
+/// The base of the metrics that judge how scores rank the samples. Of two classes they judge the
+/// second. Of more, or of several labels on a sample, they are the mean over the classes that some
+/// samples have and some don't, each against the rest.
+class Rankings : public Pairs {
+ public:
+  void update(const Tensor& outputs, const Batch& batch) final;
+};
+
+/// The area under the ROC curve: how often a positive sample outranks a negative one.
+struct RocAuc final : Rankings {
+  std::string name() const override { return "roc_auc"; }
+  double compute() const override;
+};
+
+/// The mean of the precision at each positive sample's score.
+struct AveragePrecision final : Rankings {
+  std::string name() const override { return "average_precision"; }
   double compute() const override;
 };
 

@@ -33,6 +33,25 @@ struct Model {
 /// Trains on cross-entropy, and reports accuracy.
 Model classifier(const nn::Module& module);
 
+/// For any number of classes on each sample, whose labels are [batch, classes] of 0 or 1. Trains on
+/// binary cross-entropy, and reports F1 over all the labels, and the share of samples with no
+/// error.
+Model multilabel_classifier(const nn::Module& module);
+/// For a module that gives [batch, length, tags], with labels [batch, length]. Trains on
+/// cross-entropy, and reports accuracy and entity F1.
+Model token_classifier(const nn::Module& module, const std::vector<std::string>& tags);
+
+/// For a module that embeds texts. A sample is a query, its match and perhaps some texts that don't
+/// match: "inputs" [batch, texts, length] and "lengths" [batch, texts]. Each query must pick its
+/// match from the whole microbatch (Henderson et al., 2017), by cosines times `scale`. It reports
+/// how often it does. "matches" [batch, texts] may number the texts, so that copies are no rivals.
+Model contrastive_embedder(const nn::Module& module, double scale = 20);
+/// The same for pairs whose "labels" are the cosines that they should have.
+Model similarity_embedder(const nn::Module& module);
+
+/// Trains each member of a `models::TabM` on the model's loss by itself, and scores their mean.
+Model ensemble(Model model);
+
 /// The settings of `segmenter`.
 struct SegmenterOptions {
   double cross_entropy_weight = 1;
