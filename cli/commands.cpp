@@ -17,6 +17,9 @@ namespace {
 constexpr int kFailure = 1;
 constexpr int kBadInput = 2;
 constexpr const char* kDeviceHelp = "cpu, cuda or cuda:N";
+constexpr const char* kRecipeHelp = "A YAML file, or a name from `stretto list recipes`";
+constexpr const char* kModelHelp =
+    "A run's folder or one of its checkpoints; or a hub name or a folder with a trained head";
 constexpr const char* kJsonHelp = "Print one JSON object a line";
 
 void add_limits(CLI::App* command, Limits& limits) {
@@ -35,14 +38,24 @@ void add_run_command(CLI::App* command, const char* source, const char* source_h
 }
 
 void add_predict_command(CLI::App* command, PredictArguments& arguments) {
-  command->add_option("run", arguments.run, "A run's folder")->required();
+  command->add_option("model", arguments.run, kModelHelp)->required();
+  command->add_option("files", arguments.files,
+                      "Images, volumes or folders of them; tables; or files with a text on each "
+                      "line. By default, or as -, standard input");
+  command->add_option("--output", arguments.output,
+                      "A new .csv, .tsv or .jsonl file to write; for segmentation, the folder for "
+                      "masks (predictions)");
   command
-      ->add_option("files", arguments.files,
-                   "Images, volumes or folders of them; tables; or files with a text on each line")
-      ->required();
+      ->add_option("--format", arguments.format,
+                   "Write that form, whatever the ending, or else print it")
+      ->check(CLI::IsMember({"csv", "tsv", "jsonl"}));
   command->add_option(
-      "--output", arguments.output,
-      "A new .csv file to write; for segmentation, the folder for masks (predictions)");
+      "--threshold", arguments.threshold,
+      "The probability above which the second of two classes is chosen, or each of several labels");
+  command->add_option("--text", arguments.text, "The column that holds the text; twice for a pair")
+      ->allow_extra_args(false);
+  command->add_option("--date-order", arguments.date_order, "For dates such as 01/02/2024")
+      ->check(CLI::IsMember({"dmy", "mdy"}));
   add_limits(command, arguments.limits);
   command->add_option("--decimal", arguments.decimal,
                       "The decimal mark, where a file doesn't show it");
@@ -90,13 +103,13 @@ void add_generate_command(CLI::App* command, GenerateArguments& arguments) {
 }
 
 void add_export_command(CLI::App* command, ExportArguments& arguments) {
-  command->add_option("run", arguments.run, "A run's folder")->required();
+  command->add_option("model", arguments.run, kModelHelp)->required();
   command->add_option("path", arguments.path, "A new file, or a new or empty folder")->required();
   command
       ->add_option("--format", arguments.format,
-                   "By default gguf for a path that ends in .gguf, and otherwise transformers, or "
-                   "a ResNet's source's")
-      ->check(CLI::IsMember({"transformers", "peft", "gguf", "timm"}));
+                   "By default gguf or onnx for a path with that ending, and otherwise "
+                   "transformers, or a convolutional net's source's")
+      ->check(CLI::IsMember({"transformers", "peft", "gguf", "timm", "onnx"}));
   add_limits(command, arguments.limits);
   command
       ->add_option("--quantize", arguments.quantize, "For GGUF: Q8_0 or Q4_0 in the place of f16")
@@ -135,7 +148,8 @@ void add_bench_command(CLI::App* command, BenchArguments& arguments) {
 }
 
 void add_report_command(CLI::App* command, ReportArguments& arguments) {
-  command->add_option("runs", arguments.runs, "Runs' folders; the first is the baseline")
+  command
+      ->add_option("runs", arguments.runs, "Runs' folders, or a sweep's; the first is the baseline")
       ->required();
   command->add_option("--metric", arguments.metric,
                       "By default that of the runs' time_to_accuracy, or eval/accuracy");
@@ -144,10 +158,35 @@ void add_report_command(CLI::App* command, ReportArguments& arguments) {
                    "Such as 0.8,0.9; by default the runs' own")
       ->delimiter(',')
       ->allow_extra_args(false);
+  command
+      ->add_option("--by", arguments.by, "What the curves run along; by default steps for one run")
+      ->check(CLI::IsMember({"step", "time"}));
   command->add_option("--price", arguments.price, "What an hour of a whole run costs")
       ->check(CLI::NonNegativeNumber);
   command->add_option("--output", arguments.output, "The page to write")->capture_default_str();
   command->add_flag("--json", arguments.json, kJsonHelp);
+}
+
+void add_sweep_command(CLI::App* command, SweepArguments& arguments) {
+  add_run_command(command, "recipe", kRecipeHelp, arguments.run);
+  command
+      ->add_option("--folds", arguments.folds, "Cross-validate each combination on so many folds")
+      ->check(CLI::Range(2, 1000));
+  command->add_option("--metric", arguments.metric, "What to rank by, such as eval/roc_auc");
+}
+
+void add_rate_command(CLI::App* command, RateArguments& arguments) {
+  add_run_command(command, "recipe", kRecipeHelp, arguments.run);
+  command->add_option("--from", arguments.lowest, "The first rate")
+      ->check(CLI::PositiveNumber)
+      ->capture_default_str();
+  command->add_option("--to", arguments.highest, "The last")
+      ->check(CLI::PositiveNumber)
+      ->capture_default_str();
+  command->add_option("--steps", arguments.steps, "Between those")
+      ->check(CLI::Range(10, 100'000))
+      ->capture_default_str();
+  command->add_option("--output", arguments.output, "The page to write")->capture_default_str();
 }
 
 void add_list_command(CLI::App* command, ListArguments& arguments) {
@@ -163,6 +202,9 @@ void add_examples(CLI::App& app, const std::string& program) {
   for (const auto& [name, example] :
        {std::pair("train", "tabular data.train=houses.csv data.label=price"),
         {"eval", "runs/tabular data.eval=other-houses.csv"},
+        {"sweep",
+         "tabular data.train=houses.csv data.label=price 'optimizer.lr=[1e-3,1e-2]' --folds 5"},
+        {"find-lr", "tabular data.train=houses.csv data.label=price"},
         {"score", "runs/fashion-mnist"},
         {"report", "runs/baseline runs/faster --thresholds 0.9"},
         {"predict", "runs/tabular new-houses.csv --output prices.csv"},
@@ -202,18 +244,28 @@ int run(const recipe::Catalogue& catalogue, int argc, char** argv) {
   };
   RunArguments run{program};
   CLI::App* training = command("train", "Train a model from a recipe", train, run);
-  add_run_command(training, "recipe", "A YAML file, or a name from `stretto list recipes`", run);
+  add_run_command(training, "recipe", kRecipeHelp, run);
   training
       ->add_option("--show-samples", run.show_samples,
                    "Print so many samples as a language model sees them, and train nothing")
       ->check(CLI::Range(1, 1'000'000'000));
-  add_run_command(command("eval", "Score a finished run's model", eval, run), "run",
-                  "A run's folder", run);
+  CLI::App* evaluation = command("eval", "Score a finished run's model", eval, run);
+  add_run_command(evaluation, "run", "A run's folder, or one of its checkpoints", run);
+  evaluation->add_option("--report", run.report, "A page to write, with the mistakes");
+  SweepArguments grid{{program}};
+  add_sweep_command(
+      command("sweep", "Train each combination of listed values, and rank them", sweep, grid),
+      grid);
+  RateArguments rates{{program}};
+  add_rate_command(
+      command("find-lr", "Suggest a learning rate, and plot the loss by rate", find_rate, rates),
+      rates);
   add_run_command(command("score", "Score a run's snapshots", score, run), "run", "A run's folder",
                   run);
   ReportArguments comparison;
   add_report_command(
-      command("report", "Compare runs by their time to accuracy", report, comparison), comparison);
+      command("report", "Show a run's scores and mistakes, or compare runs", report, comparison),
+      comparison);
   PredictArguments samples;
   add_predict_command(command("predict", "Apply a finished run to new samples", predict, samples),
                       samples);
@@ -227,9 +279,10 @@ int run(const recipe::Catalogue& catalogue, int argc, char** argv) {
   add_tokenize_command(command("tokenize", "Print the token ids of each line", tokenize, lines),
                        lines);
   ExportArguments target;
-  add_export_command(command("export", "Write a run for transformers, PEFT, llama.cpp or timm",
-                             export_run, target),
-                     target);
+  add_export_command(
+      command("export", "Write a run for ONNX, transformers, PEFT, llama.cpp or timm", export_run,
+              target),
+      target);
   BenchArguments workload;
   add_bench_command(command("bench", "Time a training step", bench, workload), workload);
   ListArguments listing;

@@ -24,13 +24,32 @@ struct RunArguments {
   std::vector<std::string> overrides;
   std::int64_t show_samples = 0;
   bool json = false;
+  std::string report;  // for eval: a page to write
+};
+
+struct SweepArguments {
+  RunArguments run;
+  std::int64_t folds = 0;
+  std::string metric;  // by default the one that says most
+};
+
+struct RateArguments {
+  RunArguments run;
+  double lowest = 1e-7;
+  double highest = 10;
+  std::int64_t steps = 120;
+  std::string output = "find-lr.html";
 };
 
 struct PredictArguments {
   std::string run;
   std::vector<std::string> files;
   char decimal = 0;
+  std::string date_order;
+  std::vector<std::string> text;
+  std::string threshold;
   std::string output;
+  std::string format;
   std::string device = "cpu";
   Limits limits;
   bool json = false;
@@ -65,6 +84,7 @@ struct ReportArguments {
   std::string metric;  // these two are the runs' own if empty
   std::vector<double> thresholds;
   double price = 0;  // for an hour; 0 for none
+  std::string by;    // step or time; by default the first for one run
   std::string output = "report.html";
   bool json = false;
 };
@@ -93,7 +113,9 @@ struct ListArguments {
 void train(const recipe::Catalogue& catalogue, const RunArguments& arguments);
 void eval(const recipe::Catalogue& catalogue, const RunArguments& arguments);
 void score(const recipe::Catalogue& catalogue, const RunArguments& arguments);
-void report(const ReportArguments& arguments);
+void sweep(const recipe::Catalogue& catalogue, const SweepArguments& arguments);
+void find_rate(const recipe::Catalogue& catalogue, const RateArguments& arguments);
+void report(const recipe::Catalogue& catalogue, const ReportArguments& arguments);
 void predict(const recipe::Catalogue& catalogue, const PredictArguments& arguments);
 void tokenize(const recipe::Catalogue& catalogue, const TokenizeArguments& arguments);
 void generate(const recipe::Catalogue& catalogue, const GenerateArguments& arguments);

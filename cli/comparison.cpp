@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/format.h"
+#include "recipes/auto_settings.h"
 #include "recipes/yaml.h"
 #include "trainer/checkpoint/snapshots.h"
 
@@ -22,19 +23,33 @@ void respell_numbers(Setting& setting) {
   if (error == std::errc() && stop == end) setting.text = formatted("{}", number);
 }
 
+using DottedKeys = std::map<std::string, std::string>;
+
+void add_dotted(const Setting& setting, const std::string& key, DottedKeys& keys) {
+  const bool has_maps = std::ranges::any_of(setting.items, &Setting::is_map);
+  if (!setting.is_map() && !has_maps) keys[key] = to_string(setting);
+  for (std::size_t i = 0; (setting.is_map() || has_maps) && i < setting.items.size(); ++i)
+    add_dotted(setting.items[i],
+               (key.empty() ? "" : key + ".") +
+                   (setting.is_map() ? setting.items[i].key : std::to_string(i)),
+               keys);
+}
+
 // Empty for a run that no recipe made.
-std::string recipe_but_for_seed(const std::string& folder, std::string& seed) {
+DottedKeys settings_of(const std::string& folder) {
   const std::string path = folder + "/config.yaml";
-  if (!detail::is_present(path)) return "";
+  if (!detail::is_present(path)) return {};
   Setting settings = recipe::parse_yaml(detail::read_file(path), path);
-  seed = settings.entry("seed").text;
-  for (const char* key : {"seed", "save_folder", "autoresume"}) settings.entry(key).assign({});
   respell_numbers(settings);
+  DottedKeys keys;
+  add_dotted(settings, "", keys);
+  for (const char* key : {"save_folder", "autoresume"}) keys.erase(key);
   const std::string description = folder + "/run.json";
   const detail::Json run = detail::is_present(description)
                                ? detail::try_parse_json(detail::read_file(description))
                                : detail::Json();
-  return recipe::to_yaml(settings) + (run.contains("ranks") ? detail::dump_json(run["ranks"]) : "");
+  if (run.contains("ranks")) keys["ranks"] = detail::dump_json(run["ranks"]);
+  return keys;
 }
 
 RunRecord read_record(const std::string& folder) {
@@ -52,18 +67,26 @@ RunRecord read_record(const std::string& folder) {
 
 std::vector<RunGroup> grouped(const std::vector<std::string>& folders) {
   std::vector<RunGroup> groups;
-  std::map<std::string, std::pair<std::size_t, std::set<std::string>>> by_recipe;
+  std::map<DottedKeys, std::pair<std::size_t, std::set<std::string>>> by_recipe;
   for (const std::string& folder : folders) {
-    std::string seed;
     const RunRecord run = read_record(folder);
-    const std::string recipe = recipe_but_for_seed(folder, seed);
-    const auto known = by_recipe.find(recipe);
+    const DottedKeys settings = settings_of(folder);
+    DottedKeys shared = settings;
+    const std::string repeat =
+        std::exchange(shared["seed"], "") + " " + std::exchange(shared["data.fold"], "");
+    const bool has_folds = settings.contains("data.folds") && settings.at("data.folds") != "null";
+    // Each fold settles these from its own rows.
+    if (has_folds)
+      std::erase_if(shared,
+                    [](const auto& entry) { return entry.first.starts_with("class_weights."); });
+    const auto known = by_recipe.find(shared);
     // The same seed again was run under other conditions, which is what is being compared.
-    if (!recipe.empty() && known != by_recipe.end() && known->second.second.insert(seed).second) {
+    if (!settings.empty() && known != by_recipe.end() &&
+        known->second.second.insert(repeat).second) {
       groups[known->second.first].runs.push_back(run);
     } else {
-      by_recipe[recipe] = {groups.size(), {seed}};
-      groups.push_back({folder, {run}});
+      by_recipe[shared] = {groups.size(), {repeat}};
+      groups.push_back({folder, {run}, settings, has_folds});
     }
   }
   return groups;
@@ -106,8 +129,11 @@ Comparison::Comparison(const ReportArguments& arguments)
     times.insert(own->times.begin(), own->times.end());
   }
   if (goal.metric.empty())
-    goal.metric =
-        groups[0].runs[0].curves.contains("eval/accuracy") ? "eval/accuracy" : "eval/loss";
+    goal.metric = recipe::main_metric(
+        [&](const std::string& name) { return groups[0].runs[0].curves.contains(name); });
+  if (arguments.metric.empty() && !groups[0].runs[0].curves.contains("eval/loss") &&
+      goal.metric == "eval/loss")
+    goal.metric = "train/loss";
   for (const RunGroup& group : groups) {
     for (const RunRecord& run : group.runs) {
       std::vector<std::string> names;
@@ -119,6 +145,7 @@ Comparison::Comparison(const ReportArguments& arguments)
   }
   if (!arguments.thresholds.empty())
     thresholds = {arguments.thresholds.begin(), arguments.thresholds.end()};
+  has_thresholds = !thresholds.empty();
   if (thresholds.empty()) thresholds = {common_level(*this)};
   goal.thresholds.assign(thresholds.begin(), thresholds.end());
   if (detail::lower_is_better(goal)) std::reverse(goal.thresholds.begin(), goal.thresholds.end());

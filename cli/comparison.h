@@ -12,10 +12,12 @@ struct RunRecord {
   Timestamp end;
 };
 
-// Runs whose recipes differ only in the seed and the folder.
+// Runs whose recipes differ only in the seed, the fold and the folder.
 struct RunGroup {
   std::string name;
   std::vector<RunRecord> runs;
+  std::map<std::string, std::string> settings;  // by dotted key
+  bool has_folds = false;
 };
 
 // When a group reached a threshold. The times are medians, and missing unless most of its runs did.
@@ -31,15 +33,13 @@ struct Arrival {
 struct Comparison {
   Goal goal;
   std::vector<RunGroup> groups;
+  bool has_thresholds = false;  // false if they are only what every run reached
 
   explicit Comparison(const ReportArguments& arguments);
   std::vector<Arrival> arrivals(double price) const;
 };
 
-// The first row is the headings.
-using TextTable = std::vector<std::vector<std::string>>;
-
-std::string report_page(const Comparison& comparison,
-                        const std::vector<std::pair<std::string, TextTable>>& tables);
+// In pages/curves.cpp.
+std::string curves_html(const Comparison& comparison, bool by_step);
 
 }  // namespace stretto::cli

@@ -1,6 +1,8 @@
 #include "cli/epoch_scores.h"
 
 #include "recipes/parts.h"
+#include "stretto/nn/language_model.h"
+#include "trainer/loop/scores.h"
 
 namespace stretto::cli {
 
@@ -8,8 +10,15 @@ EpochScores::EpochScores(const recipe::Catalogue& catalogue, const Setting& sett
                          const recipe::Training& training) {
   const State& state = training.trainer.state();
   samples_before_ = state.timestamp.sample;
-  if (state.parallel.world.size() > 1 || state.model.scored) return;
+  if (state.parallel.world.size() > 1 || state.model.module.as<models::LanguageModel>() != nullptr)
+    return;
   for (const Handle<Metric>& metric : state.model.metrics) {
+    if (dynamic_cast<metrics::EntityF1*>(&*metric) != nullptr)
+      whole_.emplace_back(metrics::EntityF1(training.context.class_names));
+    if (dynamic_cast<metrics::MicroF1*>(&*metric) != nullptr) {
+      whole_.emplace_back(metrics::MicroF1());
+      continue;
+    }
     Setting keys{Setting::Kind::map};
     keys.entry("name").assign(Setting::scalar(metric->name()));
     for (const Setting& listed : settings["metrics"].list()) {
@@ -29,7 +38,9 @@ void EpochScores::on(Event event, State& state) {
     samples_ = batches_ = 0;
   } else if (event == Event::after_backward) {
     const auto guard = no_grad();
-    for (const Handle<Metric>& metric : whole_) metric->update(state.outputs, state.batch);
+    if (whole_.empty()) return;
+    const auto [outputs, batch] = detail::scored(state);
+    for (const Handle<Metric>& metric : whole_) metric->update(outputs, batch);
   } else if (event == Event::batch_end) {
     const int64_t samples =
         state.timestamp.sample - std::exchange(samples_before_, state.timestamp.sample);

@@ -11,6 +11,7 @@ void export_run(const recipe::Catalogue& catalogue, const ExportArguments& argum
   if (arguments.format == "peft") options.format = recipe::ExportFormat::peft;
   if (arguments.format == "gguf") options.format = recipe::ExportFormat::gguf;
   if (arguments.format == "timm") options.format = recipe::ExportFormat::timm;
+  if (arguments.format == "onnx") options.format = recipe::ExportFormat::onnx;
   if (arguments.quantize == "int8") options.quantize = Quantization::int8;
   if (arguments.quantize == "int4") options.quantize = Quantization::int4;
   apply_limits(arguments.limits, arguments.run, Device::cpu());

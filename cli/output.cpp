@@ -56,18 +56,28 @@ Row headings_of(Row row) {
 }
 
 std::string table_text(const std::vector<Row>& rows) {
-  std::vector<std::size_t> widths(rows.empty() ? 0 : rows[0].size());
+  std::vector<std::size_t> widths;
   for (const Row& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
     for (std::size_t i = 0; i + 1 < row.size(); ++i)
       widths[i] = std::max(widths[i], plain_text(row[i]).size() + 2);
   }
   std::string text;
   for (const Row& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i)
-      text += formatted("{:<{}}", plain_text(row[i]), widths[i]);
+      text += formatted("{:<{}}", plain_text(row[i]), i + 1 < row.size() ? widths[i] : 0);
     text += '\n';
   }
   return text;
+}
+
+std::string table_text(const TextTable& table) {
+  std::vector<Row> rows;
+  for (const std::vector<std::string>& cells : table) {
+    rows.emplace_back();
+    for (const std::string& cell : cells) rows.back().emplace_back("", cell);
+  }
+  return table_text(rows);
 }
 
 }  // namespace stretto::cli

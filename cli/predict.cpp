@@ -6,9 +6,12 @@
 #include "base/format.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/prediction_file.h"
 #include "data/images/folders.h"
 #include "data/text_file.h"
+#include "recipes/decisions.h"
 #include "stretto/autograd/ops.h"
+#include "stretto/base/fields.h"
 #include "stretto/data/volumes.h"
 
 namespace stretto::cli {
@@ -46,31 +49,58 @@ std::string printed_line(const Run& run, const Prediction& prediction,
       run.segments ? write_pictures(run, prediction,
                                     arguments.output.empty() ? "predictions" : arguments.output)
                    : Row();
+  std::vector<std::string> numbers;
+  for (std::size_t i = 0; run.embeds && i < prediction.scores.size(); ++i)
+    numbers.push_back(formatted("{:.6g}", prediction.scores[i]));
   if (!arguments.json)
-    return escaped_controls(run.segments ? std::get<std::string>(pictures[0].second)
+    return join(numbers, " ") +
+           escaped_controls(run.segments ? std::get<std::string>(pictures[0].second)
                                          : prediction.label) +
            "\t" + escaped_controls(prediction.input, "\t") + "\n";
   Row fields{
       {"input", prediction.input}, {"label", prediction.label}, {"scores", prediction.scores}};
-  if (run.class_names.empty()) fields[1].second = prediction.scores[0];
+  if (run.class_names.empty() && !run.embeds) fields[1].second = prediction.scores[0];
   fields.insert(fields.end(), pictures.begin(), pictures.end());
-  return json_line(fields);
+  std::string line = json_line(fields);
+  return run.tags_words ? line.insert(line.size() - 2, tags_as_json(prediction)) : line;
 }
 
-std::string csv_row(const Run& run, const Prediction& prediction) {
-  const std::string probability =
-      run.class_names.empty() ? "" : formatted("{:.6g},", std::ranges::max(prediction.scores));
-  return csv_cell(prediction.label) + "," + probability + csv_cell(prediction.input) + "\n";
+void follow_flags(const PredictArguments& arguments, Run& run) {
+  if (!arguments.threshold.empty()) {
+    const Setting given{
+        .kind = Setting::Kind::scalar, .text = arguments.threshold, .path = "--threshold"};
+    if (run.segments || run.tags_words)
+      given.refuse("left out, since this run has no class for each sample");
+    run.threshold = recipe::threshold_of(given, run.class_names, run.is_multilabel);
+  }
+  if (!arguments.text.empty()) {
+    const std::size_t own = run.table ? run.table->options.text.size() : 0;
+    if (own == 0 || arguments.text.size() > (run.embeds || run.tags_words ? 1 : 2) ||
+        arguments.text.size() < own)
+      fail<ValueError>("--text must name {} column(s) for this run.", own);
+    run.table->options.text = arguments.text;
+  }
+  if (!run.table && (arguments.decimal != 0 || !arguments.date_order.empty()))
+    fail<ValueError>("{} is for runs that were trained on a table.",
+                     arguments.decimal != 0 ? "--decimal" : "--date-order");
+  if (run.table) run.table->options.format.decimal = arguments.decimal;
+  if (run.table && !arguments.date_order.empty())
+    run.table->options.format.date_order =
+        arguments.date_order == "dmy" ? data::DateOrder::day_first : data::DateOrder::month_first;
 }
 
-void check_csv_output(const PredictArguments& arguments) {
-  if (!detail::lowercase(arguments.output).ends_with(".csv") || arguments.json)
-    fail<ValueError>(
-        "for this run, --output names a .csv file, and doesn't go with --json. To keep what is "
-        "printed, redirect it with >.");
-  if (detail::is_present(arguments.output))
-    fail<ValueError>("'{}' exists already. Choose a new name, so that nothing is overwritten.",
-                     arguments.output);
+// For a model of images, standard input lists their paths.
+std::vector<std::string> input_paths(const PredictArguments& arguments, const Run& run) {
+  std::vector<std::string> paths;
+  for (const std::string& given :
+       arguments.files.empty() ? std::vector<std::string>{"-"} : arguments.files) {
+    if (given != "-" || !run.images) paths.push_back(given == "-" ? "/dev/stdin" : given);
+    else
+      std::ranges::copy_if(detail::read_lines("/dev/stdin"), std::back_inserter(paths),
+                           std::not_fn(&std::string::empty));
+  }
+  if (paths.empty()) fail<FileError>("standard input lists no images.");
+  return paths;
 }
 
 }  // namespace
@@ -79,24 +109,25 @@ void predict(const recipe::Catalogue& catalogue, const PredictArguments& argumen
   const Device device = parse_device(arguments.device);
   apply_limits(arguments.limits, arguments.run, device);
   Run run = recipe::load_run(catalogue, arguments.run, device);
-  if (run.table) run.table->options.format.decimal = arguments.decimal;
-  else if (arguments.decimal != 0)
-    fail<ValueError>("--decimal is for runs that were trained on a table.");
-  std::optional<detail::AtomicFile> file;
-  if (!arguments.output.empty() && !run.segments) {
-    check_csv_output(arguments);
-    // Excel takes a file for UTF-8 only if it has the byte-order mark.
-    file.emplace(arguments.output)
-        .write(run.class_names.empty() ? "\uFEFFprediction,input\n"
-                                       : "\uFEFFprediction,probability,input\n");
+  follow_flags(arguments, run);
+  if (run.segments && !arguments.format.empty())
+    fail<ValueError>("--format is not for segmentation, which writes masks.");
+  std::optional<PredictionFile> file;
+  if (!run.segments && !(arguments.output.empty() && arguments.format.empty())) {
+    if (arguments.json)
+      fail<ValueError>(
+          "--json prints, so it doesn't go with --output or --format. For a file, name a .jsonl "
+          "one.");
+    file.emplace(run, arguments.output, arguments.format);
+    run.keeps_cells = true;
   }
-  for (const std::string& path : arguments.files) {
+  for (const std::string& path : input_paths(arguments, run)) {
     run.predict_in_parts(path, [&](const std::vector<Prediction>& predictions) {
+      if (file) return file->add(predictions);
       std::string text;
       for (const Prediction& prediction : predictions)
-        text += file ? csv_row(run, prediction) : printed_line(run, prediction, arguments);
-      if (file) file->write(text);
-      else print(text);
+        text += printed_line(run, prediction, arguments);
+      print(text);
     });
   }
   if (file) file->commit();

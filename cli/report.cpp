@@ -1,7 +1,12 @@
+#include <set>
 #include "base/files.h"
 #include "base/format.h"
 #include "cli/comparison.h"
 #include "cli/output.h"
+#include "cli/pages/html.h"
+#include "cli/scores.h"
+#include "cli/sweep.h"
+#include "recipes/assessing.h"
 #include "stretto/tensor/scope.h"
 
 namespace stretto::cli {
@@ -80,32 +85,81 @@ TextTable time_table(const Comparison& comparison) {
   return table;
 }
 
-std::string as_text(const TextTable& table) {
-  std::vector<Row> rows;
-  for (const std::vector<std::string>& cells : table) {
-    rows.emplace_back();
-    for (const std::string& cell : cells) rows.back().emplace_back("", cell);
+TextTable best_table(const Comparison& comparison) {
+  const double sign = detail::lower_is_better(comparison.goal) ? -1 : 1;
+  std::set<std::string> differing;
+  for (const RunGroup& group : comparison.groups) {
+    for (const auto& [key, value] : group.settings) {
+      const auto differs = [&, key = key, value = value](const RunGroup& other) {
+        return !other.settings.contains(key) || other.settings.at(key) != value;
+      };
+      if (std::ranges::any_of(comparison.groups, differs)) differing.insert(key);
+    }
   }
-  return table_text(rows);
+  TextTable table{{"run", "best " + comparison.goal.metric, "at step", "after"}};
+  table[0].insert(table[0].end(), differing.begin(), differing.end());
+  for (const RunGroup& group : comparison.groups) {
+    for (const RunRecord& run : group.runs) {
+      const detail::Measurement best =
+          std::ranges::max(run.curves.at(comparison.goal.metric), {},
+                           [&](const detail::Measurement& point) { return sign * point.value; });
+      table.push_back({run.name, formatted("{:.5g}", best.value), std::to_string(best.time.batch),
+                       seconds(best.time.train_seconds)});
+      for (const std::string& key : differing)
+        table.back().push_back(group.settings.contains(key) ? group.settings.at(key) : "-");
+    }
+  }
+  return table;
+}
+
+// A run of an earlier release, or of several ranks, has kept none, so it is evaluated now.
+std::optional<detail::Assessment> assessment_of(const recipe::Catalogue& catalogue,
+                                                const std::string& folder) {
+  if (const std::string path = folder + "/" + detail::kAssessmentFile; detail::is_present(path))
+    return Setting{.path = path}.naming_errors(
+        [&] { return detail::Assessment::from_json(detail::read_file(path)); });
+  try {
+    return recipe::assess_run(catalogue, folder, {});
+  } catch (const InputError& error) {
+    notify(formatted("The page has only the curves, since the run can't be evaluated: {}",
+                     error.what()));
+    return std::nullopt;
+  }
 }
 
 }  // namespace
 
-void report(const ReportArguments& arguments) {
+void report(const recipe::Catalogue& catalogue, const ReportArguments& given) {
+  ReportArguments arguments = given;
+  arguments.runs.clear();
+  for (const std::string& folder : given.runs)
+    std::ranges::copy(runs_in_sweep(folder), std::back_inserter(arguments.runs));
   const Comparison comparison(arguments);
+  const bool is_one = arguments.runs.size() == 1;
   const std::vector<Arrival> arrivals = comparison.arrivals(arguments.price);
   std::vector<std::pair<std::string, TextTable>> tables{
+      {is_one ? "Best value" : "Best values, and the settings that differ", best_table(comparison)},
       {"Time to each threshold",
        arrivals_table(arrivals, comparison.goal.metric, arguments.price > 0)}};
   if (!comparison.goal.times.empty())
     tables.emplace_back("Quality after a time", quality_table(comparison));
   tables.emplace_back("Where the time went", time_table(comparison));
-  detail::write_file(arguments.output, report_page(comparison, tables));
+
+  const std::optional<detail::Assessment> assessment =
+      is_one ? assessment_of(catalogue, arguments.runs[0]) : std::nullopt;
+  std::string body = assessment ? scores_html(*assessment) + html_heading("Curves") : "";
+  body += curves_html(comparison, arguments.by.empty() ? is_one && !comparison.has_thresholds
+                                                       : arguments.by == "step");
+  if (assessment) body += errors_html(*assessment);
+  for (const auto& [title, table] : tables) body += html_heading(title) + html_table(table);
+  detail::write_file(arguments.output,
+                     html_page(is_one ? arguments.runs[0] : "Runs compared", body));
+
   if (arguments.json) {
     for (const Arrival& arrival : arrivals)
       print_fields(as_fields(arrival, comparison.goal.metric), true);
   } else {
-    for (const auto& [title, table] : tables) print(title + "\n" + as_text(table) + "\n");
+    for (const auto& [title, table] : tables) print(title + "\n" + table_text(table) + "\n");
   }
   notify(formatted("Wrote {}.", arguments.output));
 }

@@ -14,7 +14,7 @@ void score(const recipe::Catalogue& catalogue, const RunArguments& arguments) {
     if (text.starts_with("load_path="))
       fail<ValueError>("score takes the run's snapshots. For load_path, use eval.");
   }
-  Trainer trainer = recipe::prepare_evaluation(catalogue, folder, arguments.overrides);
+  Trainer trainer = recipe::prepare_evaluation(catalogue, folder, arguments.overrides).trainer;
   const std::map<int64_t, std::string> snapshots = detail::list_snapshots(folder);
   if (snapshots.empty())
     fail<FileError>("'{}' has no snapshots. Train with eval_mode=snapshots.", folder);

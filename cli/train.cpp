@@ -8,13 +8,20 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "base/files.h"
+#include "base/json.h"
 #include "cli/commands.h"
 #include "cli/epoch_scores.h"
 #include "cli/output.h"
+#include "cli/pages/html.h"
+#include "cli/scores.h"
+#include "recipes/assessing.h"
+#include "recipes/decisions.h"
 #include "recipes/pretrained_head.h"
 #include "recipes/ranks.h"
 #include "recipes/run.h"
 #include "stretto/run.h"
+#include "trainer/checkpoint/records.h"
 
 namespace stretto::cli {
 namespace {
@@ -49,9 +56,12 @@ std::string unused_folder(const std::string& source) {
 
 void announce(const Setting& recipe, const State& state, const recipe::ModelContext& context) {
   const std::size_t classes = context.class_names.size();
-  const std::string kind = classes > 0          ? formatted("of {} classes", classes)
-                           : context.has_values ? "by regression"
-                                                : "of text";
+  const std::string kind =
+      context.text && context.text->objective == recipe::TextSetup::Objective::tags
+          ? formatted("with {} tags", classes)
+      : classes > 0        ? formatted("of {} classes", classes)
+      : context.has_values ? "by regression"
+                           : "of text";
   std::string text = formatted(
       "Training {} ({} parameters) on {} samples {}, for {}.\n", recipe["model"]["name"].string(),
       state.model.module.num_parameters(), state.train.dataset().size(), kind, state.max_duration);
@@ -71,9 +81,12 @@ void announce(const Setting& recipe, const State& state, const recipe::ModelCont
 void show_predictions(const recipe::Training& training, bool json) {
   const data::Table& examples = training.examples;
   if (examples.rows.empty()) return;
-  const Run run{training.trainer.state().model.module, training.context.class_names,
-                training.context.table};
+  Run run{training.trainer.state().model.module, training.context.class_names,
+          training.context.table};
   run.module.eval();
+  run.is_multilabel = recipe::is_multilabel(training.context);
+  run.threshold =
+      recipe::threshold_of(training.recipe["threshold"], run.class_names, run.is_multilabel);
   if (const NamedTensors& averaged = training.trainer.state().averaged_weights; !averaged.empty())
     run.module.load_state_dict(averaged);
   recipe::give_label_units(run.module, training.context);
@@ -118,6 +131,38 @@ void show_samples(const recipe::Catalogue& catalogue, const Setting& settings,
   }
 }
 
+// A resumed run that had nothing left to do has seen no evaluation, and keeps its earlier one.
+detail::Assessment last_assessment(const detail::Judge& judge, const recipe::Training& training,
+                                   bool was_chosen) {
+  const State& state = training.trainer.state();
+  const std::string path = state.save_folder + "/" + detail::kAssessmentFile;
+  std::optional<detail::Assessment> result = recipe::illustrated_assessment(judge, training);
+  if (!result && detail::is_present(path))
+    return detail::Assessment::from_json(detail::read_file(path));
+  const bool is_judged = result.has_value();
+  if (!is_judged) result.emplace();
+  for (const auto& [name, value] : state.eval_metrics)
+    result->scores[name.substr(name.find('/') + 1)] = value;
+  if (was_chosen) result->caveat = recipe::kChosenCaveat;
+  if (is_judged) detail::write_file(path, result->to_json());
+  return *result;
+}
+
+void print_results(const recipe::Training& training, const detail::Judge& judge, Row fields,
+                   bool json) {
+  const State& state = training.trainer.state();
+  const std::string path = state.save_folder + "/" + detail::kSummaryFile;
+  const detail::Json summary =
+      detail::is_present(path) ? detail::try_parse_json(detail::read_file(path)) : detail::Json();
+  const bool has_best = summary.contains("best_batch") && !training.best_by.empty();
+  if (has_best)
+    fields.emplace_back("weights",
+                        formatted("the best by {}, from batch {} of {}", training.best_by,
+                                  summary["best_batch"].get<int64_t>(), state.timestamp.batch));
+  fields.emplace_back("save_folder", state.save_folder);
+  print_scores(last_assessment(judge, training, has_best && summary["best_of"] > 1), fields, json);
+}
+
 }  // namespace
 
 void train(const recipe::Catalogue& catalogue, const RunArguments& arguments) {
@@ -143,6 +188,7 @@ void train(const recipe::Catalogue& catalogue, const RunArguments& arguments) {
   if (world.rank() == 0) announce(settings, state, training.context);
   const Handle<EpochScores> last_epoch = EpochScores(catalogue, settings, training);
   state.callbacks.emplace_back(last_epoch);
+  const Handle<detail::Judge> judge = recipe::add_judge(training);
   training.trainer.fit();
   if (state.pause_requested) {
     const bool can_resume = state.save_num_checkpoints_to_keep != 0 && !state.save_weights_only;
@@ -152,10 +198,7 @@ void train(const recipe::Catalogue& catalogue, const RunArguments& arguments) {
                            : "");
   }
   if (world.rank() > 0) return;
-  Row fields(state.eval_metrics.begin(), state.eval_metrics.end());
-  std::ranges::move(last_epoch->fields(state), std::back_inserter(fields));
-  fields.emplace_back("save_folder", state.save_folder);
-  print_fields(fields, arguments.json);
+  print_results(training, *judge, last_epoch->fields(state), arguments.json);
   if (const auto loss = state.eval_metrics.find("eval/loss");
       loss != state.eval_metrics.end() && !std::isfinite(loss->second))
     fail<Error>(
@@ -167,9 +210,14 @@ void train(const recipe::Catalogue& catalogue, const RunArguments& arguments) {
 }
 
 void eval(const recipe::Catalogue& catalogue, const RunArguments& arguments) {
-  const Scalars results =
-      recipe::prepare_evaluation(catalogue, arguments.source, arguments.overrides).eval();
-  print_fields({results.begin(), results.end()}, arguments.json);
+  const detail::Assessment result =
+      recipe::assess_run(catalogue, arguments.source, arguments.overrides);
+  print_scores(result, {}, arguments.json);
+  if (arguments.report.empty()) return;
+  detail::write_file(arguments.report,
+                     html_page(arguments.source + " " + join(arguments.overrides, " "),
+                               scores_html(result) + errors_html(result)));
+  notify(formatted("Wrote {}.", arguments.report));
 }
 
 }  // namespace stretto::cli

@@ -52,7 +52,8 @@ void append_keys(Description& entry, const std::vector<Key>& shared) {
 }  // namespace
 
 void fields(LoaderKeys& o, Fields& list) {
-  list.add("batch_size", o.batch_size, "samples in each step").at_least(1);
+  list.add("batch_size", o.batch_size, "samples in each step, or auto to suit their number")
+      .at_least(1);
   list.add("eval_batch_size", o.eval_batch_size, "the same for evaluation; batch_size by default")
       .at_least(1);
   list.add("shuffle", o.shuffle, "whether each epoch has its own order");

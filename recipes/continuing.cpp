@@ -108,7 +108,10 @@ const Setting* changed_split(const Setting& data, const Setting& before) {
     return keys.find("eval") != nullptr && !keys["eval"].is_null();
   };
   if (has_own_file(data) != has_own_file(before)) return data.find("eval");
-  for (const char* key : {"eval_fraction", "eval_every"}) {
+  for (const char* key : {"eval_fraction", "eval_every", "stratify", "folds", "fold", "label"}) {
+    const Setting* stratifies = before.find("stratify");
+    if (std::string_view(key) == "label" && (stratifies == nullptr || stratifies->text != "true"))
+      continue;
     if (!has_own_file(data) && data.find(key) != nullptr && before.find(key) != nullptr &&
         data[key].first_difference(before[key]) != nullptr)
       return &data[key];

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "recipes/decisions.h"
 #include "recipes/predict.h"
 #include "recipes/run.h"
 #include "stretto/autograd/nn_ops.h"
@@ -20,6 +21,16 @@ const data::TableEncoder& encoder_of(const Run& run) {
   fail<ValueError>(
       "this run's data set has no reader for new files. Call its module, or give the data set's "
       "Task a reader.");
+}
+
+std::string chosen_classes(const Run& run, const std::vector<double>& scores, int64_t likeliest) {
+  if (!run.is_multilabel)
+    return run.class_names.at(!run.threshold ? likeliest : scores.at(1) > *run.threshold ? 1 : 0);
+  std::vector<std::string> chosen;
+  for (std::size_t i = 0; i < scores.size(); ++i) {
+    if (scores[i] > run.threshold.value_or(0.5)) chosen.push_back(run.class_names.at(i));
+  }
+  return join(chosen, "|");
 }
 
 }  // namespace
@@ -46,7 +57,10 @@ std::vector<Prediction> recipe::predictions_of(const Run& run, std::span<const s
   const bool has_values = run.class_names.empty();
   const auto is_finite = (sum(isfinite(rows), 1) == rows.size(1)).to_vector<int64_t>();
   const auto best = argmax(rows, 1).to_vector<int64_t>();
-  const auto scores = (has_values ? rows : softmax(rows, 1)).to_vector<double>();
+  const auto scores = (has_values          ? rows
+                       : run.is_multilabel ? sigmoid(rows)
+                                           : softmax(rows, 1))
+                          .to_vector<double>();
   std::vector<Prediction> predictions(names.size());
   for (int64_t i = 0; i < std::ssize(names); ++i) {
     if (is_finite[i] == 0)
@@ -58,7 +72,8 @@ std::vector<Prediction> recipe::predictions_of(const Run& run, std::span<const s
     const double* first = &scores[i * rows.size(1)];
     predictions[i].input = names[i];
     predictions[i].scores.assign(first, first + rows.size(1));
-    predictions[i].label = !has_values ? run.class_names.at(best[i])
+    if (run.embeds) continue;
+    predictions[i].label = !has_values ? chosen_classes(run, predictions[i].scores, best[i])
                            : rows.dtype() == DType::f64
                                ? formatted("{:.15g}", *first)
                                : formatted("{}", static_cast<float>(*first));
@@ -67,9 +82,11 @@ std::vector<Prediction> recipe::predictions_of(const Run& run, std::span<const s
 }
 
 Run recipe::as_run(const Catalogue& catalogue, const FinishedRun& finished) {
-  const auto& [keys, context, model] = finished;
+  const auto& [keys, context, model, folder] = finished;
   model.module.eval();
   Run run{model.module, context.class_names, context.table};
+  run.is_multilabel = is_multilabel(context);
+  run.threshold = threshold_of(keys["threshold"], run.class_names, run.is_multilabel);
   if (context.text) run.tokenizer = context.text->tokenizer;
   for (const Task& task : {catalogue.models.at(keys["model"]["name"].text).task,
                            catalogue.data.at(keys["data"]["name"].text).task}) {
@@ -80,7 +97,7 @@ Run recipe::as_run(const Catalogue& catalogue, const FinishedRun& finished) {
 }
 
 Run recipe::load_run(const Catalogue& catalogue, const std::string& folder, Device device) {
-  const FinishedRun finished = open_run(catalogue, folder);
+  const FinishedRun finished = open_model(catalogue, folder);
   finished.model.module.to(device);
   return as_run(catalogue, finished);
 }
@@ -91,6 +108,7 @@ Run load_run(const std::string& folder, Device device) {
 
 void Run::predict_in_parts(const std::string& path, const Sink& sink) const {
   if (read_samples) return sink(recipe::predict_samples(*this, read_samples(path)));
+  if (tags_words) return recipe::tag_file(*this, path, sink);
   if (!images) return recipe::predict_rows(*this, encoder_of(*this), path, sink);
   for (const std::string& sample : samples_in(path)) sink({recipe::predict_image(*this, sample)});
 }
@@ -117,6 +135,7 @@ std::vector<Prediction> Run::predict_texts(const std::vector<data::Text>& texts)
 
 std::vector<Prediction> Run::predict(const data::Table& rows) const {
   const data::TableEncoder& encoder = encoder_of(*this);
+  if (tags_words) return recipe::tag_rows(*this, rows, rows.rows);
   Samples samples{.inputs = encoder.encode_inputs(rows)};
   for (int64_t i = 0; i < samples.inputs.size(); ++i)
     samples.names.push_back(rows.rows[encoder.last_row(i)].text);

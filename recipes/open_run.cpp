@@ -43,6 +43,19 @@ Setting recipe_of_run(const Catalogue& catalogue, const std::string& folder,
   return resolve_recipe(catalogue, recipe, overrides);
 }
 
+// A run's folder, and any file that takes the place of its last weights.
+std::pair<std::string, std::string> folder_and_weights(const std::string& path) {
+  std::error_code unreadable;
+  if (!std::filesystem::is_regular_file(path, unreadable)) return {path, ""};
+  const std::string folder = detail::run_folder_around(path);
+  if (folder.empty())
+    fail<FileError>(
+        "'{}' is not in a run folder, so its model is unknown. Give a run, or one of its "
+        "checkpoints.",
+        path);
+  return {folder, path};
+}
+
 void require_same_learning(const detail::SavedRun& saved, const std::string& folder,
                            const std::string& weights) {
   const detail::Learned theirs = detail::learned_in(saved.metadata, weights);
@@ -66,6 +79,7 @@ FinishedRun open_as_trained(const Catalogue& catalogue, const std::string& folde
                    .run_folder = folder,
                    .is_finished = true,
                    .base_model = detail::base_model_in(saved.metadata)}};
+  run.folder = folder;
   from_setting(run.recipe["seed"], run.context.seed);
   run.context.has_values = has_values(task_of(catalogue.data, run.recipe["data"]), run.context);
   prepare_tasks(catalogue, run.recipe, run.context);
@@ -90,7 +104,7 @@ const Setting* changed_in_vain(const Setting& recipe, const Setting& before) {
     const bool has_bearing =
         is_among(item, {"metrics", "load_path", "load_weights_only", "eval_subset_num_batches",
                         "seed", "device", "tf32", "deterministic", "backend", "threads",
-                        "precision", "microbatch_size", "memory_limit"});
+                        "precision", "microbatch_size", "memory_limit", "threshold"});
     const bool is_by_key = is_among(item, {"model", "data"});
     if (has_bearing || (item.key == "loggers" && item.items.empty())) continue;
     if (const Setting* changed = item.first_difference(before[item.key]);
@@ -135,14 +149,18 @@ void require_same_held_out(const DataSource& source, const Setting& data, const 
 
 }  // namespace
 
-FinishedRun open_run(const Catalogue& catalogue, const std::string& folder) {
-  FinishedRun run = open_as_trained(catalogue, folder, recipe_of_run(catalogue, folder, {}), "");
+FinishedRun open_run(const Catalogue& catalogue, const std::string& path) {
+  const auto [folder, weights] = folder_and_weights(path);
+  FinishedRun run =
+      open_as_trained(catalogue, folder, recipe_of_run(catalogue, folder, {}), weights);
   give_label_units(run.model.module, run.context);
   return run;
 }
 
-Trainer prepare_evaluation(const Catalogue& catalogue, const std::string& folder,
-                           const std::vector<std::string>& overrides) {
+Training prepare_evaluation(const Catalogue& catalogue, const std::string& path,
+                            const std::vector<std::string>& overrides) {
+  const std::pair located = folder_and_weights(path);
+  const std::string& folder = located.first;
   const Setting before = recipe_of_run(catalogue, folder, {});
   const Setting recipe = recipe_of_run(catalogue, folder, overrides);
   if (const Setting* changed = changed_in_vain(recipe, before))
@@ -151,22 +169,26 @@ Trainer prepare_evaluation(const Catalogue& catalogue, const std::string& folder
   // The run's own load_path is where its training started.
   const bool names_weights = std::ranges::any_of(
       overrides, [](const std::string& text) { return text.starts_with("load_path="); });
+  if (names_weights && !located.second.empty())
+    fail<ValueError>("give a checkpoint or load_path, but not both.");
   const Override settings(scope(), scope_for(recipe));
-  const FinishedRun run =
-      open_as_trained(catalogue, folder, recipe, names_weights ? recipe["load_path"].text : "");
+  const FinishedRun run = open_as_trained(
+      catalogue, folder, recipe, names_weights ? recipe["load_path"].text : located.second);
   TrainerOptions options = evaluation_options(run.recipe);
   const Setting& keys = run.recipe["data"];
   options.model = run.model;
+  DataSource source;
   options.eval = keys.naming_errors([&] {
-    const DataSource source = catalogue.data.make(keys, run.context);
+    source = catalogue.data.make(keys, run.context);
     require_same_held_out(source, keys, before["data"], folder);
     return make_evaluators(keys, source, run.context);
   });
   if (options.eval.empty()) fail<ValueError>("this run held no data out. Give data.eval=FILE.");
-  return Trainer(std::move(options));
+  return {Trainer(std::move(options)), run.context, {}, source, run.recipe};
 }
 
-int64_t memory_limit_of(const std::string& folder, Device device) {
+int64_t memory_limit_of(const std::string& run, Device device) {
+  const std::string folder = detail::run_folder_around(run);
   const std::string path = folder + "/" + kRecipeFile;
   if (!detail::is_present(path) || !detail::is_present(folder + "/" + detail::kDescriptionFile))
     return 0;

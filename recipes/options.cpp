@@ -56,6 +56,8 @@ struct RecipeKeys {
   Setting time_to_accuracy{Setting::Kind::map}, parallel{Setting::Kind::map};
   Setting train_batches, eval_batches, microbatch_size, memory_limit;
   Setting device = Setting::scalar("cpu"), backend = Setting::scalar("auto");
+  Setting max_duration, class_weights, threshold;
+  Setting keep_best = to_setting(false);
   int64_t show_predictions = 0;
   bool tf32 = false, deterministic = true;
   std::optional<int> threads;
@@ -78,7 +80,16 @@ void fields(RecipeKeys& o, Fields& list) {
   list.add("show_predictions", o.show_predictions,
            "how many held-out texts to print at the end, with labels and predictions")
       .at_least(0);
-  list.add("max_duration", t.max_duration, "how long to train, such as 3ep, 500ba or 60sec")
+  list.add("class_weights", o.class_weights,
+           "balanced, or a map such as {fraud: 10}: how much each class counts in the loss");
+  list.add(
+      "threshold", o.threshold,
+      "the probability above which the second of two classes is chosen, or each of several labels");
+  list.add("keep_best", o.keep_best,
+           "auto, or a metric such as eval/accuracy: the run ends with its best weights, and not "
+           "its last");
+  list.add("max_duration", o.max_duration,
+           "how long to train, such as 3ep, 500ba or 60sec; or auto, for a table")
       .required();
   list.add("scale_schedule_ratio", t.scale_schedule_ratio,
            "multiplies max_duration and the schedule's times");
@@ -133,6 +144,7 @@ int64_t count_or_all(const Setting& count) {
 
 RecipeKeys read_recipe_keys(const Setting& recipe, const parallel::World& world) {
   auto o = read_fields<RecipeKeys>(recipe);
+  if (o.max_duration.text != "auto") from_setting(o.max_duration, o.trainer.max_duration);
   o.trainer.train_subset_num_batches = count_or_all(o.train_batches);
   o.trainer.eval_subset_num_batches = count_or_all(o.eval_batches);
   o.trainer.microbatch_size =

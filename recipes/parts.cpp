@@ -4,6 +4,8 @@
 #include <set>
 
 #include "nn/tree.h"
+#include "recipes/auto_settings.h"
+#include "recipes/decisions.h"
 #include "stretto/nn/layers.h"
 
 namespace stretto::recipe {
@@ -22,8 +24,12 @@ void check_data_suits_model(const Catalogue& catalogue, const Setting& recipe) {
   const Task& data = task_of(catalogue.data, recipe["data"]);
   if (go_together(model, data)) return;
   const auto in_words = [](const Task& task) {
-    constexpr std::array kTargets = {"a label for each sample", "a label for each pixel",
-                                     "a corpus's own tokens as labels", "any labels"};
+    constexpr std::array kTargets = {"a label for each sample",
+                                     "a label for each pixel",
+                                     "a corpus's own tokens as labels",
+                                     "any labels",
+                                     "a tag for each word",
+                                     "texts that match"};
     return kTargets.at(static_cast<std::size_t>(task.target));
   };
   std::vector<std::string> models, sets;
@@ -100,6 +106,11 @@ void prepare_tasks(const Catalogue& catalogue, Setting& recipe, ModelContext& co
        {task_of(catalogue.models, recipe["model"]), task_of(catalogue.data, recipe["data"])}) {
     if (task.prepare) task.prepare(recipe, context);
   }
+  settle_rates(recipe, context);
+  const bool has_samples = task_of(catalogue.data, recipe["data"]).target == Task::Target::sample;
+  if (!has_samples && !recipe["threshold"].is_null() &&
+      task_of(catalogue.data, recipe["data"]).target != Task::Target::any)
+    recipe["threshold"].refuse("left out, since this data has no class for each sample");
 }
 
 // Other data could run through a convolutional model and give a number that means nothing.
@@ -139,17 +150,23 @@ void learn_samples(const data::Dataset& train, const Task& task, ModelContext& c
         "regression, give floating labels.");
 }
 
-DataSource add_data(const Catalogue& catalogue, const Setting& keys, ModelContext& context,
+DataSource add_data(const Catalogue& catalogue, Setting& recipe, ModelContext& context,
                     TrainerOptions& options) {
+  const Setting& keys = recipe["data"];
   DataSource source = catalogue.data.make(keys, context);
+  const data::Dataset train =
+      keys.naming_errors([&] { return source.read ? source.read(Split::train) : data::Dataset(); });
+  settle_sizes(recipe, train.size());
+  from_setting(recipe["max_duration"], options.max_duration);
   if (!source.read) return source;
   keys.naming_errors([&] {
-    options.train = make_loader(keys, source.read(Split::train), Split::train);
+    options.train = make_loader(keys, train, Split::train);
     learn_samples(options.train.dataset(), task_of(catalogue.data, keys), context);
     warn_if_sorted(options);
     context.table = source.table;
     if (options.eval_interval.value > 0) options.eval = make_evaluators(keys, source, context);
   });
+  settle_class_weights(recipe, train, context);
   return source;
 }
 
@@ -179,6 +196,7 @@ Model make_model(const Catalogue& catalogue, const Setting& recipe, const ModelC
                      [&](const Handle<Metric>& own) { return own->name() == metric->name(); }))
       model.metrics.push_back(metric);
   }
+  apply_decisions(recipe, context, model);
   return model;
 }
 

@@ -15,8 +15,8 @@ void prepare_tasks(const Catalogue& catalogue, Setting& recipe, ModelContext& co
 bool has_values(const Task& data, const ModelContext& context);
 // Takes the input's shape and the classes from the training samples.
 void learn_samples(const data::Dataset& train, const Task& task, ModelContext& context);
-// Sets the options' loaders.
-DataSource add_data(const Catalogue& catalogue, const Setting& keys, ModelContext& context,
+// Sets the options' loaders, and settles what the recipe leaves to the data.
+DataSource add_data(const Catalogue& catalogue, Setting& recipe, ModelContext& context,
                     TrainerOptions& options);
 Evaluators make_evaluators(const Setting& keys, const DataSource& source,
                            const ModelContext& trained);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/tables/reader.h"
 #include "stretto/run.h"
 
 namespace stretto::recipe {
@@ -8,6 +9,12 @@ namespace stretto::recipe {
 std::vector<Prediction> predictions_of(const Run& run, std::span<const std::string> names,
                                        const Tensor& outputs);
 std::vector<Prediction> predict_samples(const Run& run, const Run::Samples& samples);
+// A table, or else a text on each line.
+std::unique_ptr<detail::TableReader> open_input(const Run& run, detail::LineReader lines);
+// For a run that tags words. A file may also be CoNLL.
+void tag_file(const Run& run, const std::string& path, const Run::Sink& sink);
+std::vector<Prediction> tag_rows(const Run& run, const data::Table& head,
+                                 const std::vector<data::Table::Row>& rows);
 // For a table, or a file with a text on each line.
 void predict_rows(const Run& run, const data::TableEncoder& encoder, const std::string& path,
                   const Run::Sink& sink);

@@ -121,9 +121,9 @@ std::vector<std::string> Run::samples_in(const std::string& path) const {
     return kind == detail::FileKind::image || (kind == detail::FileKind::volume && segments);
   });
   if (!others.empty())
-    notify(
-        formatted("'{}' has {} file(s) not named as a JPEG or a PNG, which get no prediction: {}.",
-                  path, others.size(), some_of(others, 3)));
+    notify(formatted(
+        "'{}' has {} file(s) not named as a JPEG, PNG or WebP, which get no prediction: {}.", path,
+        others.size(), some_of(others, 3)));
   if (samples.empty()) fail<FileError>("'{}' has no images.", path);
   return samples;
 }

@@ -13,8 +13,8 @@ using data::Table;
 // A text on each line, with a tab inside a pair.
 class TextLines final : public detail::TableReader {
  public:
-  TextLines(const std::string& path, const std::vector<std::string>& columns)
-      : TableReader(detail::LineReader(path), {}) {
+  TextLines(detail::LineReader text, const std::vector<std::string>& columns)
+      : TableReader(std::move(text), {}) {
     head.columns = columns;
   }
 
@@ -33,12 +33,19 @@ class TextLines final : public detail::TableReader {
   bool rules_out_decimal_comma() const override { return true; }
 };
 
-std::unique_ptr<detail::TableReader> open_input(const data::TableOptions& o,
-                                                const std::string& path) {
-  const std::string ending = detail::text_extension(path);
-  if (!o.text.empty() && ending != ".csv" && ending != ".tsv" && ending != ".jsonl")
-    return std::make_unique<TextLines>(path, o.text);
-  return detail::open_surveyed(path, {o.format, o.input_columns(), true});
+// Standard input has no name to tell by, so its first line must have the text's column.
+bool holds_a_table(detail::LineReader& lines, const std::string& column) {
+  const std::string ending = detail::text_extension(lines.path);
+  if (!ending.empty()) return ending == ".csv" || ending == ".tsv" || ending == ".jsonl";
+  const std::string first_line(lines.peek().substr(0, lines.peek().find('\n')));
+  try {
+    const auto scout = detail::open_table(detail::LineReader(lines.path, first_line), {});
+    scout->survey();
+    scout->head.column(column);
+    return true;
+  } catch (const FileError&) {
+    return false;
+  }
 }
 
 // Holds the rows of the samples that are yet to be predicted.
@@ -50,6 +57,7 @@ class RowPredictor {
         encoder_(encoder),
         sink_(sink),
         writer_(encoder, head, false),
+        columns_(std::make_shared<std::vector<std::string>>(head.columns)),
         stride_(encoder.options.window > 0 ? encoder.options.stride : 1) {
     constexpr int64_t kCellsAtOnce = 1 << 15;
     const int64_t batches =
@@ -60,7 +68,8 @@ class RowPredictor {
 
   void add(const Table::Row& row) {
     writer_.add(row);
-    rows_.push_back(encoder_.options.window > 0 ? row : Table::Row{row.line, row.text});
+    rows_.push_back(
+        encoder_.options.window > 0 || run_.keeps_cells ? row : Table::Row{row.line, row.text});
     if (std::ssize(rows_) == rows_at_once_) predict(writer_.take());
   }
 
@@ -77,11 +86,16 @@ class RowPredictor {
     Run::Samples samples{.inputs = inputs};
     for (int64_t i = 0; i < inputs.size(); ++i)
       samples.names.push_back(rows_[encoder_.last_row(i)].text);
+    std::vector<Prediction> predictions = predict_samples(run_, samples);
+    for (int64_t i = 0; run_.keeps_cells && i < inputs.size(); ++i) {
+      predictions[i].cells = rows_[encoder_.last_row(i)].cells;
+      predictions[i].columns = columns_;
+    }
     has_predicted_ = true;
     // The next window may begin among these rows.
     rows_.erase(rows_.begin(),
                 rows_.begin() + std::min(inputs.size() * stride_, std::ssize(rows_)));
-    sink_(predict_samples(run_, samples));
+    sink_(predictions);
     for (const Table::Row& row : rows_) writer_.add(row);
   }
 
@@ -89,6 +103,7 @@ class RowPredictor {
   const data::TableEncoder& encoder_;
   const Run::Sink& sink_;
   detail::SampleWriter writer_;
+  std::shared_ptr<const std::vector<std::string>> columns_;
   int64_t stride_;
   int64_t rows_at_once_;
   std::vector<Table::Row> rows_;
@@ -97,9 +112,23 @@ class RowPredictor {
 
 }  // namespace
 
+std::unique_ptr<detail::TableReader> open_input(const Run& run, detail::LineReader lines) {
+  const data::TableOptions& o = run.table->options;
+  if (!o.text.empty() && !holds_a_table(lines, o.text[0]))
+    return std::make_unique<TextLines>(std::move(lines), o.text);
+  auto reader =
+      detail::open_surveyed(std::move(lines), {o.format, o.input_columns(), !run.keeps_cells});
+  try {
+    detail::positions_of(reader->head, o.text);
+  } catch (const FileError& error) {
+    fail<FileError>("{} `stretto predict --text` names another.", error.what());
+  }
+  return reader;
+}
+
 void predict_rows(const Run& run, const data::TableEncoder& encoder, const std::string& path,
                   const Run::Sink& sink) {
-  const std::unique_ptr<detail::TableReader> reader = open_input(encoder.options, path);
+  const std::unique_ptr<detail::TableReader> reader = open_input(run, detail::LineReader(path));
   RowPredictor predictor(run, encoder, reader->head, sink);
   try {
     for (Table::Row row; reader->next(row);) predictor.add(row);

@@ -6,9 +6,7 @@
 #include "trainer/checkpoint/learned.h"
 
 namespace stretto::recipe {
-namespace {
 
-// A run's own, transformers' id2label or timm's label_names. Empty if it has none.
 std::vector<std::string> classes_of(const std::string& folder, int64_t count) {
   std::vector<std::string> names = detail::learned_with(folder).class_names;
   const std::string path = folder + "/config.json";
@@ -22,12 +20,12 @@ std::vector<std::string> classes_of(const std::string& folder, int64_t count) {
   return names;
 }
 
-}  // namespace
-
 bool has_head(const std::string& folder, int64_t outputs) {
   for (const std::string& path : detail::weight_paths(folder)) {
     for (const auto& [name, shape] : detail::read_index(path).shapes) {
-      if (name.starts_with("classifier.") && shape.size() == 2 && shape[0] == outputs) return true;
+      if ((name.starts_with("classifier.") || name.starts_with("fc.")) && shape.size() == 2 &&
+          shape[0] == outputs)
+        return true;
     }
   }
   return false;

@@ -5,6 +5,8 @@
 
 namespace stretto::recipe {
 
+// A run's own, transformers' id2label or timm's label_names. Empty if it has none.
+std::vector<std::string> classes_of(const std::string& folder, int64_t count);
 // Whether the weights in a folder have a classifier with this many outputs.
 bool has_head(const std::string& folder, int64_t outputs);
 // For a model that has just loaded the folder's head. It matches the classes by name, or puts a

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "base/files.h"
+#include "recipes/auto_settings.h"
 #include "recipes/base_model.h"
 #include "recipes/continuing.h"
 #include "recipes/parts.h"
@@ -110,7 +111,7 @@ Training prepare_training(const Catalogue& catalogue, Setting recipe, const para
   const Override settings(scope(), scope_for(recipe, world));
   TrainerOptions options = training_options(catalogue, recipe, world);
   options.load_bytes = std::move(checkpoint);
-  const DataSource source = add_data(catalogue, recipe["data"], context, options);
+  const DataSource source = add_data(catalogue, recipe, context, options);
   const RunFiles data_files = files_of(source);
   if (resumes) check_is_same_run(catalogue, recipe, data_files, context.run_folder);
   add_run_files(recipe, context, data_files, options);
@@ -122,7 +123,8 @@ Training prepare_training(const Catalogue& catalogue, Setting recipe, const para
     options.base_model = identify_base(context.text->pretrained);
   options.optimizer = make_optimizer(catalogue, recipe["optimizer"], options.model.module);
   data::Table examples = rows_to_show(recipe["show_predictions"], source);
-  return {Trainer(std::move(options)), context, std::move(examples)};
+  const std::string best_by = add_best_weights(recipe, context, options);
+  return {Trainer(std::move(options)), context, std::move(examples), source, recipe, best_by};
 }
 
 std::pair<data::Dataset, data::Tokenizer> read_token_samples(const Catalogue& catalogue,
@@ -130,7 +132,8 @@ std::pair<data::Dataset, data::Tokenizer> read_token_samples(const Catalogue& ca
   ModelContext context;
   prepare_tasks(catalogue, recipe, context);
   const DataSource source = catalogue.data.make(recipe["data"], context);
-  if (!source.read || !context.text || context.text->objective == TextSetup::Objective::label)
+  if (!source.read || !context.text ||
+      task_of(catalogue.models, recipe["model"]).target != Task::Target::token)
     fail<ValueError>("only a language model's samples can be shown.");
   return {source.read(Split::train), context.text->tokenizer};
 }

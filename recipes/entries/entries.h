@@ -13,6 +13,9 @@ void add_text_models(Catalogue& catalogue);
 void add_image_data(Catalogue& catalogue);
 void add_table_data(Catalogue& catalogue);
 void add_text_data(Catalogue& catalogue);
+void add_word_data(Catalogue& catalogue);
+void add_pair_data(Catalogue& catalogue);
+void add_table_models(Catalogue& catalogue);
 void add_chat_data(Catalogue& catalogue);
 void add_host_data(Catalogue& catalogue);
 void add_optimizers(Catalogue& catalogue);
@@ -46,7 +49,13 @@ Model standardized_regressor(const nn::Module& net, const data::TableEncoder& ta
 void record_trained_length(const Setting& recipe, ModelContext& context);
 // A text's most tokens: as set, or else all that the model has room for.
 int64_t max_length_for(std::optional<int64_t> max_length, const TextSetup& text);
-// Fills in the depth and the preprocessing that a recipe leaves to its pretrained ResNet.
+// For predicting from a column named "text".
+data::TableEncoder text_reader(const TextSetup& text, std::optional<int64_t> max_length);
+// A classifier, for one label on each sample or for several.
+Model for_classes(const nn::Module& net, const ModelContext& context);
+// Fills in the preprocessing that a recipe leaves to its pretrained model of images.
+void complete_preprocessing(Setting& recipe, const ModelContext& context);
+// The same for a ResNet, and its depth.
 void complete_from_pretrained(Setting& recipe, ModelContext& context);
 
 }  // namespace stretto::recipe

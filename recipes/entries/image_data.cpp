@@ -5,6 +5,7 @@
 #include "data/images/folders.h"
 #include "recipes/data_digest.h"
 #include "recipes/entries/entries.h"
+#include "recipes/entries/hold_out_keys.h"
 #include "stretto/data/image_folders.h"
 
 namespace stretto::recipe {
@@ -172,6 +173,7 @@ void fields(FolderKeys& o, Fields& list) {
       .at_least(1)
       .null_is(0);
   if (!o.has_masks) {
+    add_fold_keys(o.folder.folds, o.folder.fold, list);
     list.add("crop_fraction", o.crop_fraction,
              "the share of the shorter side that evaluation keeps; 0.875 or the pretrained model's "
              "by default");
@@ -241,18 +243,22 @@ DataSource folder_source(FolderKeys o, const ModelContext& known) {
                      classes.size(), *o.num_classes);
   while (std::ssize(classes) < o.num_classes) classes.push_back(std::to_string(classes.size()));
   if (!known.class_names.empty()) classes = known.class_names;
+  check_folds(o.folder.folds, o.folder.fold, o.eval);
   if (!o.eval.is_null()) o.folder.eval_fraction = 0;
+  const bool holds_out = o.folder.eval_fraction > 0 || o.folder.folds > 0;
   o.folder.workers = std::min(o.folder.workers, 1024);
   o.folder.augment = augmentation_of(o);
-  const auto read = [o](Split split) mutable {
+  const auto paths = std::make_shared<std::vector<std::string>>();  // of the test split
+  const auto read = [o, paths, holds_out](Split split) mutable {
+    paths->clear();
     const bool has_own_path = split == Split::test && !o.eval.is_null();
-    if (split == Split::test && !has_own_path && o.folder.eval_fraction == 0)
-      return data::Dataset();
+    if (split == Split::test && !has_own_path && !holds_out) return data::Dataset();
     o.folder.preprocessing = folder_preprocessing(o, split);
     const Setting& path = has_own_path ? o.eval : o.train;
     data::Dataset dataset = path.naming_errors([&] {
       return o.has_masks ? data::segmentation(path.string(), split, o.folder, o.masks)
-                         : data::image_folder(path.string(), split, o.folder);
+                         : detail::image_folder(path.string(), split, o.folder,
+                                                split == Split::test ? paths.get() : nullptr);
     });
     // The training split is read first, and decides the classes.
     if (split == Split::train) o.folder.class_names = dataset.class_names();
@@ -261,10 +267,16 @@ DataSource folder_source(FolderKeys o, const ModelContext& known) {
   const auto is_picture = [](const std::string& name) {
     return detail::kind_of(name) != detail::FileKind::other;
   };
+  const auto describe = [paths](const std::vector<SamplePlace>& wanted) {
+    std::vector<std::string> texts;
+    for (const SamplePlace& place : wanted) texts.push_back(paths->at(place.sample));
+    return texts;
+  };
   return {.read = read,
           .has_any_size = true,
           .digest = [=] { return digest_of_folder(o.train.text, is_picture); },
-          .holds_out = o.folder.eval_fraction > 0};
+          .holds_out = holds_out,
+          .describe = describe};
 }
 
 void add_folder_set(Catalogue& catalogue, const char* name, const char* summary,
@@ -288,7 +300,7 @@ void add_image_data(Catalogue& c) {
                 PublicSet::mnist);
   add_small_set(c, "cifar10", "CIFAR-10's binary version", PublicSet::cifar10);
   add_folder_set(c, "image_folder",
-                 "JPEGs and PNGs in a folder for each class, as ImageNet has them",
+                 "JPEGs, PNGs and WebPs in a folder for each class, as ImageNet has them",
                  Task::Target::sample);
   add_folder_set(c, "segmentation", "images with masks, or the slices of NIfTI volumes",
                  Task::Target::pixel);

@@ -64,6 +64,9 @@ void add_listeners(Catalogue& c) {
   c.add_metric<Perplexity>("perplexity", "e to the cross-entropy");
   c.add_metric<F1, F1Keys>(
       "f1", "of the positive class; by default the second of two, or the mean over more");
+  c.add_metric<BalancedAccuracy>("balanced_accuracy", "the mean of the classes' recalls");
+  c.add_metric<RocAuc>("roc_auc", "how often a positive sample outranks a negative one");
+  c.add_metric<AveragePrecision>("average_precision", "the mean precision at the positive samples");
   c.add_metric<Dice>("dice", "the mean F1 of the classes other than the background");
   c.add_metric<MeanIoU>("miou", "the mean intersection over union");
   c.add_metric<Matthews>("matthews", "Matthews' correlation");

@@ -4,97 +4,13 @@
 
 #include "base/files.h"
 #include "data/tables/encoding.h"
-#include "data/tables/split.h"
 #include "recipes/continuing.h"
 #include "recipes/data_digest.h"
 #include "recipes/entries/entries.h"
+#include "recipes/entries/table_keys.h"
 
 namespace stretto::recipe {
 namespace {
-
-struct TableKeys {
-  Setting train, eval;
-  double eval_fraction = 0.2;
-  std::optional<int64_t> eval_every;
-  data::TableOptions table{.label = "label"};
-  std::optional<int64_t> max_length;
-  Setting delimiter = Setting::scalar("auto");
-  Setting decimal = Setting::scalar("auto");
-};
-
-void fields(TableKeys& o, Fields& list) {
-  using enum data::Missing;
-  using enum data::Task;
-  data::TableOptions& t = o.table;
-  list.add("train", o.train, "a CSV, TSV or JSON Lines file").required().path();
-  list.add("eval", o.eval, "a file to evaluate on; without it, some of train's rows are held out")
-      .path();
-  list.add("eval_fraction", o.eval_fraction,
-           "the share to hold out: at random, or the tail if there is a window")
-      .may_be_null();
-  list.add("eval_every", o.eval_every, "hold out each n-th row instead").at_least(2);
-  list.add("label", t.label, "the column to predict");
-  list.add("task", t.task,
-           "classification, regression, or auto: classes for words and for up to 20 whole numbers",
-           {{"auto", automatic}, {"classification", classification}, {"regression", regression}});
-  list.add("features", t.features,
-           "the columns of numbers or categories to predict from; by default all the others");
-  list.add("categorical", t.categorical, "features that are categories, though they hold numbers");
-  list.add("ids", t.ids, "or else columns of ids, for a model with embeddings");
-  list.add("text", t.text, "or else a column of text, or a pair of them, for a model of text");
-  list.add("max_length", o.max_length,
-           "the most tokens to keep of a text; by default all that the model takes")
-      .at_least(1);
-  list.add("missing", t.missing,
-           "for a missing value: mean fills a feature in, drop leaves the row out, error stops",
-           {{"mean", mean}, {"drop", drop}, {"error", error}});
-  list.add("missing_values", t.missing_values,
-           "what stands for one, besides an empty cell; by default NA, N/A, #N/A, NaN, null, None "
-           "and ?");
-  list.add("missing_labels", t.missing_labels, "the same for the label, if it differs");
-  list.add("window", t.window, "rows in each sample of a series, whose label is its last row's")
-      .at_least(1)
-      .null_is(0);
-  list.add("stride", t.stride, "rows from one window to the next").at_least(1);
-  list.add("header", t.format.header, "if false, the columns are named 0, 1 and so on");
-  list.add("delimiter", o.delimiter, "one character, or tab");
-  list.add("decimal", o.decimal, "the decimal mark: '.' or ','");
-  list.add("skip_bad", t.format.skip_bad,
-           "whether rows with too few or too many cells are left out, and counted");
-}
-
-char character(const Setting& setting) {
-  if (setting.text == "auto") return 0;
-  if (setting.text == "tab") return '\t';
-  if (setting.text.size() != 1) setting.refuse("auto, or one character in quotes");
-  return setting.text[0];
-}
-
-struct SplitRows {
-  detail::Rows train;
-  detail::Rows held_out;
-};
-
-detail::Rows open_rows(const Setting& path, const data::TableOptions& o) {
-  detail::TableRequest request{o.format, o.input_columns(), !o.input_columns().empty()};
-  request.expected.push_back(o.label);
-  return path.naming_errors([&] { return detail::rows_in_file(path.string(), request); });
-}
-
-SplitRows open_tables(const TableKeys& o, bool needs_train) {
-  if (!o.eval.is_null())
-    return {needs_train ? open_rows(o.train, o.table) : detail::Rows(), open_rows(o.eval, o.table)};
-  if (o.eval_every && o.table.window > 0)
-    fail<ValueError>(
-        "data.eval_every must be left out when there is a window, whose rows must follow one "
-        "another.");
-  const detail::Rows all = open_rows(o.train, o.table);
-  const auto marks = std::make_shared<const std::vector<bool>>(
-      o.eval_every ? detail::marks_on_every(all.count, *o.eval_every)
-                   : (o.table.window > 0 ? detail::marks_on_tail : detail::marks_at_random)(
-                         all.count, o.eval_fraction));
-  return {all.where(marks, false), all.where(marks, true)};
-}
 
 data::Table first_rows(const detail::Rows& rows) {
   struct Enough : std::exception {};
@@ -135,11 +51,16 @@ void inherit(data::TableEncoder& own, const data::TableEncoder& earlier) {
     own.means = earlier.means;
     own.stddevs = earlier.stddevs;
     own.categories = earlier.categories;
+    own.types = earlier.types;
+    own.marks_missing = earlier.marks_missing;
+    own.knots = earlier.knots;
+    own.options.embeds_categories = earlier.options.embeds_categories;
     own.id_values = earlier.id_values;
   }
   const detail::NameIndex classes(earlier.class_names, true);
   const auto is_known = [&](const std::string& name) { return classes.find({}, name) >= 0; };
-  if (!own.class_names.empty() && std::ranges::all_of(own.class_names, is_known))
+  if (!own.class_names.empty() && own.options.label_columns.empty() &&
+      std::ranges::all_of(own.class_names, is_known))
     own.class_names = earlier.class_names;
   if (!own.class_names.empty() || !earlier.class_names.empty()) return;
   if (detail::comparable_name(own.options.label) != detail::comparable_name(earlier.options.label))
@@ -170,7 +91,21 @@ void require_same_means(const data::TableEncoder& saved, const data::TableEncode
         "autoresume: the table has changed since the run was begun: its means differ.");
 }
 
+// A text alone, or else the row with its columns' names.
+std::string describe_row(const data::TableOptions& o, const data::Table& table,
+                         const data::Table::Row& row) {
+  constexpr std::size_t kMostCells = 30;
+  std::vector<std::string> parts;
+  for (const std::size_t column : detail::positions_of(table, o.input_columns()))
+    parts.push_back(o.text.empty() ? table.columns[column] + " = " + row.cells[column]
+                                   : row.cells[column]);
+  return formatted("line {}: {}", row.line,
+                   o.text.empty() ? some_of(parts, kMostCells) : join(parts, " | "));
+}
+
 DataSource table_source(TableKeys o, const ModelContext& known) {
+  o.table = o.options();
+  o.table.embeds_categories = known.embeds_categories && o.table.window == 0 && o.table.ids.empty();
   if (o.table.text.empty() == known.text.has_value())
     fail<ValueError>("data.text must be {}.",
                      known.text
@@ -182,8 +117,6 @@ DataSource table_source(TableKeys o, const ModelContext& known) {
   } else if (o.max_length) {
     fail<ValueError>("data.max_length must be left out, since it counts the tokens of a text.");
   }
-  o.table.format.delimiter = character(o.delimiter);
-  o.table.format.decimal = character(o.decimal);
   const SplitRows rows = open_tables(o, !known.is_finished);
   const data::TableEncoder encoder = known.table ? *known.table : learn_encoder(o, rows, known);
   if (known.table && !known.is_finished &&
@@ -195,17 +128,27 @@ DataSource table_source(TableKeys o, const ModelContext& known) {
                ? data::Dataset()
                : detail::encode_rows(encoder, part, true, detail::Keeping::spilling_to_disk);
   };
+  const auto describe = [=](const std::vector<SamplePlace>& wanted) {
+    std::vector<int64_t> samples;
+    for (const SamplePlace& place : wanted) samples.push_back(place.sample);
+    const std::map<int64_t, data::Table::Row> found =
+        detail::rows_of_samples(encoder, rows.held_out, samples);
+    std::vector<std::string> texts;
+    for (const int64_t sample : samples)
+      texts.push_back(describe_row(encoder.options, *rows.held_out.head, found.at(sample)));
+    return texts;
+  };
   return {.read = read,
           .files = {{kTableFile, encoder.to_json()}},
           .table = encoder,
           .held_out = std::make_shared<data::Table>(first_rows(rows.held_out)),
           .digest = [path = o.train.text] { return digest_of_data({path}); },
-          .holds_out = o.eval.is_null()};
+          .holds_out = o.eval.is_null(),
+          .describe = describe};
 }
 
 // A run keeps its encoder. In evaluation, the keys that only say how to read a file may change.
 void restore_encoder(Setting& recipe, ModelContext& context) {
-  if (context.run_folder.empty()) return;
   data::TableOptions& saved =
       context.table.emplace(data::TableEncoder::from_json(context.saved_file(kTableFile))).options;
   if (context.text) saved.tokenizer = context.text->tokenizer;
@@ -220,13 +163,18 @@ void restore_encoder(Setting& recipe, ModelContext& context) {
           context.run_folder);
     member = value;
   };
-  const data::TableOptions& t = keys.table;
+  const data::TableOptions t = keys.options();
   follow("task", saved.task, t.task, false);
   follow("features", saved.features, t.features, false);
-  follow("categorical", saved.categorical, t.categorical, false);
+  follow("exclude", saved.exclude, t.exclude, false);
+  follow("types", saved.types, t.types, false);
+  follow("min_count", saved.min_count, t.min_count, false);
+  follow("label_separators", saved.label_separators, t.label_separators, true);
   follow("ids", saved.ids, t.ids, false);
   follow("window", saved.window, t.window, false);
   follow("text", saved.text, t.text, t.text.size() == saved.text.size());
+  follow("label", saved.label_columns, t.label_columns,
+         t.label_columns.size() == saved.label_columns.size());
   follow("label", saved.label, t.label, true);
   follow("stride", saved.stride, t.stride, true);
   follow("header", saved.format.header, t.format.header, true);
@@ -237,12 +185,22 @@ void restore_encoder(Setting& recipe, ModelContext& context) {
     follow("max_length", saved.max_length, max_length_for(keys.max_length, *context.text), true);
 }
 
+void prepare_table(Setting& recipe, ModelContext& context) {
+  context.body_rate = context.embeds_categories && recipe["data"]["window"].is_null() ? 1e-2 : 3e-3;
+  if (!context.is_finished &&
+      lacks_header(read_fields(recipe["data"], TableKeys(), /*ignores_others=*/true))) {
+    notify("The first row is data, so the columns are named 0, 1 and so on.");
+    recipe.entry("data").entry("header").assign(to_setting(false));
+  }
+  if (!context.run_folder.empty()) restore_encoder(recipe, context);
+}
+
 }  // namespace
 
 void add_table_data(Catalogue& catalogue) {
-  catalogue.add_data<TableKeys>("table",
-                                "rows of numbers, ids or text with a label, or windows of a series",
-                                {.has_text = true, .prepare = restore_encoder}, table_source);
+  catalogue.add_data<TableKeys>(
+      "table", "rows of numbers, words, dates, ids or text with a label, or windows of a series",
+      {.has_text = true, .prepare = prepare_table}, table_source);
 }
 
 }  // namespace stretto::recipe

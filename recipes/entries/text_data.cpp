@@ -118,6 +118,12 @@ int64_t max_length_for(std::optional<int64_t> max_length, const TextSetup& text)
   return max_length.value_or(text.positions);
 }
 
+data::TableEncoder text_reader(const TextSetup& text, std::optional<int64_t> max_length) {
+  return {{.text = {"text"},
+           .tokenizer = text.tokenizer,
+           .max_length = max_length_for(max_length, text)}};
+}
+
 void add_text_data(Catalogue& catalogue) {
   catalogue.add_data<CorpusKeys>(
       "text", "a corpus of any size for a language model, tokenized once",

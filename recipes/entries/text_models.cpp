@@ -9,6 +9,7 @@
 #include "recipes/base_model.h"
 #include "recipes/chat.h"
 #include "recipes/entries/entries.h"
+#include "recipes/entries/sentence_pooling.h"
 #include "recipes/pretrained_head.h"
 #include "recipes/pretrained_source.h"
 #include "stretto/data/hub.h"
@@ -27,11 +28,16 @@ struct HeadEntry {
   const char* name;
   const char* purpose;
   TextSetup::Objective objective;
+  Task::Target target = Task::Target::token;
 };
 
-constexpr std::array<HeadEntry, 3> kHeadEntries = {
+constexpr std::array<HeadEntry, 5> kHeadEntries = {
     {{HeadKind::classification, "text_classifier", "a class or a value from a text or a pair",
-      TextSetup::Objective::label},
+      TextSetup::Objective::label, Task::Target::sample},
+     {HeadKind::token_classification, "token_classifier", "a tag for each word",
+      TextSetup::Objective::tags, Task::Target::word},
+     {HeadKind::none, "text_embedder", "a vector that stands for a text",
+      TextSetup::Objective::embedding, Task::Target::match},
      {HeadKind::masked_lm, "masked_lm", "masked tokens", TextSetup::Objective::masked_tokens},
      {HeadKind::causal_lm, "causal_lm", "each next token", TextSetup::Objective::next_token}}};
 
@@ -49,7 +55,11 @@ struct TextKeys {
   std::optional<double> dropout;
   bool next_sentence = false;
   Quantization quantize = Quantization::none;
+  PoolingKeys embedding;
 
+  bool has_labels() const {
+    return entry.kind == HeadKind::classification || entry.kind == HeadKind::token_classification;
+  }
   HeadKind head() const {
     return next_sentence ? HeadKind::masked_lm_and_next_sentence : entry.kind;
   }
@@ -85,6 +95,7 @@ void fields(TextKeys& o, Fields& list) {
   list.add("dropout", o.dropout, "one probability for every dropout; by default the config's")
       .at_least(0)
       .below(1);
+  if (o.entry.kind == HeadKind::none) o.embedding.add_to(list);
   if (o.entry.kind == HeadKind::masked_lm &&
       (!o.family || o.family->has_head(HeadKind::masked_lm_and_next_sentence)))
     list.add("next_sentence", o.next_sentence,
@@ -107,9 +118,11 @@ Architecture read_architecture(const std::string& name, const TextKeys& keys,
         "takes any family.",
         family.model_type, keys.family->model_type, keys.entry.name);
   family.head(keys.head());  // throws if it has none
+  if (family.has_head(HeadKind::image_classification))
+    fail<ValueError>("\"{}\" is a model of images. Use image_classifier.", family.model_type);
   Architecture model{family, family.read_config(json), parse_json_setting(json)};
   if (const Setting* tied = model.source.find("tie_word_embeddings");
-      tied != nullptr && tied->text == "false" && keys.head() != HeadKind::classification &&
+      tied != nullptr && tied->text == "false" && keys.entry.target == Task::Target::token &&
       model.config.find(tied->key) == nullptr)
     fail<ValueError>(
         "config.json sets tie_word_embeddings to false, but Stretto's \"{}\" always ties its head.",
@@ -158,7 +171,8 @@ TextSetup text_setup(const TextKeys& keys, const Architecture& model,
                      const data::Tokenizer& tokenizer) {
   const Setting config = models::detail::with_source_keys(model.family, model.config, model.source);
   return {keys.next_sentence ? TextSetup::Objective::masked_pairs : keys.entry.objective, tokenizer,
-          model.family.write_config(config), model.config[model.family.positions_key].integer()};
+          model.family.write_config(config),
+          model.config[model.family.positions_key].integer() - model.family.unused_positions};
 }
 
 // The architecture is checked first, before anything large is downloaded.
@@ -241,9 +255,8 @@ void keep_token_layers_training(const TextKeys& keys, const ModelContext& contex
   const auto lora = std::ranges::find(methods.items, "lora",
                                       [](const Setting& method) { return method["name"].text; });
   if (keys.special_tokens.empty() || lora == methods.items.end()) return;
-  const nn::Module model = nn::detail::uninitialized([&] {
-    return build_network(keys, context, keys.head() == HeadKind::classification ? 1 : 0);
-  });
+  const nn::Module model = nn::detail::uninitialized(
+      [&] { return build_network(keys, context, keys.has_labels() ? 1 : 0); });
   const int64_t tokens = models::origin_of(model).config["vocab_size"].integer();
   std::vector<std::string> whole =
       detail::with_model_defaults(read_fields(*lora, LoraOptions(), /*ignores_others=*/true), model)
@@ -266,7 +279,7 @@ nn::Module load_network(const TextKeys& keys, const ModelContext& context,
     options.frozen = context.text->is_frozen;
     options.quantize = keys.quantize;
     const nn::Module net = source.load(*context.catalogue, make, options);
-    if (keys.head() == HeadKind::classification) {
+    if (keys.has_labels()) {
       const std::string folder = hub::fetch(context.text->pretrained, hub::Files::weights);
       if (has_head(folder, context.num_outputs())) adopt_head(net, folder, context);
     }
@@ -283,7 +296,7 @@ nn::Module load_network(const TextKeys& keys, const ModelContext& context,
 }
 
 Model make_text_model(const TextKeys& keys, const ModelContext& context) {
-  const bool has_labels = keys.head() == HeadKind::classification;
+  const bool has_labels = keys.has_labels();
   const auto make = [&] {
     return build_network(keys, context, has_labels ? context.num_outputs() : 0);
   };
@@ -295,8 +308,14 @@ Model make_text_model(const TextKeys& keys, const ModelContext& context) {
   const nn::Module net =
       is_new ? nn::initialize(make(), context.seed) : load_network(keys, context, make);
   if (is_new) models::quantize(net, keys.quantize);
+  if (keys.head() == HeadKind::none) {
+    keys.embedding.apply_to(net);
+    return context.scores_pairs ? similarity_embedder(net) : contrastive_embedder(net);
+  }
   if (!has_labels) return language_model(net);
-  if (!context.has_values) return classifier(net);
+  if (keys.head() == HeadKind::token_classification)
+    return token_classifier(net, context.class_names);
+  if (!context.has_values) return for_classes(net, context);
   if (!context.table || !context.table->scales_text_label) return regressor(net);
   Model model = standardized_regressor(net, *context.table);
   model.forward = [scaled = to_label_units(*context.table)](const nn::Module& module,
@@ -306,16 +325,29 @@ Model make_text_model(const TextKeys& keys, const ModelContext& context) {
   return model;
 }
 
+// A tagger and an embedder predict from one text, whatever they were trained on.
+void read_plain_texts(const Setting& recipe, const ModelContext& context, Run& run) {
+  run.tags_words = context.text->objective == TextSetup::Objective::tags;
+  run.embeds = context.text->objective == TextSetup::Objective::embedding;
+  if (!run.tags_words && !run.embeds) return;
+  std::optional<int64_t> max_length;
+  if (const Setting* own = recipe["data"].find("max_length")) from_setting(*own, max_length);
+  run.table = text_reader(*context.text, max_length);
+}
+
 void add_text_model(Catalogue& catalogue, const std::string& name, const std::string& title,
                     const TextKeys& defaults) {
-  const Task task{
-      defaults.entry.kind == HeadKind::classification ? Task::Target::sample : Task::Target::token,
-      true, [defaults](Setting& recipe, ModelContext& context) {
-        const TextKeys keys = read_fields(recipe["model"], defaults, /*ignores_others=*/true);
-        prepare_text(recipe["model"], keys, context);
-        keep_token_layers_training(keys, context, recipe.entry("algorithms"));
-        context.text->is_frozen = freezes_base(recipe);
-      }};
+  const Task task{defaults.entry.target, true,
+                  [defaults](Setting& recipe, ModelContext& context) {
+                    if (defaults.entry.kind == HeadKind::none && !context.is_finished)
+                      complete_pooling(recipe);
+                    const TextKeys keys =
+                        read_fields(recipe["model"], defaults, /*ignores_others=*/true);
+                    prepare_text(recipe["model"], keys, context);
+                    keep_token_layers_training(keys, context, recipe.entry("algorithms"));
+                    context.text->is_frozen = freezes_base(recipe);
+                  },
+                  read_plain_texts};
   catalogue.add_model(name, title + ", for " + defaults.entry.purpose, task, make_text_model,
                       defaults);
 }
@@ -331,9 +363,8 @@ void Catalogue::add(const models::ModelFamily& family) {
     if (head.recipe_name.empty()) continue;
     const auto entry = std::ranges::find(kHeadEntries, head.kind, &HeadEntry::kind);
     if (entry == kHeadEntries.end())
-      fail<ValueError>(
-          "'{}': only a classification, masked_lm or causal_lm head has a recipe_name.",
-          head.recipe_name);
+      fail<ValueError>("'{}': a head for images or for next sentences has no recipe_name.",
+                       head.recipe_name);
     add_text_model(*this, head.recipe_name, family.title.empty() ? family.model_type : family.title,
                    {*entry, shared, family.default_size});
   }

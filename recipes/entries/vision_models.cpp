@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "recipes/entries/entries.h"
+#include "recipes/entries/image_families.h"
 #include "recipes/pretrained_head.h"
 #include "stretto/stretto.h"
 
@@ -18,7 +19,7 @@ struct BackboneKeys {
 
 void fields(BackboneKeys& o, Fields& list) {
   list.add("pretrained", o.pretrained,
-           "a ResNet's weights: a hub name, a folder, a safetensors file or a run")
+           "the weights to start from: a hub name, a folder, a safetensors file or a run")
       .path(Field::Path::if_present);
   list.add("freeze_batch_norm", o.freeze_batch_norm,
            "whether the pretrained statistics stay, which suits small data and batches");
@@ -80,6 +81,21 @@ Model make_resnet(const ResNetKeys& o, const ModelContext& context) {
   return model;
 }
 
+void prepare_image_classifier(Setting& recipe, ModelContext& context) {
+  if (!prepare_image_family(recipe, context)) complete_from_pretrained(recipe, context);
+}
+
+Model make_image_classifier(const ResNetKeys& o, const ModelContext& context) {
+  if (!context.files.contains("config.json")) return make_resnet(o, context);
+  if (o.backbone.depth || o.backbone.width != BackboneKeys().width || o.has_binary_loss)
+    fail<ValueError>("depth, width and loss must be left out, since this model is no ResNet.");
+  const nn::Module net = make_image_family(o.backbone.pretrained, context);
+  for (const auto& [path, part] : net.named_modules()) {
+    if (auto* norm = part.as<nn::BatchNorm>()) norm->options.frozen = o.backbone.freeze_batch_norm;
+  }
+  return classifier(net);
+}
+
 struct EfficientNetKeys : models::EfficientNetOptions {};
 
 void fields(EfficientNetKeys& o, Fields& list) {
@@ -137,6 +153,8 @@ Model make_deeplab(DeepLabKeys o, const ModelContext& context) {
 }  // namespace
 
 void add_vision_models(Catalogue& c) {
+  c.add_model<ResNetKeys>("image_classifier", "any pretrained ResNet, EfficientNet, ViT or DINOv2",
+                          {.prepare = prepare_image_classifier}, make_image_classifier);
   const Task photos{.prepare = complete_from_pretrained};
   c.add_model<ResNetKeys>("resnet", "an ImageNet ResNet, as deep as its pretrained weights", photos,
                           make_resnet);

@@ -10,13 +10,14 @@
 #include "base/format.h"
 #include "data/text_file.h"
 #include "recipes/chat.h"
+#include "recipes/entries/sentence_pooling.h"
 #include "recipes/export/gguf.h"
-#include "recipes/export/resnet.h"
+#include "recipes/export/onnx.h"
+#include "recipes/export/vision.h"
 #include "recipes/pretrained_source.h"
 #include "recipes/run.h"
 #include "stretto/algorithms/peft.h"
 #include "stretto/nn/pretrained.h"
-#include "stretto/nn/vision.h"
 
 namespace stretto::recipe {
 namespace {
@@ -28,7 +29,8 @@ class StagedExport {
       : target_(std::filesystem::absolute(path).lexically_normal()), is_folder_(is_folder) {
     if (!target_.has_filename() && !is_folder)
       fail<ValueError>(
-          "'{}' names a folder, and GGUF is one file. Name a file, such as model.gguf.", path);
+          "'{}' names a folder, and GGUF or ONNX is one file. Name a file, such as model.gguf.",
+          path);
     if (!target_.has_filename()) target_ = target_.parent_path();
     std::error_code unreadable;
     fills_folder_ = is_folder && std::filesystem::is_directory(target_, unreadable);
@@ -81,20 +83,24 @@ class StagedExport {
 
 ExportFormat format_for(const std::string& path) {
   const std::string ending = detail::text_extension(path);
-  for (const char* other :
-       {".onnx", ".pt", ".pth", ".bin", ".h5", ".tflite", ".safetensors", ".zip"}) {
+  for (const char* other : {".pt", ".pth", ".bin", ".h5", ".tflite", ".safetensors", ".zip"}) {
     if (ending == other)
       fail<ValueError>(
-          "Stretto doesn't write {} files. Name a folder, or a file that ends in .gguf.",
-          ending == ".onnx" ? "ONNX" : other);
+          "Stretto doesn't write {} files. Name a folder, or a file that ends in .onnx or .gguf.",
+          other);
   }
-  return ending == ".gguf" ? ExportFormat::gguf : ExportFormat::transformers;
+  return ending == ".gguf"   ? ExportFormat::gguf
+         : ending == ".onnx" ? ExportFormat::onnx
+                             : ExportFormat::transformers;
 }
 
 // transformers cuts texts to model_max_length. A classifier's were cut so in training.
 data::Tokenizer with_max_length(const TextSetup& text,
                                 const std::optional<data::TableEncoder>& table) {
   Setting settings = text.tokenizer.settings();
+  // It was trained on words that each follow a space.
+  if (text.objective == TextSetup::Objective::tags)
+    settings.entry("add_prefix_space").assign(to_setting(true));
   const Setting* given = settings.find("model_max_length");
   const bool is_cut = table && table->options.max_length > 0;
   if (!is_cut && given != nullptr && !given->is_null() &&
@@ -132,17 +138,25 @@ std::string adapter_base(const FinishedRun& run) {
   return base && !base->revision.empty() ? base->name + "@" + base->revision : name;
 }
 
-void write_gguf(const FinishedRun& run, const std::string& folder, const StagedExport& staged,
-                Quantization format) {
+void write_gguf(const FinishedRun& run, const StagedExport& staged, Quantization format) {
   GgufFile file;
   add_gguf_model(file, run.model.module, format);
   if (!run.context.text) fail<ValueError>("GGUF needs a tokenizer, and this run has none.");
   add_gguf_tokenizer(file, run.context.text->tokenizer, models::origin_of(run.model.module).config,
-                     run_settings(folder, kGenerationFile));
+                     run_settings(run.folder, kGenerationFile));
   file.write(staged.begin());
 }
 
-void write_folder(const FinishedRun& run, const std::string& folder, const StagedExport& staged,
+Setting source_config(const FinishedRun& run, bool is_multilabel) {
+  Setting config = run.context.text ? parse_json_setting(run.context.text->config)
+                                    : run_settings(run.folder, "config.json");
+  std::erase_if(config.items, [](const Setting& item) { return item.key == "problem_type"; });
+  if (is_multilabel)
+    config.entry("problem_type").assign(to_setting(std::string("multi_label_classification")));
+  return config;
+}
+
+void write_folder(const FinishedRun& run, const Run& opened, const StagedExport& staged,
                   ExportFormat format) {
   const nn::Module& model = run.model.module;
   if (format == ExportFormat::peft) {
@@ -151,11 +165,15 @@ void write_folder(const FinishedRun& run, const std::string& folder, const Stage
   } else {
     functional::merge_lora(model);
     models::save_pretrained(model, staged.begin(), run.context.class_names,
-                            run.context.text ? parse_json_setting(run.context.text->config)
-                                             : run_settings(folder, "config.json"));
+                            source_config(run, opened.is_multilabel));
+    if (opened.embeds)
+      write_pooling(*model.as<models::Encoder>(), opened.table->options.max_length, staged.begin());
   }
-  if (run.context.text) with_max_length(*run.context.text, run.context.table).save(staged.begin());
-  if (const std::string defaults = folder + "/" + kGenerationFile; detail::is_present(defaults))
+  if (run.context.text) with_max_length(*run.context.text, opened.table).save(staged.begin());
+  if (opened.images)
+    detail::write_file(staged.begin() + "/preprocessor_config.json",
+                       preprocessor_json(*opened.images));
+  if (const std::string defaults = run.folder + "/" + kGenerationFile; detail::is_present(defaults))
     detail::write_file(staged.begin() + "/" + kGenerationFile, detail::read_file(defaults));
 }
 
@@ -168,19 +186,21 @@ void export_run(const Catalogue& catalogue, const std::string& folder, const std
   if (format != ExportFormat::gguf && options.quantize != Quantization::none)
     fail<ValueError>(
         "only GGUF is quantised. Leave quantize out, or name a file that ends in .gguf.");
-  const StagedExport staged(path, format != ExportFormat::gguf);
-  const FinishedRun run = open_run(catalogue, folder);
-  const bool is_resnet = run.model.module.as<models::ResNet>() != nullptr;
+  const StagedExport staged(path, format != ExportFormat::gguf && format != ExportFormat::onnx);
+  const FinishedRun run = open_model(catalogue, folder);
+  const Run opened = as_run(catalogue, run);
   if (format == ExportFormat::gguf) {
-    write_gguf(run, folder, staged, options.quantize);
-  } else if (is_resnet && format != ExportFormat::peft) {
+    write_gguf(run, staged, options.quantize);
+  } else if (format == ExportFormat::onnx) {
     functional::merge_lora(run.model.module);
-    write_resnet(as_run(catalogue, run), staged.begin(),
-                 options.format ? format : usual_resnet_format(run));
+    write_onnx(run, opened, staged.begin());
+  } else if (is_known_to_timm(run.model.module) && format != ExportFormat::peft) {
+    functional::merge_lora(run.model.module);
+    write_conv_net(run, opened, staged.begin(), options.format);
   } else if (format == ExportFormat::timm) {
-    fail<ValueError>("only an ImageNet ResNet can be exported for timm.");
+    fail<ValueError>("only an ImageNet ResNet or an EfficientNet can be exported for timm.");
   } else {
-    write_folder(run, folder, staged, format);
+    write_folder(run, opened, staged, format);
   }
   staged.commit();
 }

@@ -7,16 +7,32 @@
 
 namespace stretto {
 
+/// A name, or another stretch of a text that a model has tagged.
+struct Entity {
+  std::string type;
+  std::string text;
+  int64_t begin = 0;  ///< In bytes.
+  int64_t end = 0;
+  double score = 0;  ///< The mean of its tags' probabilities.
+};
+
 /// A model's answer for one sample.
 struct Prediction {
   std::string input;  ///< The path, row or line as given; for a window, its last row.
   std::string label;  ///< The likeliest class's name or, for regression, the value.
-  /// Each class's probability, in the order of `Run::class_names`, or the value alone.
+  /// Each class's probability, in the order of `Run::class_names`; or the value, the
+  /// embedding, or the probability of each word's tag.
   std::vector<double> scores;
   /// For segmentation: each pixel's class, [height, width] or a volume's [z, y, x]. `scores` is
   /// then each class's share of them, and `label` the class with the most.
   Tensor mask;
   Tensor overlay;  ///< And a picture of it over the input, with a volume's slices side by side.
+  std::vector<std::string> words,
+      tags;  ///< From a run that tags words. `label` lists its entities.
+  std::vector<Entity> entities;
+  /// With `Run::keeps_cells`: its row's, and their names.
+  std::vector<std::string> cells;
+  std::shared_ptr<const std::vector<std::string>> columns;
 };
 
 /// A finished run: its model, in evaluation mode, with all that it needs to read new data.
@@ -38,7 +54,13 @@ struct Run {
   using SampleReader = std::function<Samples(const std::string& path)>;
   SampleReader read_samples;  ///< If it was trained on data of the user's own kind.
   std::vector<int64_t>
-      mask_values;  ///< Each class's value in its training masks, if they were listed.
+      mask_values;             ///< Each class's value in its training masks, if they were listed.
+  bool is_multilabel = false;  ///< Then `Prediction::label` joins a sample's classes with '|'.
+  bool tags_words = false;
+  bool embeds = false;
+  /// The probability above which the second of two classes is chosen, or each of several labels.
+  std::optional<double> threshold;
+  bool keeps_cells = false;  ///< Whether predictions from a file have their rows' cells.
 
   /// One prediction for each row or window. Columns are found by name, and the label is not needed.
   /// For a model of text, a file that isn't named .csv, .tsv or .jsonl has a text on each line,
@@ -57,6 +79,7 @@ struct Run {
 };
 
 /// Opens a folder that `stretto train` wrote, wherever it now is, and whatever it was trained on.
+/// It may also be one of a run's checkpoints, or a hub's model or a folder with a trained head.
 /// For a run with parts of your own, see `recipe::load_run`.
 Run load_run(const std::string& folder, Device device = {});
 

@@ -12,13 +12,14 @@ enum class ExportFormat : std::uint8_t {
   transformers,  ///< A folder with the whole model, and any adapters merged into it.
   peft,          ///< A folder with only the adapters, for the same base model.
   gguf,          ///< One file for llama.cpp.
-  timm,          ///< A folder with a ResNet, under the names that torchvision has too.
+  timm,          ///< A folder with a ResNet or an EfficientNet.
+  onnx,          ///< One file for ONNX Runtime and its kin.
 };
 
 /// The settings of `export_run`.
 struct ExportOptions {
-  /// By default GGUF for a path that ends in .gguf, and otherwise transformers. For a ResNet it is
-  /// timm, unless its pretrained weights were transformers'.
+  /// By default GGUF or ONNX for a path with that ending, and otherwise transformers. For a ResNet
+  /// or an EfficientNet it is timm, unless its pretrained weights were transformers'.
   std::optional<ExportFormat> format;
   Quantization quantize = Quantization::none;  ///< For GGUF, whose matrices are otherwise f16.
 };

@@ -12,7 +12,14 @@ class Catalogue;
 
 /// What a model of text needs of its data, and is then built from.
 struct TextSetup {
-  enum class Objective : std::uint8_t { label, masked_tokens, masked_pairs, next_token };
+  enum class Objective : std::uint8_t {
+    label,
+    masked_tokens,
+    masked_pairs,
+    next_token,
+    tags,
+    embedding
+  };
 
   Objective objective;
   data::Tokenizer tokenizer;
@@ -41,12 +48,24 @@ struct ModelContext {
   std::optional<BaseModel> base_model;
   /// What the weights in `load_path` learned from their table, which must go on holding.
   std::optional<data::TableEncoder> loaded_table;
+  bool embeds_categories = false;  ///< Set by a model that takes a table's categories as ids.
+  bool scores_pairs = false;       ///< Set by data whose pairs of texts have a similarity.
+  /// What `auto` stands for in the optimizer: as `lr`, and as a group's `lr` and `match`.
+  double body_rate = 2e-4;
+  double head_rate = 1e-2;
+  std::string head_pattern = "fc.*";
 
   int64_t num_outputs() const { return has_values ? 1 : std::ssize(class_names); }
   /// Throws unless a sample is [channels, height, width].
   int64_t image_channels() const;
   /// The contents of a file in `run_folder`.
   std::string saved_file(const std::string& name) const;
+};
+
+/// A sample of the test split, and for a tag the place of its token.
+struct SamplePlace {
+  int64_t sample;
+  int64_t place = 0;
 };
 
 /// A data set, as its entry in the catalogue opens it.
@@ -64,13 +83,15 @@ struct DataSource {
   /// other data and, if `holds_out`, to evaluate on it.
   std::function<std::string()> digest;
   bool holds_out = false;  ///< Whether the test split is cut from the training data.
+  /// Optional: a line of text for each, to show a run's worst mistakes with.
+  std::function<std::vector<std::string>(const std::vector<SamplePlace>&)> describe;
 };
 
 /// What a model or a data set is for, and how its samples are prepared. The default is a class or
 /// a value for each sample of numbers.
 struct Task {
   /// What has a label. A model and its data must agree.
-  enum class Target : std::uint8_t { sample, pixel, token, any };
+  enum class Target : std::uint8_t { sample, pixel, token, any, word, match };
 
   Target target = Target::sample;
   bool has_text = false;  ///< Whether a model needs text, or a data set can give it.

@@ -1,5 +1,5 @@
-// What a pretrained ResNet says about itself and its inputs. It goes into the recipe, so that a run
-// needs its source no longer.
+// What a pretrained model of images says about itself and its inputs. It goes into the recipe, so
+// that a run needs its source no longer.
 #include <algorithm>
 #include <array>
 
@@ -60,12 +60,17 @@ Json transformers_geometry(const Json& given, bool is_convnext) {
 }
 
 // What the file leaves out has the default of transformers' class.
-Json transformers_preprocessing(const Json& given) {
+Json transformers_preprocessing(const Json& given, const Json& model_type) {
   const std::string type =
-      given.value("image_processor_type", given.value("feature_extractor_type", "ConvNext"));
+      given.value("image_processor_type",
+                  given.value("feature_extractor_type", model_type == "vit"      ? "ViT"
+                                                        : model_type == "dinov2" ? "Bit"
+                                                                                 : "ConvNext"));
+  const bool is_vit = type.starts_with("ViT");
   const bool is_convnext = type.starts_with("ConvNext");
-  if (!is_convnext && !(given.contains("size") && given.contains("resample") &&
-                        given.contains("image_mean") && given.contains("image_std")))
+  if (!is_convnext && !is_vit &&
+      !(given.contains("size") && given.contains("resample") && given.contains("image_mean") &&
+        given.contains("image_std")))
     fail<ValueError>("its preprocessor is a {}, whose defaults Stretto doesn't know.", type);
   for (const char* key : {"do_resize", "do_rescale"}) {
     if (at(given, key) == false)
@@ -76,7 +81,8 @@ Json transformers_preprocessing(const Json& given) {
   Json keys = transformers_geometry(given, is_convnext);
   constexpr std::array kPillowFilters = {"nearest", "lanczos", "bilinear",
                                          "bicubic", "box",     "hamming"};
-  keys["interpolation"] = kPillowFilters.at(std::clamp(given.value("resample", 3), 0, 5));
+  keys["interpolation"] =
+      kPillowFilters.at(std::clamp(given.value("resample", is_vit ? 2 : 3), 0, 5));
   const Json half = {0.5, 0.5, 0.5};
   keys["normalize"] = {{"mean", given.value("image_mean", half)},
                        {"std", given.value("image_std", half)}};
@@ -88,14 +94,15 @@ Json transformers_preprocessing(const Json& given) {
 Setting preprocessing_of(const std::string& source) try {
   if (const std::string own = source + "/config.yaml"; detail::is_present(own))
     return parse_yaml(detail::read_file(own), own)["data"];
-  const Json timm = at(json_if_present(hub::fetch(source, hub::Files::config) + "/config.json"),
-                       "pretrained_cfg");
+  const Json config = json_if_present(hub::fetch(source, hub::Files::config) + "/config.json");
+  const Json timm = at(config, "pretrained_cfg");
   const Json given = timm.is_object()
                          ? timm
                          : json_if_present(hub::fetch(source, hub::Files::preprocessor) +
                                            "/preprocessor_config.json");
   if (given.empty()) return {Setting::Kind::map};
-  Json keys = timm.is_object() ? timm_preprocessing(timm) : transformers_preprocessing(given);
+  Json keys = timm.is_object() ? timm_preprocessing(timm)
+                               : transformers_preprocessing(given, at(config, "model_type"));
   if (const Json& values = keys["normalize"];
       values.is_object() && (values["mean"].is_null() || values["std"].is_null()))
     keys.erase("normalize");
@@ -125,6 +132,12 @@ void complete_from_pretrained(Setting& recipe, ModelContext& context) {
   if (const Setting* depth = recipe["model"].find("depth"); depth != nullptr && depth->is_null())
     recipe.entry("model").entry("depth").assign(Setting::scalar(
         std::to_string(source.naming_errors([&] { return depth_of(source.string()); }))));
+  complete_preprocessing(recipe, context);
+}
+
+void complete_preprocessing(Setting& recipe, const ModelContext& context) {
+  const Setting source = recipe["model"]["pretrained"];
+  if (source.is_null() || context.is_finished) return;
   const Setting known = source.naming_errors([&] { return preprocessing_of(source.string()); });
   Setting& data = recipe.entry("data");
   const auto is_open = [&](const char* key) {

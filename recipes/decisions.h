@@ -1,0 +1,15 @@
+// A recipe's class_weights and threshold.
+#pragma once
+
+#include "stretto/recipe/task.h"
+
+namespace stretto::recipe {
+
+// Throws unless the run decides between two classes, or for each of several labels.
+std::optional<double> threshold_of(const Setting& given, const std::vector<std::string>& classes,
+                                   bool decides_each);
+bool is_multilabel(const ModelContext& context);
+// Changes the model's loss and its metrics to follow them.
+void apply_decisions(const Setting& recipe, const ModelContext& context, Model& model);
+
+}  // namespace stretto::recipe
