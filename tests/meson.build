@@ -62,6 +62,7 @@ suite = executable(
     'data/image_folders_test.cpp',
     'data/images_test.cpp',
     'data/loader_test.cpp',
+    'data/mixed_table_test.cpp',
     'data/public_sets_test.cpp',
     'data/table_test.cpp',
     'data/streaming_test.cpp',
@@ -75,6 +76,7 @@ suite = executable(
     'kernels/numerics_test.cpp',
     'kernels/properties_test.cpp',
     'kernels/threads_test.cpp',
+    'nn/encoders_test.cpp',
     'nn/family_test.cpp',
     'nn/llama_test.cpp',
     'nn/module_test.cpp',
@@ -108,10 +110,12 @@ suite = executable(
     'cli/tabular_test.cpp',
     'cli/text_test.cpp',
     'cli/vision_test.cpp',
+    'cli/whole_jobs_test.cpp',
     'trainer/callbacks_test.cpp',
     'trainer/checkpoint_test.cpp',
     'trainer/extension_test.cpp',
     'trainer/guest_test.cpp',
+    'trainer/judging_test.cpp',
     'trainer/memory_test.cpp',
     'trainer/metrics_test.cpp',
     'trainer/phases_test.cpp',
@@ -145,6 +149,8 @@ executable(
   dependencies: internal_dep,
   override_options: cold_code,
 )
+
+executable('onnx-cases', 'onnx/cases.cpp', dependencies: internal_dep, override_options: cold_code)
 
 executable('render-chats', 'fixtures/render_chats.cpp', dependencies: internal_dep, build_by_default: false)
 

@@ -109,7 +109,7 @@ TEST_CASE("slips on the command line get the real cause, and progress reads as p
   work.check_refused("train " + kRatings + "data.stride=2", "Set window too");
   check_says(work.run("predict --help").out, "Example: stretto predict");
   check_says(work.train(kRatings + "max_duration=40ep"), "epoch 40, batch 240:");
-  for (const std::string name : {"m.onnx", "m.pt"})
+  for (const std::string name : {"m.h5", "m.pt"})
     work.check_refused("export runs/tabular " + name, "doesn't write");
 }
 

@@ -45,6 +45,7 @@ TEST_CASE("eval honours load_path, and refuses the keys that it can't honour") {
   work.write("t.csv", parcels(100, 1, 20));
   work.train(kTabular +
              "data.label=cost max_duration=6ba eval_interval=3ba save_interval=3ba save_folder=run "
+             "save_num_checkpoints_to_keep=-1 "
              "'algorithms=[{name: ema, half_life: 2ba}]'");
   const std::string log = work.read("run/metrics.jsonl");
   CHECK(number_in(work.run("eval run load_path=run/checkpoints/ep0-ba3.safetensors --json").out,
@@ -85,8 +86,10 @@ TEST_CASE("weights that are loaded bring their scaling and their classes") {
   check_says(work.train(kTabular + still + "load_path=third save_folder=fourth"),
              "starts anew for 1 of the data's 2");
   CHECK(equal(
-      load_safetensors(work / "third/model.safetensors").rbegin()->second[1].to(DType::bf16),
-      load_safetensors(work / "fourth/model.safetensors").rbegin()->second[0].to(DType::bf16)));
+      load_safetensors(work / "third/model.safetensors").at("classifier.weight")[1].to(DType::bf16),
+      load_safetensors(work / "fourth/model.safetensors")
+          .at("classifier.weight")[0]
+          .to(DType::bf16)));
   work.check_refused("train " + kTabular + "load_path=third max_duration=50ep",
                      "its classes are low, mid");
 }
@@ -105,7 +108,8 @@ TEST_CASE("Unix times are learned and printed to the second") {
 TEST_CASE("F1's class can be named, and the final training scores are a whole epoch's") {
   const Workplace work;
   work.write("t.csv", noise(300, "fault", "ok", 0.1));
-  const std::string still = kTabular + "max_duration=3ep optimizer.lr=0 data.eval=t.csv --json ";
+  const std::string still =
+      kTabular + "model.members=1 max_duration=3ep optimizer.lr=0 data.eval=t.csv --json ";
   const std::string said = work.train(still + "metrics=[f1]");
   check_says(said, "f1 is that of the class 'ok'");
   check_says(said, R"("train_over":"the last epoch")");
@@ -121,9 +125,9 @@ TEST_CASE("F1's class can be named, and the final training scores are a whole ep
 TEST_CASE("a run says why it stopped early, can keep its best, and warns of a half-life too long") {
   const Workplace work;
   work.write("t.csv", noise(60));
-  const std::string overfitting =
-      kTabular +
-      "scheduler=constant optimizer.lr=0.02 eval_interval=1ep max_duration=200ep --json ";
+  const std::string overfitting = kTabular +
+                                  "keep_best=false scheduler=constant optimizer.lr=0.02 "
+                                  "eval_interval=1ep max_duration=200ep --json ";
   const std::string last =
       work.train(overfitting + "'callbacks=[{name: early_stopper, patience: 15ep}]'");
   check_says(last, "Stopping early: eval/loss has not improved");
@@ -175,11 +179,11 @@ TEST_CASE("users' text stays text, in a terminal and in a spreadsheet") {
   CHECK(work.run("predict run new.csv --output out.csv").status == 0);
   const data::Table written = data::read_table(work / "out.csv");
   REQUIRE(written.rows.size() == 3);
-  CHECK(written.rows[0].cells[0] == "'=1+1");
-  CHECK(written.rows[1].cells[2] == "\"two\nlines\",1");
-  CHECK(written.rows[2].cells[0] + " " + written.rows[2].cells[2] == "-5 '@cmd,2");
+  CHECK(written.rows[0].cells[2] == "'=1+1");
+  CHECK(written.rows[1].cells[0] == "two\nlines");
+  CHECK(written.rows[2].cells[0] + " " + written.rows[2].cells[2] == "'@cmd -5");
   work.check_refused("predict run new.csv --output out.csv", "exists already");
-  work.check_refused("predict run new.csv --output folder", "names a .csv file");
+  work.check_refused("predict run new.csv --output folder", "names a .csv, .tsv or .jsonl file");
   work.check_refused("predict run " + work.write("bad.csv", "x\n\x1b[2J\n"),
                      "'\\x1b[2J' is not a number");
 }

@@ -64,9 +64,9 @@ TEST_CASE(
   work.train(work.tune + "optimizer.lr=0 optimizer.groups=[] data.image_size=16 save_folder=run");
   CHECK(equal(load_safetensors(work / "run/model.safetensors").at("fc.weight")[0],
               work.weights.at("fc.weight")[1]));
-  work.write("set/red/photo.webp", "RIFF");
+  work.write("set/red/photo.heic", "RIFF");
   check_says(work.run("predict run set/red").err,
-             "1 file(s) not named as a JPEG or a PNG, which get no prediction: photo.webp");
+             "1 file(s) not named as a JPEG, PNG or WebP, which get no prediction: photo.heic");
 }
 
 TEST_CASE("a fine-tuned ResNet is exported under its source's names" * doctest::test_suite("long") *

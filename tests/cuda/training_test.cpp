@@ -164,7 +164,7 @@ TEST_CASE("recipes train, evaluate and predict with only the device changed" * n
     }
     CHECK(recipe::prepare_evaluation(catalogue, formatted("{}/cuda{}", folder.path(), i),
                                      {"device=cpu"})
-              .eval()
+              .trainer.eval()
               .at("eval/loss") == doctest::Approx(scores["cuda"].at("eval/loss")).epsilon(1e-4));
     for (const auto& [name, value] : scores["cpu"])
       CHECK_MESSAGE(scores["cuda"].at(name) == doctest::Approx(value).epsilon(1e-3), name);

@@ -124,6 +124,7 @@ TEST_CASE("a sign-in page is never cached, and a rate limit is waited for or nam
                                          reply(429, "", "RateLimit: \"api\";r=0;t=1\r\n")};
   std::size_t next = 0;
   const Server server([&](const std::string& request) {
+    if (request.starts_with("HEAD")) return from_files({{"config.json", "{}"}}, request);
     return next < answers.size() ? answers[next++] : from_files({{"config.json", "{}"}}, request);
   });
   const Client client(server);
@@ -133,6 +134,15 @@ TEST_CASE("a sign-in page is never cached, and a rate limit is waited for or nam
               "rate limit has been reached. Try again in 9000 s");
   CHECK(detail::read_file(hub::fetch("owner/model", hub::Files::config) + "/config.json") == "{}");
   check_says(notes.text, "its rate limit. Trying again in 1 s");
+}
+
+TEST_CASE("a mirror may name the commit only in its answer to HEAD") {
+  const Server server([](const std::string& request) {
+    return request.starts_with("HEAD") ? from_files({{"config.json", "{}"}}, request)
+                                       : reply(200, "{}");
+  });
+  const Client client(server);
+  CHECK(hub::fetch("owner/model", hub::Files::config) == client.model + "/snapshots/c0ffee");
 }
 
 TEST_CASE("a revision may have slashes, and one that is missing is named") {

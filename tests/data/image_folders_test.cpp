@@ -26,7 +26,7 @@ TEST_CASE("folders as people have them give each class its images") {
   const Notes notes;
   const data::Dataset set = data::image_folder(folder / "set/", Split::train, unscaled({4, 6}));
   CHECK(set.class_names() == Names{"blue", "red"});
-  CHECK(contains(notes.text, "2 file(s) not named as a JPEG or a PNG"));
+  CHECK(contains(notes.text, "2 file(s) not named as a JPEG, PNG or WebP"));
   const Batch batch = all_of(set);
   CHECK(equal(batch["labels"], tensor({0, 0, 0, 1, 1, 1, 1})));
   CHECK(equal(argmax(mean(batch["inputs"], {2, 3}), 1).slice(0, 0, 6), tensor({2, 2, 2, 0, 0, 0})));

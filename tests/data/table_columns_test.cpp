@@ -86,20 +86,21 @@ TEST_CASE("NA can be a class, and rows that are dropped are counted") {
       2);
 }
 
-TEST_CASE("words and booleans are categories, in whichever case a spreadsheet saves them") {
+TEST_CASE(
+    "words are categories and booleans are numbers, in whichever case a spreadsheet saves them") {
   const FittedTable parcels(
       "zone,express,kg,label\ncoast,True,1,a\nisland,False,3,b\ninland,True,2,a\n");
-  CHECK(relative_error(parcels.inputs_of("zone,express,kg\nIsland,TRUE,2\n"), {0, 0, 1, 0, 1, 0}) ==
-        0);
-  CHECK(relative_error(parcels.inputs_of("zone,express,kg\nmoon,,2\n"), {0, 0, 0, 0, 0, 0}) == 0);
+  CHECK(relative_error(parcels.inputs_of("zone,express,kg\nIsland,TRUE,2\n"),
+                       {0, 0, 1, std::sqrt(0.5), 0}) < 1e-6);
+  CHECK(relative_error(parcels.inputs_of("zone,express,kg\nmoon,,2\n"), {0, 0, 0, 0, 0}) == 0);
   check_says(parcels.notes.text, "line 2, column 'zone': training never saw 'moon'");
-  CHECK(FittedTable("rooms,label\n1,a\n3+,b\n", {.categorical = {"rooms"}})
+  CHECK(FittedTable("rooms,label\n1,a\n3+,b\n", {.types = {{"rooms", data::FeatureType::category}}})
             .inputs_of("rooms\n1.0\n")
             .to_vector<double>() == std::vector{1.0, 0.0});
   CHECK_ERROR(FittedTable("cost,label\n$1,a\n$2,b\n"), FileError, "Save it without its unit");
   std::string names = "name,label\n";
   for (int i = 0; i < 30; ++i) names += formatted("person{},{}\n", i, i % 2);
-  CHECK_ERROR(FittedTable{names}, FileError, "too many to be categories");
+  CHECK_ERROR(FittedTable{names}, FileError, "names or free text");
 }
 
 TEST_CASE("spread at the level of rounding is none, but small values are scaled") {

@@ -164,7 +164,7 @@ TEST_CASE("a tokenizer of another kind, or a damaged one, is refused by name") {
     return Tokenizer::load(folder.write("t.json", json));
   };
   CHECK_ERROR(Tokenizer::load(folder.path()), FileError, "needs tokenizer.json");
-  CHECK_ERROR(load(R"({"model": {"type": "Unigram", "vocab": []}})"), FileError, "'Unigram'");
+  CHECK_ERROR(load(R"({"model": {"type": "WordLevel", "vocab": []}})"), FileError, "'WordLevel'");
   CHECK_ERROR(
       load(
           R"({"model": {"vocab": {}, "merges": []}, "pre_tokenizer": {"type": "UnicodeScripts"}})"),
@@ -173,7 +173,7 @@ TEST_CASE("a tokenizer of another kind, or a damaged one, is refused by name") {
     return load(R"({"model": {"vocab": {}, "merges": []}, )" + step + "}");
   };
   CHECK_ERROR(load_with(R"("decoder": {"type": "CTC"})"), FileError, "CTC");
-  CHECK_ERROR(load_with(R"("normalizer": {"type": "Precompiled"})"), FileError, "'Precompiled'");
+  CHECK_ERROR(load_with(R"("normalizer": {"type": "Nmt"})"), FileError, "'Nmt'");
   CHECK_ERROR(
       load_with(R"("normalizer": {"type": "Replace", "pattern": {"Regex": "[a"}, "content": ""})"),
       FileError, "pattern \"[a\" is malformed");

@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "data/chat/jinja/template.h"
 #include "recipes/recipe.h"
+#include "trainer/judging/assessment.h"
 
 namespace stretto::testing {
 namespace {
@@ -43,7 +44,8 @@ void resume(const std::string& bytes, const std::string& /*folder*/) {
 }
 
 Seeds tables() {
-  return {"zone,n,label\ncoast,1,007\nIsland,2,7\n,3,-1\n",
+  return {"on,ok,label\n2024-03-25 10:00,yes,a\n13/02/24,No,b\n5 Mar 2024,,a\n",
+          "zone,n,label\ncoast,1,007\nIsland,2,7\n,3,-1\n",
           "x,y,label\n1,2.5,a\n\"3\",NA,\"b, c\"\n",
           "\xEF\xBB\xBFsep=;\r\nx;y;label\r\n1,5;2;a\r\n3;4;b",
           "x\ty\tlabel\n1\t2\t0\n3\t4\t1\n",
@@ -55,6 +57,29 @@ void encode_table(const std::string& bytes, const std::string& folder) {
   const data::Table table = data::read_table(as_file(folder + "/table", bytes), {}, {"label"});
   const data::TableEncoder encoder = data::TableEncoder::fit({.label = "label"}, table);
   data::TableEncoder::from_json(encoder.to_json()).encode(table).get({0});
+}
+
+void encode_label_sets(const std::string& bytes, const std::string& folder) {
+  const data::Table table = data::read_table(as_file(folder + "/table", bytes), {}, {"label"});
+  data::TableEncoder::fit(
+      {.label = "label", .task = data::Task::multilabel, .embeds_categories = true}, table)
+      .encode(table)
+      .get({0});
+}
+
+void read_tagged(const std::string& bytes, const std::string& folder) {
+  for (const data::TaggedSentence& sentence : data::read_conll(as_file(folder + "/words", bytes)))
+    data::entities_in(sentence.tags);
+}
+
+Seeds assessments() {
+  return {detail::Assessment{
+      .scores = {{"loss", 1}},
+      .classes = {{"a", 1, 1, 1}},
+      .confusion = {{1}},
+      .roc = {{0, 1}},
+      .mistakes = {
+          {}}}.to_json()};
 }
 
 // The first byte picks the form. A zero parts vocab.json from merges.txt.
@@ -77,6 +102,8 @@ Seeds tokenizers() {
   }
   return {
       "w[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nab\n##c\n", byte_pairs + "}\0#version: 0.2\na b\n"s,
+      R"(j{"normalizer":{"type":"Precompiled","precompiled_charsmap":"CAAAAACAAQBhAQAAeAA="},"pre_tokenizer":{"type":"WhitespaceSplit"},)"
+      R"("model":{"type":"Unigram","unk_id":0,"vocab":[["?",0],["a",-1.5],["ab",-2],["b",-1]]}})",
       R"(j{"added_tokens":[{"id":0,"content":"[UNK]","special":true}],"normalizer":{"type":"BertNormalizer","lowercase":true},)"
       R"("pre_tokenizer":{"type":"BertPreTokenizer"},"post_processor":{"type":"BertProcessing","sep":["s",1],"cls":["c",2]},)"
       R"("model":{"type":"WordPiece","unk_token":"[UNK]","vocab":{"[UNK]":0,"s":1,"c":2,"ab":3,"##c":4}}})",
@@ -198,6 +225,19 @@ std::vector<Parser> parsers() {
       {"nifti", volumes,
        [](Text bytes, Text folder) { data::read_nifti(as_file(folder + "/scan", bytes)); }},
       {"table", tables, encode_table},
+      {"label_sets",
+       [] {
+         return Seeds{"x,label\n1,a|b\n2,\n3,\"['a', 'c']\"\n",
+                      "{\"x\": 1, \"label\": [\"a\", 2]}\n"};
+       },
+       encode_label_sets},
+      {"conll",
+       [] { return Seeds{"-DOCSTART- O\n\n# id = 1\nAda\tB-PER\nL\tI-PER\n\t\n\"a\"\"b\"\to\n"}; },
+       read_tagged},
+      {"evaluation", assessments,
+       [](const std::string& bytes, const std::string& /*folder*/) {
+         detail::Assessment::from_json(bytes);
+       }},
       {"tokenizer", tokenizers, tokenize},
       {"model_config", model_configs, read_model_config},
       {"tokenizer_settings",

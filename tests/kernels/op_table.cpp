@@ -302,6 +302,8 @@ Rows loss_rows() {
   return {
       {"x[0].softmax(1)", [](In x) { return softmax(x[0], 1); }, logits},
       {"x[0].log_softmax(1)", [](In x) { return log_softmax(x[0], 1); }, logits},
+      {"F.cross_entropy(x[0], x[1].long(), torch.arange(1, x[0].size(1) + 1).double(), label_smoothing=0.25)", [](In x) { return cross_entropy(x[0], x[1], {.label_smoothing = 0.25, .weight = arange(1, x[0].size(1) + 1)}); }, labelled},
+      {"F.normalize(x[0])", [](In x) { return normalize(x[0]); }, {{{3, 19}}, {{2, 5, 3}}}},
       {"F.cross_entropy(x[0], x[1].long())", [](In x) { return cross_entropy(x[0], x[1]); }, labelled},
       {"F.cross_entropy(x[0], x[1], reduction='none')", [](In x) { return cross_entropy_rows(x[0], x[1]); }, {{{0, 5}, integer({0}, 0, 5)}, {{9, 1100}, integer({9}, 0, 1100)}}},
       {"F.cross_entropy(x[0], x[1], ignore_index=1, label_smoothing=0.1)", [](In x) { return cross_entropy(x[0], x[1], {.ignore_index = 1, .label_smoothing = 0.1}); }, {{{19, 3}, integer({19}, 0, 3)}}},
@@ -351,6 +353,9 @@ Rows sequence_rows() {
       {"torch.cat([attend(*s[None].chunk(3, -1), 2, causal=True)[0] for s in x[0].split([1, 19, 4])])", packed, {{{24, 30}}}},
       {"F.scaled_dot_product_attention(*x, is_causal=True)", [](In x) { return scaled_dot_product_attention(x[0], x[1], x[2], {.causal = true}); }, {{{2, 3, 9, 5}, {2, 3, 9, 5}, {2, 3, 9, 5}}}},
       {"# attention with dropout", seeded([](In x) { return attention(x[0], x[1], x[2], {.heads = 2, .causal = true, .dropout = 0.3}); }), apart},
+      {"attend(*x, 2, window=4)", [](In x) { return attention(x[0], x[1], x[2], {.heads = 2, .sliding_window = 4}); }, apart},
+      {"attend(*x, 6, causal=True, slopes=[0.125] * 6, window=7, cap=1.5)", [](In x) { return attention(x[0], x[1], x[2], {.heads = 6, .causal = true, .alibi_slopes = std::vector(6, 0.125), .kv_heads = 2, .sliding_window = 7, .soft_cap = 1.5}); }, grouped},
+      {"F.scaled_dot_product_attention(*x)", [](In x) { return scaled_dot_product_attention(x[0], x[1], x[2], {.attn_mask = x[3]}); }, {{{2, 3, 4, 5}, {2, 3, 9, 5}, {2, 3, 9, 2}, {3, 4, 9}}, {{2, 3, 4, 5}, {2, 3, 9, 5}, {2, 3, 9, 5}, mask({4, 9})}}},
       {"attend(*x, 6)", [](In x) { return attention(x[0], x[1], x[2], {.heads = 6, .kv_heads = 2}); }, grouped},
       {"attend(*x, 6, causal=True, window=7)", [](In x) { return attention(x[0], x[1], x[2], {.heads = 6, .causal = true, .kv_heads = 2, .sliding_window = 7}); }, grouped},
       {"# attention with a window and dropout", seeded([](In x) { return attention(x[0], x[1], x[2], {.heads = 6, .causal = true, .dropout = 0.3, .kv_heads = 2, .sliding_window = 7}); }), grouped},

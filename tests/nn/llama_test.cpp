@@ -251,7 +251,7 @@ TEST_CASE("rotary embeddings and grouped attention name what doesn't fit") {
   CHECK_ERROR(rotary_embedding(x, arange(2), {1, 1}), ShapeError, "positions of shape [1, 3]");
   CHECK_ERROR(attention(x, x, x, {.heads = 4, .kv_heads = 3}), ValueError, "kv_heads must divide");
   CHECK_ERROR(attention(x, x, x, {.heads = 4, .kv_heads = 2}), ShapeError, "[1, 3, 4]");
-  CHECK_ERROR(attention(x, x, x, {.sliding_window = 2}), ValueError, "needs causal");
+  CHECK_ERROR(attention(x, x, x, {.sliding_window = 0}), ValueError, "must be positive");
   CHECK_ERROR(attention(x, x, x, {.key_packing = Packing({3})}), ShapeError, "key_packing");
   CHECK_ERROR(nn::TransformerBlock({.width = 8, .rope_frequencies = {1}}), ValueError,
               "rope_frequencies");
