@@ -1,9 +1,8 @@
 #include "base/escaping.h"
 
-#include <charconv>
-
 #include <algorithm>
 #include "base/format.h"
+#include "base/from_chars.h"
 
 namespace stretto::detail {
 
@@ -29,8 +28,9 @@ bool is_ascii(std::string_view text) {
 
 std::string csv_cell(const std::string& text) {
   double number = 0;
-  const bool is_number = std::from_chars(text.data(), text.data() + text.size(), number).ptr ==
-                         text.data() + text.size();
+  const bool is_number =
+      stretto::detail::from_chars(text.data(), text.data() + text.size(), number).ptr ==
+      text.data() + text.size();
   std::string cell = escaped_controls(text, "\n\t");
   if (!is_number && text.find_first_of("=+-@\t") == text.find_first_not_of(" \n"))
     cell.insert(0, "'");

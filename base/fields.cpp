@@ -1,10 +1,10 @@
 #include "stretto/base/fields.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "base/format.h"
+#include "base/from_chars.h"
 
 namespace stretto {
 
@@ -69,7 +69,8 @@ void Field::check(const Setting& value) const {
   // Only the leading number counts, so that a time such as "3ep" can have a range.
   double number = NAN;
   const char* start = value.text.data();
-  std::from_chars(start + (value.text.starts_with('+') ? 1 : 0), start + value.text.size(), number);
+  stretto::detail::from_chars(start + (value.text.starts_with('+') ? 1 : 0),
+                              start + value.text.size(), number);
   const bool fits_low =
       !low_ || (low_->is_inclusive ? number >= low_->value : number > low_->value);
   const bool fits_high =

@@ -21,6 +21,13 @@ void check_written(bool succeeded, const std::string& path) {
   if (!succeeded) fail<WriteError>("cannot write '{}': {}.", path, last_error());
 }
 
+// On 32 bits, a file's size may not fit a size_t.
+std::size_t whole_size(std::int64_t bytes, const std::string& path) {
+  if (bytes > PTRDIFF_MAX)
+    fail<FileError>("'{}' has {} bytes, more than this system can address.", path, bytes);
+  return static_cast<std::size_t>(bytes);
+}
+
 }  // namespace
 
 InputFile::InputFile(std::string path)
@@ -53,15 +60,16 @@ void InputFile::read(std::int64_t offset, void* to, std::int64_t bytes) const {
 }
 
 std::shared_ptr<void> InputFile::map(bool writable) const {
-  void* memory = mmap(nullptr, size_, writable ? PROT_READ | PROT_WRITE : PROT_READ, MAP_PRIVATE,
-                      fileno(file_.get()), 0);
+  void* memory =
+      mmap(nullptr, whole_size(size_, path_), writable ? PROT_READ | PROT_WRITE : PROT_READ,
+           MAP_PRIVATE, fileno(file_.get()), 0);
   if (memory == MAP_FAILED) fail<FileError>("cannot map '{}': {}.", path_, last_error());
   return {memory, [bytes = size_](void* start) { munmap(start, bytes); }};
 }
 
 std::string read_file(const std::string& path) {
   const InputFile file(path);
-  std::string bytes(file.size(), '\0');
+  std::string bytes(whole_size(file.size(), path), '\0');
   file.read(0, bytes.data(), file.size());
   return bytes;
 }

@@ -1,4 +1,5 @@
 #define FMT_HEADER_ONLY
+#define FMT_STATIC_THOUSANDS_SEPARATOR ','  // std::locale would add 400 KB to a static program
 #include "base/format.h"
 
 #include <cxxabi.h>

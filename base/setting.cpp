@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <limits>
 #include <numeric>
 
 #include "base/format.h"
+#include "base/from_chars.h"
 
 namespace stretto {
 namespace {
@@ -22,7 +22,8 @@ std::string lower_case(std::string text) {
 template <class Number>
 bool take_number(std::string_view& text, Number& value) {
   if (text.starts_with('+')) text.remove_prefix(1);
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  const auto [end, error] =
+      stretto::detail::from_chars(text.data(), text.data() + text.size(), value);
   text.remove_prefix(end - text.data());
   return error == std::errc() && std::isfinite(value);
 }

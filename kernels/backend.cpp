@@ -38,8 +38,10 @@ std::vector<Isa> available_isas() {
   if (avx2 && avx512 && STRETTO_HAS_AVX512 != 0) isas.push_back(Isa::avx512);
   if (avx2) isas.push_back(Isa::avx2);
   if (__builtin_cpu_supports("sse4.2")) isas.push_back(Isa::sse4);
-#elif defined(__aarch64__)
+#elif defined(__ARM_NEON)
   isas.push_back(Isa::neon);
+#elif defined(__wasm_simd128__)
+  isas.push_back(Isa::wasm);
 #endif
   if (isas.empty()) isas.push_back(Isa::none);
   return isas;
@@ -65,7 +67,8 @@ Device parse_device(std::string_view name) {
   const std::string_view number = name.substr(std::min(name.size(), std::strlen("cuda:")));
   const bool has_number =
       name.starts_with("cuda:") && !number.empty() &&
-      std::from_chars(number.begin(), number.end(), device.index).ptr == number.end();
+      std::from_chars(number.data(), number.data() + number.size(), device.index).ptr ==
+          number.data() + number.size();
   if (name != "gpu" && name != "cuda" && !has_number)
     fail<ValueError>("unknown device '{}'. Use cpu, cuda, or cuda:N.", name);
   kernels::cuda::activate(device.index);
@@ -99,7 +102,7 @@ std::string to_string(Backend backend) {
 }
 
 std::string to_string(Isa isa) {
-  constexpr std::array kNames = {"none", "sse4", "avx2", "avx512", "neon"};
+  constexpr std::array kNames = {"none", "sse4", "avx2", "avx512", "neon", "wasm"};
   return kNames.at(static_cast<std::size_t>(isa));
 }
 

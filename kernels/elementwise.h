@@ -49,6 +49,7 @@ enum class MapOp : std::uint8_t {
   log1p,
   sin,
   cos,
+  atan2,
   tanh,
   erf,
   floor,

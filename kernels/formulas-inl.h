@@ -140,6 +140,7 @@ STRETTO_FORMULA void with_formula(MapOp op, Apply apply) {
     case MapOp::log1p: return apply([&](V x) { return log1p(x); });
     case MapOp::sin: return apply([&](V x) { return sin(x); });
     case MapOp::cos: return apply([&](V x) { return cos(x); });
+    case MapOp::atan2: return apply([&](V y, V x) { return atan2(y, x); });
     case MapOp::erf: return apply([&](V x) { return erf(x); });
     case MapOp::floor: return apply([&](V x) { return floor(x); });
     case MapOp::ceil: return apply([&](V x) { return -floor(-x); });

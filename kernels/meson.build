@@ -23,6 +23,7 @@ kernel_sources = files(
   'cpu/packing.cpp',
   'cpu/quantized.cpp',
   'cpu/random.cpp',
+  'cpu/recurrent.cpp',
   'cpu/reduce.cpp',
   'cpu/resample.cpp',
   'cpu/rotary.cpp',
@@ -30,8 +31,8 @@ kernel_sources = files(
   'cpu/strided_view.cpp',
   'cpu_quota.cpp',
   'parallel.cpp',
-  'thread_pool.cpp',
   'processor.cpp',
+  'thread_pool.cpp',
 )
 onednn_source = files(onednn.found() ? 'onednn/onednn.cpp' : 'onednn/absent.cpp')
 

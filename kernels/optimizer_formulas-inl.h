@@ -45,6 +45,21 @@ STRETTO_FORMULA auto update_rule(const AdamStep& s, const StepSize& size) {
 }
 
 template <class V>
+STRETTO_FORMULA auto update_rule(const RootMeanSquareStep& s, const StepSize& size) {
+  const double lr = size.lr / (1 + static_cast<double>(size.step - 1) * s.lr_decay);
+  const double start = size.step == 1 ? s.first_squares : 0;
+  return [=](WeightState<V>& w) {
+    const V gradient = fma(V(size.decay), w.weight, w.gradient);
+    w.second_moment = fma(V(s.keep), w.second_moment + V(start), V(s.intake) * gradient * gradient);
+    w.extra = s.centered ? moving_average(w.extra, s.keep, gradient) : V(0);
+    const V variance = w.second_moment - w.extra * w.extra;  // rounding may take it below zero
+    const V direction = gradient / (sqrt(select(variance < V(0), V(0), variance)) + V(s.eps));
+    w.first_moment = s.momentum != 0 ? fma(V(s.momentum), w.first_moment, direction) : direction;
+    w.weight = fma(V(-lr), w.first_moment, w.weight);
+  };
+}
+
+template <class V>
 STRETTO_FORMULA auto lamb_direction(const LambStep& s, const StepSize& size) {
   const auto steps = static_cast<double>(size.step);
   const double unbias1 = s.bias_correction ? 1 / (1 - std::pow(s.beta1, steps)) : 1;

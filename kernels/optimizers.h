@@ -40,6 +40,18 @@ struct AdamStep {
   bool amsgrad;  // `extra` then holds the largest second moment so far
 };
 
+// RMSprop, or with a `keep` and an `intake` of 1, Adagrad. `second_moment` holds the squares,
+// `first_moment` any momentum, and `extra` the mean gradient if it is centered.
+struct RootMeanSquareStep {
+  double keep;    // of the squares so far
+  double intake;  // of the new one
+  double eps;
+  double momentum = 0;
+  bool centered = false;
+  double lr_decay = 0;
+  double first_squares = 0;
+};
+
 // On a CPU, `extra` is room for the direction. The parameters may share it.
 struct LambStep {
   double beta1;
@@ -66,6 +78,8 @@ struct LambStep {
 void optimizer_step(const Context& context, const SgdStep& step,
                     std::span<const ParameterRange> parameters);
 void optimizer_step(const Context& context, const AdamStep& step,
+                    std::span<const ParameterRange> parameters);
+void optimizer_step(const Context& context, const RootMeanSquareStep& step,
                     std::span<const ParameterRange> parameters);
 void optimizer_step(const Context& context, const LambStep& step,
                     std::span<const ParameterRange> parameters);

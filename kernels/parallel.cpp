@@ -36,8 +36,13 @@ std::uint64_t float_mode() {
   return mode;
 }
 void set_float_mode(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+#elif defined(__arm__) || defined(__wasm__)
+// 32-bit NEON always flushes them, and WebAssembly has no such mode.
+constexpr std::uint64_t kFlushBits = 0;
+std::uint64_t float_mode() { return 0; }
+void set_float_mode(std::uint64_t /*mode*/) {}
 #else
-#error "Stretto runs on x86-64 and AArch64."
+#error "Stretto runs on x86-64, Arm and WebAssembly."
 #endif
 
 }  // namespace

@@ -7,6 +7,9 @@
 
 namespace stretto::kernels {
 
+inline constexpr std::array<std::uint32_t, 2> kPhiloxFactors = {0xD2511F53, 0xCD9E8D57};
+inline constexpr std::array<std::uint32_t, 2> kPhiloxKeySteps = {0x9E3779B9, 0xBB67AE85};
+
 // Elements 4 * block to 4 * block + 3 of a sample.
 std::array<std::uint32_t, 4> random_words(std::uint64_t key, std::uint64_t sample,
                                           std::uint64_t block);

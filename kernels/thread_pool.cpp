@@ -33,7 +33,7 @@ constexpr auto kYieldTime = 1ms;
 void relax() {
 #ifdef __x86_64__
   __builtin_ia32_pause();
-#else
+#elif defined(__arm__) || defined(__aarch64__)
   asm volatile("yield");
 #endif
 }
@@ -138,7 +138,7 @@ struct ThreadPool {
 
   void run(int64_t workers, const LoopBody& task) {
     if (can_grow && std::ssize(helpers) < workers - 1) grow(workers - 1);
-    const int64_t helped = std::min(workers - 1, std::ssize(helpers));
+    const int64_t helped = std::min<int64_t>(workers - 1, std::ssize(helpers));
     for (int64_t i = 0; i < helped; ++i) helpers[i]->offer(task);
     Helper::is_in_task = true;
     task({.worker = 0});

@@ -6,6 +6,7 @@ sources += {'optim': files(
   'lookahead.cpp',
   'muon.cpp',
   'optimizer.cpp',
+  'rmsprop.cpp',
   'sam.cpp',
   'schedulers.cpp',
   'sgd.cpp',

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 
 #include "base/format.h"
+#include "base/from_chars.h"
 #include "stretto/base/fields.h"
 
 namespace stretto {
@@ -17,10 +17,12 @@ constexpr std::array<std::string_view, 6> kSuffixes = {"ep", "ba", "sp", "tok", 
 
 Time Time::parse(std::string_view text) {
   double value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  const auto [end, error] =
+      stretto::detail::from_chars(text.data(), text.data() + text.size(), value);
   std::string_view suffix(end, text.data() + text.size());
   while (suffix.starts_with(' ')) suffix.remove_prefix(1);
-  const auto* const known =
+  const auto known =
+
       std::find(kSuffixes.begin(), kSuffixes.end(), suffix == "s" ? "sec" : suffix);
   if (error != std::errc() || known == kSuffixes.end() || !(value >= 0 && value < 0x1p53)) {
     fail<ValueError>(

@@ -30,7 +30,8 @@ namespace {
 constexpr int64_t kAlignment = 64;
 constexpr int64_t kGpuAlignment = 256;
 constexpr int64_t kPage = int64_t{1} << 16;
-constexpr int64_t kArenaAddresses = int64_t{1} << 33;
+constexpr int64_t kArenaAddresses =
+    sizeof(void*) > 4 ? int64_t{1} << 33 : 0;  // 32 bits have none to spare
 // Small blocks have segments of their own, so that a long-lived one never pins a large segment.
 constexpr int64_t kLargestSmallBlock = int64_t{1} << 17;
 constexpr int64_t kSmallSegment = int64_t{1} << 20;
@@ -196,6 +197,7 @@ class Allocator::Pool {
   std::byte* map_segment(int64_t size) const {
     if (limit > 0 && size > limit - stats.reserved) return nullptr;
     if (is_gpu()) return static_cast<std::byte*>(kernels::cuda::allocate(device_.index, size));
+    if (size > PTRDIFF_MAX) return nullptr;
     if (source_.allocate) return static_cast<std::byte*>(source_.allocate(size));
     std::byte* start = detail::reserve_addresses(size);
     if (start == nullptr || detail::commit_pages(start, size)) return start;

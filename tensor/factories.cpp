@@ -97,6 +97,8 @@ Tensor from_blob(void* data, const Shape& shape, DType dtype, std::shared_ptr<vo
   if (shape.numel() == 0) return empty(shape, dtype);
   if (data == nullptr)
     fail<ValueError>("from_blob: the pointer is null, but the shape is {}.", shape);
+  if (shape.numel() > PTRDIFF_MAX / size_of(dtype))
+    fail<ShapeError>("from_blob: shape {} is more than this system can address.", shape);
   if (reinterpret_cast<std::uintptr_t>(data) % size_of(dtype) != 0)
     fail<ValueError>("from_blob: {} values must be aligned to {} bytes.", dtype, size_of(dtype));
   const Shape strides =

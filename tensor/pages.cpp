@@ -2,7 +2,22 @@
 
 #include <sys/mman.h>
 
+#include <cstdlib>
+
 namespace stretto::detail {
+
+#ifdef __wasm__
+
+// WebAssembly has one flat memory, with no pages to reserve or to give back.
+std::byte* reserve_addresses(std::int64_t bytes) {
+  return static_cast<std::byte*>(std::aligned_alloc(64, bytes));
+}
+bool commit_pages(std::byte* /*start*/, std::int64_t /*bytes*/) { return true; }
+void discard_pages(std::byte* /*start*/, std::int64_t /*bytes*/) {}
+void drop_mapped_pages(std::byte* /*start*/, std::int64_t /*bytes*/) {}
+void release_addresses(std::byte* start, std::int64_t /*bytes*/) { std::free(start); }
+
+#else
 
 std::byte* reserve_addresses(std::int64_t bytes) {
   void* memory = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -27,5 +42,7 @@ void drop_mapped_pages(std::byte* start, std::int64_t bytes) {
 }
 
 void release_addresses(std::byte* start, std::int64_t bytes) { munmap(start, bytes); }
+
+#endif
 
 }  // namespace stretto::detail

@@ -52,7 +52,7 @@ int64_t whole_number(const Json& value) {
 
 Entry parse_entry(const std::string& name, const Json& fields) {
   const auto type = fields.at("dtype").get<std::string>();
-  const auto* const known = std::find(kTypeNames.begin(), kTypeNames.end(), type);
+  const auto known = std::find(kTypeNames.begin(), kTypeNames.end(), type);
   if (known == kTypeNames.end())
     fail<ValueError>("tensor '{}' has type {}, and Stretto reads {}", name, type,
                      join({kTypeNames.begin(), kTypeNames.end()}));

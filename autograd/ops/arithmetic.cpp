@@ -124,6 +124,21 @@ Tensor remainder(const Operand& a, const Operand& b) {
       });
 }
 
+Tensor fmod(const Tensor& a, const Operand& b) {
+  const Tensor divisor =
+      abs(b.is_tensor() ? b.tensor() : full({}, b.number(), {result_type({a, b}), a.device()}));
+  return where(a < 0, -remainder(-a, divisor), remainder(a, divisor));
+}
+
+Tensor logaddexp(const Tensor& a, const Tensor& b) {
+  const auto compose = [](const Tensor& u, const Tensor& v) {
+    // Two equal infinities have no difference, but should give that infinity.
+    const Tensor difference = where(isinf(u) & (u == v), 0, u - v);
+    return where(difference > 0, u, v) + softplus(where(difference > 0, -difference, difference));
+  };
+  return detail::composed(compose, a, b);
+}
+
 Tensor pow(const Operand& base, const Operand& exponent) {
   // The general power is slow, and these few are nearly all that people use.
   if (base.is_tensor() && is_floating(base.dtype()) && !exponent.is_tensor()) {

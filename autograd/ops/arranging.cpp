@@ -28,6 +28,11 @@ Tensor pad_dim(const Tensor& x, int64_t dim, int64_t before, int64_t after, PadM
                 border(after)},
                dim);
   }
+  if (mode == PadMode::circular && std::min(before, after) < 0) {  // only what stays wraps round
+    return pad_dim(pad_dim(x, dim, std::min<int64_t>(before, 0), std::min<int64_t>(after, 0),
+                           PadMode::constant, 0),
+                   dim, std::max<int64_t>(before, 0), std::max<int64_t>(after, 0), mode, value);
+  }
   const int64_t widest = mode == PadMode::reflect ? size - 1 : size;
   if (size == 0 || (mode != PadMode::replicate && std::max(before, after) > widest)) {
     fail<ShapeError>("pad: amounts {} and {} are too wide for this mode and dimension {} of {}.",
@@ -104,6 +109,19 @@ std::vector<Tensor> split(const Tensor& x, int64_t size, int64_t dim) {
   return parts;
 }
 
+std::vector<Tensor> split(const Tensor& x, const std::vector<int64_t>& sizes, int64_t dim) {
+  std::vector<Tensor> parts;
+  int64_t start = 0;
+  for (const int64_t size : sizes) {
+    parts.push_back(x.narrow(dim, start, size));
+    start += size;
+  }
+  if (start != x.size(wrap_dim("split", dim, x.dim())))
+    fail<ShapeError>("split: the sizes add up to {}, which is not dimension {} of {}.", start, dim,
+                     x.shape());
+  return parts;
+}
+
 std::vector<Tensor> chunk(const Tensor& x, int64_t chunks, int64_t dim) {
   if (chunks < 1) fail<ValueError>("chunk: the count must be positive; got {}.", chunks);
   return split(x, (x.size(wrap_dim("chunk", dim, x.dim())) - 1) / chunks + 1, dim);
@@ -153,6 +171,52 @@ Tensor repeat(const Tensor& x, const Shape& repeats) {
       y = index_select(y, dim, arange(y.size(dim) * repeats[dim], x.device()) % y.size(dim));
   }
   return y;
+}
+
+Tensor repeat_interleave(const Tensor& x, int64_t repeats, int64_t dim) {
+  dim = wrap_dim("repeat_interleave", dim, x.dim());
+  if (repeats < 0)
+    fail<ValueError>("repeat_interleave: repeats must not be negative; got {}.", repeats);
+  const Tensor places = arange(x.size(dim), x.device()).unsqueeze(1).expand({-1, repeats});
+  return index_select(x, dim, places.flatten());
+}
+
+Tensor unfold(const Tensor& x, int64_t dim, int64_t size, int64_t step) {
+  dim = wrap_dim("unfold", dim, x.dim());
+  if (size < 1 || step < 1 || size > x.size(dim))
+    fail<ShapeError>(
+        "unfold: the step must be positive, and the size from 1 to dimension {} of {}; got {} and "
+        "{}.",
+        dim, x.shape(), step, size);
+  const Tensor starts = arange(0, x.size(dim) - size + 1, step, x.device());
+  const Tensor places = starts.unsqueeze(1) + arange(size, x.device());
+  Shape shape = with_size(x.shape(), dim, starts.size(0));
+  shape.insert(dim + 1, size);
+  Shape order = detail::order_of(MemoryFormat::contiguous, shape.size());
+  std::rotate(order.begin() + dim + 1, order.begin() + dim + 2, order.end());
+  return index_select(x, dim, places.flatten()).reshape(shape).permute(order);
+}
+
+Tensor pixel_shuffle(const Tensor& x, int64_t factor) {
+  if (x.dim() != 4 || factor < 1 || x.size(1) % factor != 0 || x.size(1) / factor % factor != 0)
+    fail<ShapeError>(
+        "pixel_shuffle: needs [N, C, H, W], where the square of the factor divides C; got {} and "
+        "{}.",
+        x.shape(), factor);
+  const int64_t channels = x.size(1) / factor / factor;
+  return x.reshape({x.size(0), channels, factor, factor, x.size(2), x.size(3)})
+      .permute({0, 1, 4, 2, 5, 3})
+      .reshape({x.size(0), channels, x.size(2) * factor, x.size(3) * factor});
+}
+
+Tensor pixel_unshuffle(const Tensor& x, int64_t factor) {
+  if (x.dim() != 4 || factor < 1 || x.size(2) % factor != 0 || x.size(3) % factor != 0)
+    fail<ShapeError>(
+        "pixel_unshuffle: needs [N, C, H, W], where the factor divides H and W; got {} and {}.",
+        x.shape(), factor);
+  return x.reshape({x.size(0), x.size(1), x.size(2) / factor, factor, x.size(3) / factor, factor})
+      .permute({0, 1, 3, 5, 2, 4})
+      .flatten(1, 3);
 }
 
 Tensor tril(const Tensor& x, int64_t diagonal) {

@@ -13,6 +13,14 @@ namespace stretto::detail {
 // The type of a real-valued function of `dtype`.
 inline DType real_type(DType dtype) { return is_floating(dtype) ? dtype : DType::f32; }
 
+// Calls `compose` on its inputs in at least f32, so that what is built from several ops is rounded
+// to 16 bits only once.
+template <class Compose, class... Tensors>
+Tensor composed(Compose compose, const Tensors&... inputs) {
+  const DType dtype = real_type(result_type({inputs...}));
+  return compose(inputs.to(kernels::compute_type(dtype))...).to(dtype);
+}
+
 // `value`, if the gradient of `user` will be asked for. It spares the tape what nothing reads.
 inline Tensor needed_by(const Tensor& user, const Tensor& value) {
   return is_tracked(user) ? value : Tensor();

@@ -15,7 +15,10 @@ void check_operands(const char* op, const Tensor& x, const Tensor& weight, const
   detail::require_same_type(op, x, "bias", bias);
   if (weight.dim() != x.dim() || weight.numel() == 0)
     fail<ShapeError>("{}: the weight must be [out, in / groups, {}], none of them 0; got {}.", op,
-                     sides == 2 ? "height, width" : "taps", weight.shape());
+                     sides == 3   ? "depth, height, width"
+                     : sides == 2 ? "height, width"
+                                  : "taps",
+                     weight.shape());
   if (groups < 1 || weight.size(0) % groups != 0)
     fail<ValueError>("{}: groups must divide the {} output channels; got {}.", op, weight.size(0),
                      groups);
@@ -155,6 +158,39 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bia
     detail::require_shape(kOp, "bias", offsets, {filters.size(1) * options.groups}, input);
     const Tensor y = convolve_transposed(kOp, input, filters, options);
     return offsets.defined() ? y + offsets.to(y.dtype()).view({-1, 1, 1}) : y;
+  };
+  return detail::with_autocast(op, x, weight, bias);
+}
+
+Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const ConvTranspose1dOptions& options) {
+  detail::require_batch("conv_transpose1d", x, 1);
+  return conv_transpose2d(x.unsqueeze(2), weight.unsqueeze(-2), bias,
+                          {{1, options.stride},
+                           {0, options.padding},
+                           {0, options.output_padding},
+                           options.groups,
+                           {1, options.dilation}})
+      .squeeze(2);
+}
+
+// im2col along the depth alone: the slices under each window become channels of one image.
+Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+              const ConvOptions<Size3d>& options) {
+  const auto op = [&](const Tensor& input, const Tensor& filters, const Tensor& offsets) {
+    check_operands("conv3d", input, filters, offsets, options.groups, 3);
+    const kernels::Window depth =
+        detail::checked_window("conv3d", {input.size(2), filters.size(2), options.stride.depth,
+                                          options.padding.depth, options.dilation.depth});
+    const Tensor windows = unfold(pad(input, {0, 0, 0, 0, depth.padding, depth.padding}), 2,
+                                  depth.span(), depth.stride)
+                               .slice(-1, 0, depth.span(), depth.dilation);
+    const Tensor images =
+        windows.permute({0, 2, 3, 4, 1, 5}).flatten(4).flatten(0, 1).permute({0, 3, 1, 2});
+    const Tensor y = convolve("conv3d", images, filters.flatten(1, 2), offsets,
+                              {options.stride.plane(), options.padding.plane(),
+                               options.dilation.plane(), options.groups});
+    return y.reshape({input.size(0), depth.out(), y.size(1), y.size(2), y.size(3)}).transpose(1, 2);
   };
   return detail::with_autocast(op, x, weight, bias);
 }

@@ -30,4 +30,14 @@ Tensor dropout(const Tensor& x, double p, bool training) {
                 });
 }
 
+Tensor feature_dropout(const Tensor& x, double p, bool training) {
+  if (x.dim() < 2)
+    fail<ShapeError>("feature_dropout: the input must be [batch, channels, ...]; got {}.",
+                     x.shape());
+  if (!training || p == 0) return dropout(x, p, training);
+  Shape channels = x.shape().slice(0, 2);
+  while (channels.size() < x.dim()) channels.push_back(1);
+  return x * dropout(ones(channels, options_of(x)), p);
+}
+
 }  // namespace stretto

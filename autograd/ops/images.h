@@ -15,13 +15,16 @@ inline Tensor channels_last(const Tensor& x) {
   return x.defined() ? conformed(x, x.dtype(), kChannelsLast) : x;
 }
 
-// `sides` is 2 for images and 1 for sequences.
+// `sides` is 1 for sequences, 2 for images and 3 for volumes.
 inline void require_batch(const char* op, const Tensor& x, int64_t sides) {
   require_floating(op, x);
   if (x.dim() != sides + 2) {
     fail<ShapeError>(
         "{}: the input must be {}; got shape {}. Reshape it, or unsqueeze(0) a single sample.", op,
-        sides == 2 ? "[batch, channels, height, width]" : "[batch, channels, length]", x.shape());
+        sides == 3   ? "[batch, channels, depth, height, width]"
+        : sides == 2 ? "[batch, channels, height, width]"
+                     : "[batch, channels, length]",
+        x.shape());
   }
 }
 

@@ -146,6 +146,16 @@ Tensor normalize(const Tensor& x, double p, int64_t dim, double eps) {
   return x / clamp_min(norm(x, p, dim, true), eps);
 }
 
+Tensor cosine_similarity(const Tensor& a, const Tensor& b, int64_t dim, double eps) {
+  const Shape shape = detail::broadcast_shapes("cosine_similarity", a.shape(), b.shape());
+  return detail::composed(
+      [&](const Tensor& u, const Tensor& v) {
+        return sum(
+            normalize(u.expand(shape), 2, dim, eps) * normalize(v.expand(shape), 2, dim, eps), dim);
+      },
+      a, b);
+}
+
 Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
   const ReducedDims r("logsumexp", x, dims, keepdim);
   const Tensor wide = widened("logsumexp", x);

@@ -50,7 +50,12 @@ Tensor strided_part(const char* name, const Tensor& x, int64_t dim, int64_t star
   };
   return record(name, part_of(x), {x}, {},
                 [=, shape = x.shape(), order = detail::memory_order(layout_of(x))](
-                    const Tensor& dy, Saved /*saved*/, Needs /*needs*/) {
+                    const Tensor& dy, Saved /*saved*/, Needs needs) {
+                  // Slices in a loop share one sum, or else their cost would be quadratic.
+                  if (const Tensor& sum = needs.accumulator(0); sum.defined()) {
+                    part_of(sum).add_(dy);
+                    return Grads{sum};
+                  }
                   const Tensor dx = detail::empty_in_order(shape, order, options_of(dy)).zero_();
                   part_of(dx).copy_(dy);
                   return Grads{dx};

@@ -16,7 +16,7 @@ namespace stretto::kernels::HWY_NAMESPACE {
 
 // The tile of C that stays in registers takes 12 of 16 vector registers, or 24 of 32.
 inline constexpr int64_t kTileRows = 6;
-inline constexpr int64_t kTileVectors = HWY_TARGET == HWY_SSE4 || HWY_TARGET == HWY_AVX2 ? 2 : 4;
+inline constexpr int64_t kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 inline constexpr int64_t kPanelWidth = kTileVectors * kLanes;
 
 // How many times a tile stops to prefetch. A core tracks only about a dozen outstanding cache

@@ -25,12 +25,21 @@ struct F32Fma {
 struct Int12Plain {
   static constexpr Arithmetic kArithmetic = Arithmetic::int12;
   HWY_INLINE static Vec apply(Vec a, Vec b, Vec sum) {
-#if HWY_ARCH_ARM
+#if HWY_ARCH_ARM_A64
     const int16x8_t left = vreinterpretq_s16_f32(a.raw.raw);
     const int16x8_t right = vreinterpretq_s16_f32(b.raw.raw);
     const int32x4_t pairs =
         vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)), vmull_high_s16(left, right));
     sum.raw.raw = vreinterpretq_f32_s32(vaddq_s32(vreinterpretq_s32_f32(sum.raw.raw), pairs));
+#elif HWY_ARCH_WASM
+    sum.raw.raw = wasm_i32x4_add(sum.raw.raw, wasm_i32x4_dot_i16x8(a.raw.raw, b.raw.raw));
+#elif HWY_ARCH_ARM  // it has no pairwise sum of whole vectors, so the halves are parted first
+    const int32x4_t left = vreinterpretq_s32_f32(a.raw.raw);
+    const int32x4_t right = vreinterpretq_s32_f32(b.raw.raw);
+    const int32x4_t lows =
+        vmlal_s16(vreinterpretq_s32_f32(sum.raw.raw), vmovn_s32(left), vmovn_s32(right));
+    sum.raw.raw =
+        vreinterpretq_f32_s32(vmlal_s16(lows, vshrn_n_s32(left, 16), vshrn_n_s32(right, 16)));
 #elif HWY_TARGET == HWY_SSE4
     asm("pmaddwd %2, %1\n\tpaddd %1, %0" : "+x"(sum.raw.raw), "+x"(b.raw.raw) : "x"(a.raw.raw));
 #else
@@ -45,8 +54,8 @@ struct Int12Plain {
 
   // GCC spills a tile's registers if it sees them used both as floats and as integers.
   HWY_INLINE static Vec to_float(Vec sum) {
-#if HWY_ARCH_ARM
-    sum.raw.raw = vcvtq_f32_s32(vreinterpretq_s32_f32(sum.raw.raw));
+#if !HWY_ARCH_X86
+    sum = hn::ConvertTo(F32Tag(), hn::BitCast(hn::RebindToSigned<F32Tag>(), sum.raw));
 #elif HWY_TARGET == HWY_SSE4
     asm("cvtdq2ps %0, %0" : "+x"(sum.raw.raw));
 #else

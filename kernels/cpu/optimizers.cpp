@@ -180,6 +180,12 @@ void optimizer_step(const Context& context, const AdamStep& step,
   update_all(context, step, parameters);
 }
 
+void optimizer_step(const Context& context, const RootMeanSquareStep& step,
+                    std::span<const ParameterRange> parameters) {
+  if (context.is_gpu()) return cuda::optimizer_step(context, step, parameters);
+  update_all(context, step, parameters);
+}
+
 // The trust ratio needs the norm of a tensor's whole update, so each tensor takes two passes. One
 // buffer holds each update in turn. It is allocated before any weight changes.
 void optimizer_step(const Context& context, const LambStep& step,

@@ -6,10 +6,8 @@
 // within it. So any thread can compute any value, and the result never depends on how the work is
 // divided. The SIMD kernel runs one counter in each lane. Threads divide blocks of 4096 values.
 //
-// Read reference_fill_uniform first. It calls Random123, the authors' own implementation.
+// Read random_words first: it defines the result.
 #include "kernels/random.h"
-
-#include <Random123/philox.h>
 
 #include "build_config.h"
 #include "kernels/cuda/cuda.h"
@@ -57,14 +55,14 @@ void philox_uniform(std::uint64_t key, int64_t sample, int64_t start, int64_t co
     Word k0 = low_half(key);
     Word k1 = high_half(key);
     for (int round = 0; round < 10; ++round) {
-      const WideProduct first = multiply_wide(c0, low_half(PHILOX_M4x32_0));
-      const WideProduct second = multiply_wide(c2, low_half(PHILOX_M4x32_1));
+      const WideProduct first = multiply_wide(c0, low_half(kPhiloxFactors[0]));
+      const WideProduct second = multiply_wide(c2, low_half(kPhiloxFactors[1]));
       c0 = hn::Xor3(second.high, c1, k0);
       c1 = second.low;
       c2 = hn::Xor3(first.high, c3, k1);
       c3 = first.low;
-      k0 = hn::Add(k0, low_half(PHILOX_W32_0));
-      k1 = hn::Add(k1, low_half(PHILOX_W32_1));
+      k0 = hn::Add(k0, low_half(kPhiloxKeySteps[0]));
+      k1 = hn::Add(k1, low_half(kPhiloxKeySteps[1]));
     }
     std::array<float, 4 * kLanes> values;
     hn::StoreInterleaved4(to_unit_interval(c0), to_unit_interval(c1), to_unit_interval(c2),
@@ -94,10 +92,14 @@ void reference_fill_uniform(std::uint64_t key, int64_t sample, int64_t start, in
 std::array<std::uint32_t, 4> random_words(std::uint64_t key, std::uint64_t sample,
                                           std::uint64_t block) {
   const auto low = [](std::uint64_t value) { return static_cast<std::uint32_t>(value); };
-  const auto words =
-      r123::Philox4x32()({{low(block), low(block >> 32U), low(sample), low(sample >> 32U)}},
-                         {{low(key), low(key >> 32U)}});
-  return {words[0], words[1], words[2], words[3]};
+  std::array<std::uint32_t, 4> c{low(block), low(block >> 32U), low(sample), low(sample >> 32U)};
+  for (std::uint32_t round = 0; round < 10; ++round) {
+    const std::uint64_t first = std::uint64_t{kPhiloxFactors[0]} * c[0];
+    const std::uint64_t second = std::uint64_t{kPhiloxFactors[1]} * c[2];
+    c = {low(second >> 32U) ^ c[1] ^ (low(key) + round * kPhiloxKeySteps[0]), low(second),
+         low(first >> 32U) ^ c[3] ^ (low(key >> 32U) + round * kPhiloxKeySteps[1]), low(first)};
+  }
+  return c;
 }
 
 void fill_uniform(const Context& context, std::uint64_t key, int64_t sample, int64_t start,

@@ -10,8 +10,8 @@
 namespace stretto::kernels::reference {
 
 // NOLINTBEGIN(misc-unused-using-decls): the formulas find their primitives here.
-using std::abs, std::cos, std::erf, std::exp, std::expm1, std::floor, std::fmod, std::log,
-    std::log1p, std::pow, std::sin, std::sqrt, std::tanh;
+using std::abs, std::atan2, std::cos, std::erf, std::exp, std::expm1, std::floor, std::fmod,
+    std::log, std::log1p, std::pow, std::sin, std::sqrt, std::tanh;
 // NOLINTEND(misc-unused-using-decls)
 
 template <class V>

@@ -31,6 +31,7 @@ inline HWY_NOINLINE Vec lane_by_lane(Vec a, Vec b, float (*function)(float, floa
 }
 
 inline Vec pow(Vec a, Vec b) { return lane_by_lane(a, b, ::powf); }
+inline Vec atan2(Vec y, Vec x) { return lane_by_lane(y, x, ::atan2f); }
 inline Vec fmod(Vec a, Vec b) { return lane_by_lane(a, b, ::fmodf); }
 
 // Infinity where exp overflows, NaN for NaN, and `result` elsewhere.

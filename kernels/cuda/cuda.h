@@ -60,6 +60,7 @@ STRETTO_CUDA_KERNEL(attention_backward, const Attention&, const AttentionGradien
 STRETTO_CUDA_KERNEL(optimizer_step, const SgdStep&, std::span<const ParameterRange>)
 STRETTO_CUDA_KERNEL(optimizer_step, const AdamStep&, std::span<const ParameterRange>)
 STRETTO_CUDA_KERNEL(optimizer_step, const LambStep&, std::span<const ParameterRange>)
+STRETTO_CUDA_KERNEL(optimizer_step, const RootMeanSquareStep&, std::span<const ParameterRange>)
 STRETTO_CUDA_KERNEL(row_adam_step, const RowAdamStep&)
 // NOLINTEND(misc-definitions-in-headers)
 

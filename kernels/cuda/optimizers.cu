@@ -233,6 +233,11 @@ void optimizer_step(const Context& context, const AdamStep& step,
   update_parameters(context, step, ranges);
 }
 
+void optimizer_step(const Context& context, const RootMeanSquareStep& step,
+                    std::span<const ParameterRange> ranges) {
+  update_parameters(context, step, ranges);
+}
+
 void optimizer_step(const Context& context, const LambStep& step,
                     std::span<const ParameterRange> ranges) {
   lamb(context, step, ranges);

@@ -20,6 +20,20 @@ Tensor silu(const Tensor& x);      ///< x * sigmoid(x)
 Tensor softplus(const Tensor& x);  ///< log(1 + exp(x))
 /// One of the above by name.
 Tensor activate(const Tensor& x, Activation activation);
+Tensor hardtanh(const Tensor& x, double low = -1, double high = 1);  ///< `clamp`
+Tensor relu6(const Tensor& x);                                       ///< x, limited to 0 and 6.
+Tensor hardsigmoid(const Tensor& x);                                 ///< relu6(x + 3) / 6
+Tensor hardswish(const Tensor& x);                                   ///< x * hardsigmoid(x)
+Tensor elu(const Tensor& x, double alpha = 1);   ///< Below zero, alpha * (exp(x) - 1).
+Tensor celu(const Tensor& x, double alpha = 1);  ///< Below zero, alpha * (exp(x / alpha) - 1).
+Tensor selu(const Tensor& x);      ///< The scaled `elu` that keeps a mean of 0 and a variance of 1.
+Tensor mish(const Tensor& x);      ///< x * tanh(softplus(x))
+Tensor softsign(const Tensor& x);  ///< x / (1 + |x|)
+Tensor logsigmoid(const Tensor& x);  ///< log(sigmoid(x)), computed stably.
+/// `leaky_relu` with a trained slope: one, or one for each channel of [N, C, ...].
+Tensor prelu(const Tensor& x, const Tensor& weight);
+/// The first half of a dimension, times the sigmoid of the second.
+Tensor glu(const Tensor& x, int64_t dim = -1);
 /// activate(gate) * up. With `silu` it is SwiGLU and with `gelu_tanh` GeGLU (Shazeer, 2020), which
 /// take one pass, and keep only their inputs for the backward pass.
 Tensor gated_activation(const Tensor& gate, const Tensor& up, Activation activation);
@@ -37,6 +51,9 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
 
 /// Zeroes each value with probability `p` and scales up the rest. The mask is keyed by sample.
 Tensor dropout(const Tensor& x, double p = 0.5, bool training = true);
+
+/// The same for whole channels of [N, C, ...].
+Tensor feature_dropout(const Tensor& x, double p = 0.5, bool training = true);
 
 /// The settings of `embedding`.
 struct EmbeddingOptions {
@@ -68,6 +85,23 @@ Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions<Size2d>& options = {});
 
+/// x is [N, C, D, H, W] and weight [out, C / groups, depth, height, width].
+Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+              const ConvOptions<Size3d>& options = {});
+
+/// The settings of `conv_transpose1d`.
+struct ConvTranspose1dOptions {
+  int64_t stride = 1;
+  int64_t padding = 0;
+  int64_t output_padding = 0;  ///< Added at the end; less than the stride.
+  int64_t groups = 1;
+  int64_t dilation = 1;
+};
+
+/// The gradient of `conv1d` for its input, as an op. weight is [in, out / groups, taps].
+Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                        const ConvTranspose1dOptions& options = {});
+
 /// The settings of `conv_transpose2d`.
 struct ConvTransposeOptions {
   Size2d stride = 1;
@@ -94,25 +128,42 @@ struct InterpolateOptions {
 /// Resizes images. Unlike PyTorch's, it is bilinear by default.
 Tensor interpolate(const Tensor& x, Size2d size, const InterpolateOptions& options = {});
 
+/// From [N, C * factor^2, H, W] to [N, C, H * factor, W * factor],
+Tensor pixel_shuffle(const Tensor& x, int64_t factor);
+Tensor pixel_unshuffle(const Tensor& x, int64_t factor);  ///< and back.
+
 /// How a pool's window moves.
 template <class Size>
 struct PoolOptions {
   std::optional<Size> stride;  ///< The kernel's size by default.
   Size padding = 0;
+  Size dilation = 1;                        ///< Only for a maximum.
+  bool ceil_mode = false;                   ///< Whether a last window may reach past the end.
+  bool count_include_pad = true;            ///< Only for a mean: whether padding counts, as zeros.
+  std::optional<int64_t> divisor_override;  ///< Only for a mean: what the sum is divided by.
 };
 
 /// The largest of each window of [N, C, L].
 Tensor max_pool1d(const Tensor& x, int64_t kernel_size, const PoolOptions<int64_t>& options = {});
 /// The largest of each window of [N, C, H, W].
 Tensor max_pool2d(const Tensor& x, Size2d kernel_size, const PoolOptions<Size2d>& options = {});
-/// Padding counts as zeros in the average.
+/// The largest of each window of [N, C, D, H, W].
+Tensor max_pool3d(const Tensor& x, Size3d kernel_size, const PoolOptions<Size3d>& options = {});
+/// The mean of each window of [N, C, L].
 Tensor avg_pool1d(const Tensor& x, int64_t kernel_size, const PoolOptions<int64_t>& options = {});
 /// The mean of each window of [N, C, H, W].
 Tensor avg_pool2d(const Tensor& x, Size2d kernel_size, const PoolOptions<Size2d>& options = {});
+/// The mean of each window of [N, C, D, H, W].
+Tensor avg_pool3d(const Tensor& x, Size3d kernel_size, const PoolOptions<Size3d>& options = {});
 /// Means over windows that give this length.
 Tensor adaptive_avg_pool1d(const Tensor& x, int64_t output_size);
 /// Means over windows that give this size.
 Tensor adaptive_avg_pool2d(const Tensor& x, Size2d output_size);
+Tensor adaptive_avg_pool3d(const Tensor& x, Size3d output_size);  ///< The same for volumes.
+/// These three take the largest of the same windows.
+Tensor adaptive_max_pool1d(const Tensor& x, int64_t output_size);
+Tensor adaptive_max_pool2d(const Tensor& x, Size2d output_size);  ///< For images.
+Tensor adaptive_max_pool3d(const Tensor& x, Size3d output_size);  ///< For volumes.
 
 /// What `batch_norm` takes besides its input.
 struct BatchNormArguments {
@@ -148,6 +199,9 @@ Tensor rms_norm(const Tensor& input, const Shape& normalized_shape, const Tensor
 
 /// x over its p-norm along a dimension, or over `eps` where that is smaller.
 Tensor normalize(const Tensor& x, double p = 2, int64_t dim = 1, double eps = 1e-12);
+
+/// The cosine of the angle between vectors along a dimension.
+Tensor cosine_similarity(const Tensor& a, const Tensor& b, int64_t dim = 1, double eps = 1e-8);
 
 /// What `residual_layer_norm` takes besides its two inputs.
 struct ResidualNormArguments {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 
 #include "stretto/tensor/factories.h"
 
@@ -21,6 +22,10 @@ Tensor div(const Operand& a, const Operand& b);
 Tensor floor_divide(const Operand& a, const Operand& b);  ///< The quotient, rounded down.
 /// Has the sign of the divisor, as in Python.
 Tensor remainder(const Operand& a, const Operand& b);
+/// Has the sign of the dividend, as in C.
+Tensor fmod(const Tensor& a, const Operand& b);
+Tensor logaddexp(const Tensor& a, const Tensor& b);  ///< log(exp(a) + exp(b)), computed stably.
+Tensor atan2(const Tensor& y, const Tensor& x);      ///< The angle of the point (x, y).
 Tensor pow(const Operand& base, const Operand& exponent);  ///< The base to a power.
 Tensor maximum(const Operand& a, const Operand& b);        ///< The larger of each pair.
 Tensor minimum(const Operand& a, const Operand& b);        ///< The smaller of each pair.
@@ -49,6 +54,15 @@ Tensor log2(const Tensor& x);        ///< To base 2.
 Tensor log10(const Tensor& x);       ///< To base 10.
 Tensor sin(const Tensor& x);         ///< Of radians.
 Tensor cos(const Tensor& x);         ///< Of radians.
+Tensor tan(const Tensor& x);         ///< Of radians.
+Tensor asin(const Tensor& x);        ///< In radians.
+Tensor acos(const Tensor& x);        ///< In radians.
+Tensor atan(const Tensor& x);        ///< In radians.
+Tensor sinh(const Tensor& x);        ///< The hyperbolic sine.
+Tensor cosh(const Tensor& x);        ///< The hyperbolic cosine.
+Tensor asinh(const Tensor& x);       ///< The inverse of `sinh`.
+Tensor acosh(const Tensor& x);       ///< The inverse of `cosh`.
+Tensor atanh(const Tensor& x);       ///< The inverse of `tanh`.
 Tensor tanh(const Tensor& x);        ///< The hyperbolic tangent.
 Tensor sigmoid(const Tensor& x);     ///< 1 / (1 + exp(-x))
 Tensor erf(const Tensor& x);         ///< Gauss's error function.
@@ -118,7 +132,9 @@ Tensor logsumexp(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 Tensor var(const Tensor& x, const Dims& dims = {}, int64_t correction = 1, bool keepdim = false);
 /// PyTorch's `std`, a name that C++ has taken.
 Tensor stddev(const Tensor& x, const Dims& dims = {}, int64_t correction = 1, bool keepdim = false);
-Tensor cumsum(const Tensor& x, int64_t dim);  ///< The running total.
+Tensor cumsum(const Tensor& x, int64_t dim);        ///< The running total.
+Tensor cumprod(const Tensor& x, int64_t dim);       ///< The running product.
+Tensor logcumsumexp(const Tensor& x, int64_t dim);  ///< The running `logsumexp`.
 
 /// Values picked along a dimension, and where they were.
 struct Selection {
@@ -153,6 +169,14 @@ Tensor gather(const Tensor& x, int64_t dim, const Tensor& index);  ///< One elem
 Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Operand& source);
 /// As `scatter`, but it adds.
 Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source);
+/// How `scatter_reduce` combines the values that meet.
+enum class ScatterReduction : std::uint8_t { sum, prod, mean, amax, amin };
+/// As `scatter`, but it combines the values for each place, with x's own if `include_self`.
+Tensor scatter_reduce(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source,
+                      ScatterReduction reduce, bool include_self = true);
+/// A copy of x in which `x[indices]` is `values`, or with `accumulate` has had them added.
+Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Tensor& values,
+                 bool accumulate = false);
 Tensor masked_select(const Tensor& x, const Tensor& mask);  ///< A list of the chosen elements.
 /// The coordinates of each non-zero element, one to a row.
 Tensor nonzero(const Tensor& x);
@@ -168,6 +192,8 @@ Tensor cat(const std::vector<Tensor>& tensors, int64_t dim = 0);
 Tensor stack(const std::vector<Tensor>& tensors, int64_t dim = 0);  ///< Joined along a new one.
 /// Views of `size` entries each; the last may be shorter.
 std::vector<Tensor> split(const Tensor& x, int64_t size, int64_t dim = 0);
+/// Views of these sizes, which must add up to the whole.
+std::vector<Tensor> split(const Tensor& x, const std::vector<int64_t>& sizes, int64_t dim = 0);
 /// At most `chunks` views of equal size; the last may be shorter.
 std::vector<Tensor> chunk(const Tensor& x, int64_t chunks, int64_t dim = 0);
 std::vector<Tensor> unbind(const Tensor& x, int64_t dim = 0);  ///< A view of each slice.
@@ -178,6 +204,10 @@ Tensor flip(const Tensor& x, const Dims& dims);            ///< In reverse order
 Tensor roll(const Tensor& x, int64_t shift, int64_t dim);  ///< Shifted, with the end brought round.
 /// Tiles the tensor, as PyTorch's method of this name does.
 Tensor repeat(const Tensor& x, const Shape& repeats);
+/// Each entry so many times in a row.
+Tensor repeat_interleave(const Tensor& x, int64_t repeats, int64_t dim);
+/// A copy of each window of `size` entries, `step` apart. The entries are a new last dimension.
+Tensor unfold(const Tensor& x, int64_t dim, int64_t size, int64_t step);
 Tensor tril(const Tensor& x, int64_t diagonal = 0);  ///< Zero above a diagonal.
 Tensor triu(const Tensor& x, int64_t diagonal = 0);  ///< Zero below it.
 
@@ -188,5 +218,7 @@ Tensor mm(const Tensor& a, const Tensor& b);
 Tensor bmm(const Tensor& a, const Tensor& b);    ///< For two batches.
 Tensor dot(const Tensor& a, const Tensor& b);    ///< For two vectors.
 Tensor outer(const Tensor& a, const Tensor& b);  ///< Each of one vector times each of another.
+/// Sums of products in Einstein's notation, such as "bhqd,bhkd->bhqk". It works from left to right.
+Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands);
 
 }  // namespace stretto

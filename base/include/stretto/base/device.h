@@ -27,7 +27,7 @@ enum class Backend : std::uint8_t {
 };
 
 /// The instruction set that the native kernels use. With `none` the reference loops run.
-enum class Isa : std::uint8_t { none, sse4, avx2, avx512, neon };
+enum class Isa : std::uint8_t { none, sse4, avx2, avx512, neon, wasm };
 
 /// An activation that a kernel can apply to its own result.
 enum class Activation : std::uint8_t { none, relu, gelu, gelu_tanh, silu };

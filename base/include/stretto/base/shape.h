@@ -67,6 +67,19 @@ struct Size2d {
   bool operator==(const Size2d&) const = default;
 };
 
+/// The three sides of a volume. One number stands for all.
+struct Size3d {
+  int64_t depth;
+  int64_t height;
+  int64_t width;
+
+  Size3d(int64_t all) : depth(all), height(all), width(all) {}
+  Size3d(int64_t slices, int64_t rows, int64_t columns)
+      : depth(slices), height(rows), width(columns) {}
+  Size2d plane() const { return {height, width}; }  ///< Without the depth.
+  bool operator==(const Size3d&) const = default;
+};
+
 /// "3x3".
 std::string to_string(Size2d size);
 

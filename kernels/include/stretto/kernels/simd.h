@@ -51,7 +51,7 @@
 #define HWY_COMPILE_ONLY_STATIC
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
 #define STRETTO_SIMD(context, function) \
-  ((context).isa == ::stretto::Isa::neon ? &HWY_STATIC_DISPATCH(function) : nullptr)
+  ((context).isa != ::stretto::Isa::none ? &HWY_STATIC_DISPATCH(function) : nullptr)
 #endif
 
 // These come before Highway's headers, so that their inline functions stay baseline code.
@@ -108,7 +108,6 @@ struct Vec {
 HWY_INLINE Vec operator+(Vec a, Vec b) { return hn::Add(a.raw, b.raw); }
 HWY_INLINE Vec operator-(Vec a, Vec b) { return hn::Sub(a.raw, b.raw); }
 HWY_INLINE Vec operator*(Vec a, Vec b) { return hn::Mul(a.raw, b.raw); }
-HWY_INLINE Vec operator/(Vec a, Vec b) { return hn::Div(a.raw, b.raw); }
 HWY_INLINE Vec operator-(Vec x) { return hn::Neg(x.raw); }
 HWY_INLINE void operator+=(Vec& a, Vec b) { a = a + b; }
 HWY_INLINE Mask operator<(Vec a, Vec b) { return hn::Lt(a.raw, b.raw); }
@@ -122,7 +121,17 @@ HWY_INLINE Vec fma(Vec a, Vec b, Vec c) { return hn::MulAdd(a.raw, b.raw, c.raw)
 /// c - a * b, likewise.
 HWY_INLINE Vec fnma(Vec a, Vec b, Vec c) { return hn::NegMulAdd(a.raw, b.raw, c.raw); }
 HWY_INLINE Vec abs(Vec x) { return hn::Abs(x.raw); }
+#if HWY_ARCH_ARM_V7
+// 32-bit NEON only estimates these two, so 6 / 3 might not be 2. The scalar unit is exact.
+HWY_INLINE Vec operator/(Vec a, Vec b) { return hn::Vec<F32Tag>(a.raw.raw / b.raw.raw); }
+HWY_INLINE Vec sqrt(Vec x) {
+  for (int lane = 0; lane < 4; ++lane) x.raw.raw[lane] = __builtin_sqrtf(x.raw.raw[lane]);
+  return x;
+}
+#else
+HWY_INLINE Vec operator/(Vec a, Vec b) { return hn::Div(a.raw, b.raw); }
 HWY_INLINE Vec sqrt(Vec x) { return hn::Sqrt(x.raw); }
+#endif
 /// The sum of all the lanes.
 HWY_INLINE float sum_lanes(Vec x) { return hn::GetLane(hn::SumOfLanes(F32Tag(), x.raw)); }
 
@@ -169,8 +178,8 @@ HWY_INLINE void store(Vec x, BFloat16* to) {
   hn::StoreU(simd_detail::bf16_bits(x), hn::Rebind<std::uint16_t, F32Tag>(), &to->bits);
 }
 
-// SSE4 has no instruction that converts f16, and Highway's emulation of one loses infinities.
-#if HWY_TARGET == HWY_SSE4
+// These have no instruction that converts f16, and Highway's emulation of one loses infinities.
+#if HWY_TARGET == HWY_SSE4 || HWY_ARCH_WASM
 inline HWY_NOINLINE Vec load(const Float16* from) {
   std::array<float, kLanes> lanes;
   std::transform(from, from + kLanes, lanes.begin(), convert<float, Float16>);

@@ -64,6 +64,37 @@ struct DecoupledAdamW : Optimizer {
                           const AdamOptions& options = {});
 };
 
+/// The settings of `RMSprop`.
+struct RMSpropOptions {
+  double lr = 1e-2;
+  double alpha = 0.99;
+  double eps = 1e-8;
+  double weight_decay = 0;
+  double momentum = 0;
+  bool centered = false;
+};
+void fields(RMSpropOptions& o, Fields& list);
+
+/// PyTorch's RMSprop: the gradient over the root of its moving mean square.
+struct RMSprop : Optimizer {
+  explicit RMSprop(const std::vector<Parameter>& parameters, const RMSpropOptions& options = {});
+};
+
+/// The settings of `Adagrad`.
+struct AdagradOptions {
+  double lr = 1e-2;
+  double lr_decay = 0;
+  double weight_decay = 0;
+  double initial_accumulator_value = 0;
+  double eps = 1e-10;
+};
+void fields(AdagradOptions& o, Fields& list);
+
+/// PyTorch's Adagrad: the gradient over the root of the sum of all its squares so far.
+struct Adagrad : Optimizer {
+  explicit Adagrad(const std::vector<Parameter>& parameters, const AdagradOptions& options = {});
+};
+
 /// The settings of `LAMB`.
 struct LambOptions {
   double lr = 1e-3;

@@ -144,6 +144,8 @@ class Tensor {
   Tensor operator[](int64_t index) const { return select(0, index); }
   /// Copies the rows that integers name, or the entries that a boolean mask marks.
   Tensor operator[](const Tensor& indices) const;
+  /// Python's `x[:, i, j]` is `x[{Tensor(), i, j}]`. The indices are integers or masks.
+  Tensor operator[](const std::vector<Tensor>& indices) const;
 
   /// The free functions of the same names, for chaining.
   Tensor sum(const Dims& dims = {}, bool keepdim = false) const;
