@@ -5,6 +5,7 @@
 #include <mutex>
 #include <thread>
 
+#include <system_error>
 #include "base/format.h"
 #include "data/arriving.h"
 #include "data/shuffle.h"
@@ -18,8 +19,12 @@ class Epoch::Queue {
       : loader_(loader), device_(device), shard_(shard), next_(first_batch), settings_(scope()) {
     key_ = mix_key(mix_key(loader.options().seed.value_or(scope().random.seed), "data"), epoch);
     if (loader.options().shuffle) order_.emplace(mix_key(key_, "order"), loader.dataset().size());
-    if (loader.options().prefetch > 0)
-      worker_ = std::thread([this, first_batch] { load_ahead(first_batch); });
+    try {
+      if (loader.options().prefetch > 0)
+        worker_ = std::thread([this, first_batch] { load_ahead(first_batch); });
+    } catch (const std::system_error&) {
+      return;  // with no thread to be had, as in WebAssembly, `next` loads each batch itself
+    }
   }
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;

@@ -1,5 +1,6 @@
 public_includes += include_directories('include')
 sources += {'data': files(
+  'audio/audio_folder.cpp',
   'batch.cpp',
   'byte_stream.cpp',
   'chat/chat_samples.cpp',
@@ -13,6 +14,7 @@ sources += {'data': files(
   'chat/jinja/strings.cpp',
   'chat/jinja/value.cpp',
   'chat/records.cpp',
+  'class_folders.cpp',
   'dataset.cpp',
   'hub.cpp',
   'images/cases.cpp',
@@ -34,6 +36,9 @@ sources += {'data': files(
   'images/webp.cpp',
   'images/windows.cpp',
   'loader.cpp',
+  'series/long_table.cpp',
+  'series/series.cpp',
+  'series/ts_file.cpp',
   'spill_buffer.cpp',
   'tables/dates.cpp',
   'tables/delimited.cpp',
@@ -69,4 +74,7 @@ sources += {'data': files(
   'text/word_piece.cpp',
   'text_file.cpp',
 )}
+sound_file_source = files('audio/sound_file.cpp')
+# A keyword spotter links only these of this layer.
+clip_sources = files('audio/clips.cpp', 'audio/resampling.cpp')
 download_source = files('download.cpp')

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <future>
 #include <mutex>
-#include <thread>
 
 #include "base/format.h"
 #include "stretto/tensor/scope.h"
@@ -119,8 +119,9 @@ void on_workers(int64_t count, int workers, const std::function<void(int64_t)>& 
       }
     }
   };
-  std::vector<std::jthread> others;
-  while (std::ssize(others) + 1 < std::min<int64_t>(workers, count)) others.emplace_back(run);
+  std::vector<std::future<void>> others;  // each waits for its thread when it goes
+  while (std::ssize(others) + 1 < std::min<int64_t>(workers, count))
+    others.push_back(std::async(std::launch::async | std::launch::deferred, run));
   run();
   others.clear();
   if (!errors.empty()) std::rethrow_exception(errors.begin()->second);

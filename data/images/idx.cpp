@@ -27,8 +27,8 @@ class IdxReader {
 
   Tensor read() {
     const auto magic = read_word();
-    const auto* const type = std::find_if(kTypes.begin(), kTypes.end(),
-                                          [&](const IdxType& t) { return t.code == magic[2]; });
+    const auto type = std::find_if(kTypes.begin(), kTypes.end(),
+                                   [&](const IdxType& t) { return t.code == magic[2]; });
     if (magic[0] != 0 || magic[1] != 0 || type == kTypes.end() || magic[3] >= Shape::kMaxRank) {
       fail<FileError>("'{}' is not an IDX file: it doesn't begin with an IDX header.", path_);
     }

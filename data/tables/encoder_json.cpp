@@ -62,6 +62,7 @@ void for_each_later_field(Encoder& e, Visit visit) {
   visit("date_order", e.date_order, usual.date_order);
   visit("label_columns", e.options.label_columns, usual.options.label_columns);
   visit("label_separators", e.options.label_separators, usual.options.label_separators);
+  visit("horizon", e.options.horizon, usual.options.horizon);
   visit("scales_text_label", e.scales_text_label, false);
 }
 
@@ -104,7 +105,8 @@ TableEncoder TableEncoder::from_json(const std::string& text) {
   } catch (const std::exception& error) {
     fail<FileError>("the saved preprocessing is damaged: {}", error.what());
   }
-  if (!lists_match(encoder) || encoder.options.window < 0 || encoder.options.stride < 1) {
+  if (!lists_match(encoder) || encoder.options.window < 0 || encoder.options.horizon < 0 ||
+      encoder.options.stride < 1) {
     fail<FileError>("the saved preprocessing is damaged: its lists don't match its columns.");
   }
   return encoder;

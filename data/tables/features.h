@@ -22,6 +22,9 @@ struct FeatureLayout {
   int64_t ids;      // or else, if this is positive, one id below it
 
   FeatureLayout(const data::TableEncoder& encoder, std::size_t feature);
+  int64_t width() const {
+    return int{has_value} + 2 * std::ssize(periods) + int{marks_missing} + one_hot + int{ids > 0};
+  }
 };
 
 class FeatureWriter {

@@ -33,6 +33,10 @@ TableOptions settled_columns(TableOptions o, const Table& table) {
   if (o.window == 0 && o.stride != 1)
     fail<ValueError>(
         "stride is the step from one window to the next. Set window too, or leave it out.");
+  if (o.horizon < 0 || (o.horizon > 0 && o.window == 0))
+    fail<ValueError>(
+        "horizon counts the rows from a window's last to its label. Set window too, and make it "
+        "positive.");
   if (!o.label_columns.empty()) {
     if (o.task != data::Task::automatic && o.task != data::Task::multilabel)
       fail<ValueError>(
@@ -40,7 +44,8 @@ TableOptions settled_columns(TableOptions o, const Table& table) {
     o.task = data::Task::multilabel;
     o.label = o.label_columns[0];
   }
-  const std::vector<std::size_t> labels = positions_of(table, o.labels());
+  std::vector<std::size_t> labels = positions_of(table, o.labels());
+  if (o.horizon > 0) labels.clear();  // their past is no secret
   std::set<std::size_t> left_out(labels.begin(), labels.end());
   for (const std::size_t column : positions_of(table, o.exclude)) left_out.insert(column);
   const bool takes_all = o.input_columns().empty();

@@ -70,13 +70,14 @@ struct SampleWriter::Stored {
     return values;
   }
 
-  Tensor read_labels(const std::vector<int64_t>& indices, DType dtype, int64_t window,
+  // `span` counts the rows from a sample's first to its label's.
+  Tensor read_labels(const std::vector<int64_t>& indices, DType dtype, int64_t span,
                      int64_t stride) const {
     const int64_t row_bytes = labels.size() / rows;
     const int64_t width = row_bytes / int64_t{sizeof(double)};
     std::vector<double> values(indices.size() * width);
     for (std::size_t i = 0; i < indices.size(); ++i) {
-      const int64_t last_row = indices[i] * stride + std::max<int64_t>(window, 1) - 1;
+      const int64_t last_row = indices[i] * stride + span - 1;
       labels.read(last_row * row_bytes, &values[i * width], row_bytes);
     }
     return width == 1 ? tensor(values, dtype)
@@ -172,7 +173,8 @@ data::Dataset SampleWriter::take() {
   const data::TableOptions& o = encoder_.options;
   const int64_t window = o.window;
   const int64_t stride = window > 0 ? o.stride : 1;
-  const int64_t spare_rows = stored->rows - std::max<int64_t>(window, 1);
+  const int64_t span = std::max<int64_t>(window, 1) + (label_ ? o.horizon : 0);
+  const int64_t spare_rows = stored->rows - span;
   if (spare_rows < 0) return {};
   const DType input_type = o.ids.empty() ? DType::f32 : DType::i64;
   const DType label_type = o.task == data::Task::multilabel   ? DType::f32
@@ -184,7 +186,7 @@ data::Dataset SampleWriter::take() {
         is_text ? stored->read_texts(indices)
                 : Batch{{"inputs", stored->read_numbers(indices, input_type, window, stride)}};
     if (stored->labels.size() > 0)
-      batch.set("labels", stored->read_labels(indices, label_type, window, stride));
+      batch.set("labels", stored->read_labels(indices, label_type, span, stride));
     return batch;
   };
   return {spare_rows / stride + 1, read, encoder_.class_names};
@@ -192,7 +194,7 @@ data::Dataset SampleWriter::take() {
 
 data::Dataset SampleWriter::finish() {
   const int64_t rows = stored_->rows;
-  const int64_t window = encoder_.options.window;
+  const int64_t window = encoder_.options.window + (label_ ? encoder_.options.horizon : 0);
   missing_.report();
   data::Dataset samples = take();
   if (samples.size() == 0 && encoder_.options.text.empty())

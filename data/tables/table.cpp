@@ -1,10 +1,10 @@
 // A table's columns by name, and its cells as numbers.
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 
 #include "base/format.h"
+#include "base/from_chars.h"
 #include "data/tables/cells.h"
 #include "data/text_file.h"
 
@@ -49,7 +49,8 @@ std::optional<double> parse_with(std::string_view text, char decimal) {
   for (const char letter : text) plain += letter == decimal ? '.' : letter;
 
   double value = 0;
-  const auto [end, error] = std::from_chars(plain.data(), plain.data() + plain.size(), value);
+  const auto [end, error] =
+      stretto::detail::from_chars(plain.data(), plain.data() + plain.size(), value);
   return error == std::errc() && end == plain.data() + plain.size() ? std::optional(value)
                                                                     : std::nullopt;
 }
@@ -163,7 +164,8 @@ std::optional<double> Table::parse_number(const std::string& cell) const {
   if (!cell.empty() && is_digit(cell.back()) &&
       (decimal == '.' || cell.find('.') == std::string::npos)) {
     double value = 0;
-    const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
+    const auto [end, error] =
+        stretto::detail::from_chars(cell.data(), cell.data() + cell.size(), value);
     if (error == std::errc() && end == cell.data() + cell.size()) return value;
   }
   if (decimal != 0) return parse_with(cell, decimal);

@@ -110,7 +110,7 @@ std::vector<WordSpan> encode_words(const std::vector<TaggedSentence>& sentences,
     for (int64_t word = 0; word < std::ssize(words); ++word) {
       std::vector<int64_t> ids = ids_of(words[word]);
       if (ids.empty()) ids = ids_of("?");  // it was all invisible
-      ids.resize(std::min(std::ssize(ids), room));
+      ids.resize(std::min<int64_t>(std::ssize(ids), room));
       if (word == 0 || std::ssize(spans.back().encoding.ids) + std::ssize(ids) > room)
         spans.push_back({sentence, word});
       WordSpan& span = spans.back();

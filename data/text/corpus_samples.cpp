@@ -86,7 +86,7 @@ class Masking {
     }
     const int64_t count = std::max<int64_t>(
         std::llround(options_.probability * static_cast<double>(places.size())), 1);
-    for (int64_t i = 0; i < std::min(count, std::ssize(places)); ++i) {
+    for (int64_t i = 0; i < std::min<int64_t>(count, std::ssize(places)); ++i) {
       std::swap(places[i], places[rng.integer(i, std::ssize(places))]);
       int64_t& id = ids[places[i]];
       labels[places[i]] = id;

@@ -16,7 +16,7 @@ Batch pad_batch(const std::vector<Encoding>& samples) {
   for (int64_t i = 0; i < std::ssize(samples); ++i) {
     const Encoding& sample = samples[i];
     std::copy_n(sample.ids.begin(), lengths[i], ids.data<int64_t>() + i * longest);
-    std::copy_n(sample.type_ids.begin(), std::min(lengths[i], std::ssize(sample.type_ids)),
+    std::copy_n(sample.type_ids.begin(), std::min<int64_t>(lengths[i], std::ssize(sample.type_ids)),
                 types.data<int64_t>() + i * longest);
   }
   return {{"inputs", ids}, {"token_type_ids", types}, {"lengths", tensor(lengths)}};

@@ -22,7 +22,7 @@ void ShardWriter::append(const std::vector<std::int64_t>& ids) {
       if (shard_) shard_->commit();
       shard_.emplace(layout_.shard_path(size_ / layout_.shard_tokens));
     }
-    const std::int64_t count = std::min(ids.end() - next, layout_.shard_tokens - used);
+    const std::int64_t count = std::min<int64_t>(ids.end() - next, layout_.shard_tokens - used);
     std::string bytes(count * layout_.token_bytes, '\0');
     for (std::int64_t i = 0; i < count; ++i)
       std::memcpy(&bytes[i * layout_.token_bytes], &*next++, layout_.token_bytes);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <map>
 #include <optional>
@@ -11,6 +10,7 @@
 #include <utility>
 
 #include "base/format.h"
+#include "base/from_chars.h"
 #include "data/chat/jinja/strings.h"
 
 namespace stretto::jinja {
@@ -157,7 +157,8 @@ std::optional<double> number_in(const Value& value) {
   if (!value.is(Kind::string)) return std::nullopt;
   const std::string_view text = strip_back(strip_front(value.text()));
   double number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const auto [end, error] =
+      stretto::detail::from_chars(text.data(), text.data() + text.size(), number);
   return error == std::errc() && end == text.data() + text.size() ? std::optional(number)
                                                                   : std::nullopt;
 }

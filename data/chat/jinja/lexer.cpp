@@ -1,8 +1,8 @@
 // Splits a template into tokens, and takes out its comments and the white space that tags control.
 #include <algorithm>
-#include <charconv>
 
 #include "base/format.h"
+#include "base/from_chars.h"
 #include "data/chat/jinja/strings.h"
 #include "data/chat/jinja/syntax.h"
 #include "data/text/utf8.h"
@@ -112,7 +112,8 @@ class Lexer {
     std::size_t size = rest_.find_first_not_of(kDigits);
     const bool is_index = tokens_.back().kind == Token::Kind::symbol && tokens_.back().text == ".";
     if (double real = 0; !is_index) {
-      size = std::from_chars(rest_.data(), rest_.data() + rest_.size(), real).ptr - rest_.data();
+      size = stretto::detail::from_chars(rest_.data(), rest_.data() + rest_.size(), real).ptr -
+             rest_.data();
       if (rest_[size - 1] == '.') --size;
     }
     add(Token::Kind::number, take(size));

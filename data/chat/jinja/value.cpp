@@ -1,9 +1,9 @@
 #include "data/chat/jinja/value.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/format.h"
+#include "base/from_chars.h"
 #include "data/chat/jinja/strings.h"
 
 namespace stretto::jinja {
@@ -33,7 +33,8 @@ Value from_scalar(const Setting& scalar) {
   if (scalar.is_string) return Value::string(text);
   if (text == "true" || text == "false") return Value::boolean(text == "true");
   const auto reads_as = [&](auto& number) {
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    const auto [end, error] =
+        stretto::detail::from_chars(text.data(), text.data() + text.size(), number);
     return error == std::errc() && end == text.data() + text.size();
   };
   if (std::int64_t whole = 0; reads_as(whole)) return Value::integer(whole);

@@ -47,6 +47,10 @@ struct TableOptions {
   std::optional<std::vector<std::string>>
       missing_labels;  ///< The same for the label, if it differs.
 
+  /// For forecasting: a window's label is that of so many rows after its last. The label's column
+  /// is then a feature too.
+  int64_t horizon = 0;
+
   /// `label_columns`, or else `label`.
   std::vector<std::string> labels() const {
     return label_columns.empty() ? std::vector{label} : label_columns;
