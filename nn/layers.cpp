@@ -111,6 +111,29 @@ std::string Conv2d::describe() const {
   return describe_conv("Conv2d", *this, Size2d{weight.size(2), weight.size(3)}, options);
 }
 
+Conv3d::Conv3d(int64_t in_channels, int64_t out_channels, Size3d kernel_size,
+               const ConvLayerOptions<Size3d>& settings)
+    : options{settings.stride, settings.padding, settings.dilation, settings.groups} {
+  create("Conv3d",
+         {out_channels, group_inputs("Conv3d", in_channels, out_channels, options.groups),
+          kernel_size.depth, kernel_size.height, kernel_size.width},
+         settings.bias);
+}
+
+ConvTranspose1d::ConvTranspose1d(int64_t in_channels, int64_t out_channels, int64_t kernel_size,
+                                 const ConvTranspose1dOptions& settings, bool has_bias)
+    : options(settings) {
+  group_inputs("ConvTranspose1d", in_channels, out_channels, options.groups);
+  if (has_bias) bias = Parameter(empty(positive_sizes("ConvTranspose1d", {out_channels})));
+  create("ConvTranspose1d", {in_channels, out_channels / options.groups, kernel_size}, false);
+}
+
+PReLU::PReLU(int64_t num_parameters, double init) : first_slope_(init) {
+  create("PReLU", {num_parameters}, false);
+}
+
+void PReLU::reset_parameters() { init::constant_(weight, first_slope_); }
+
 Embedding::Embedding(int64_t num_embeddings, int64_t embedding_dim,
                      const EmbeddingLayerOptions& settings)
     : options(settings) {

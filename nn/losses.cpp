@@ -1,14 +1,12 @@
 #include "stretto/nn/losses.h"
 
 #include "autograd/ops/common.h"
+#include "nn/reduction.h"
 
 namespace stretto {
 namespace {
 
-Tensor reduced(const Tensor& terms, Reduction reduction) {
-  if (reduction == Reduction::none) return terms;
-  return reduction == Reduction::sum || terms.numel() == 0 ? sum(terms) : mean(terms);
-}
+using detail::reduced;
 
 // Broadcasting [N, 1] against [N] would give a plausible but wrong loss, so shapes must be equal.
 std::pair<Tensor, Tensor> matched(const char* op, const Tensor& input, const Tensor& target) {
@@ -186,6 +184,46 @@ Tensor mse_loss(const Tensor& input, const Tensor& target, Reduction reduction) 
 Tensor l1_loss(const Tensor& input, const Tensor& target, Reduction reduction) {
   const auto [x, y] = matched("l1_loss", input, target);
   return reduced(abs(x - y), reduction);
+}
+
+Tensor huber_loss(const Tensor& input, const Tensor& target, Reduction reduction, double delta) {
+  if (!(delta > 0)) fail<ValueError>("huber_loss: delta must be positive; got {}.", delta);
+  const auto [x, y] = matched("huber_loss", input, target);
+  const Tensor distance = abs(x - y);
+  return reduced(where(distance < delta, square(distance) / 2, delta * (distance - delta / 2)),
+                 reduction);
+}
+
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, Reduction reduction, double beta) {
+  if (!(beta >= 0)) fail<ValueError>("smooth_l1_loss: beta must not be negative; got {}.", beta);
+  return beta == 0 ? l1_loss(input, target, reduction)
+                   : huber_loss(input, target, reduction, beta) / beta;
+}
+
+Tensor kl_div(const Tensor& input, const Tensor& target, Reduction reduction, bool log_target) {
+  const auto [x, y] = matched("kl_div", input, target);
+  return reduced(log_target ? exp(y) * (y - x) : y * (log(where(y == 0, 1, y)) - x), reduction);
+}
+
+Tensor nll_loss(const Tensor& input, const Tensor& labels, const NllOptions& options) {
+  detail::require_floating("nll_loss", input);
+  if (input.dim() < 2 || labels.dim() == 0 ||
+      labels.unsqueeze(1).shape() != detail::with_size(input.shape(), 1, 1))
+    fail<ShapeError>(
+        "nll_loss: needs [batch, classes, ...], and labels without the classes; got {} and {}.",
+        input.shape(), labels.shape());
+  detail::require_shape("nll_loss", "weight", options.weight, {input.size(1)}, input);
+  const Tensor given = detail::as_indices("nll_loss", labels, input.device());
+  const Tensor counts = given != options.ignore_index;
+  // A negative label would count from the end, so it is put out of range, and refused.
+  const Tensor classes = where(counts, where(given < 0, given - input.size(1), given), 0);
+  const DType dtype = kernels::compute_type(input.dtype());
+  const Tensor weights =
+      (options.weight.defined() ? options.weight.detach()[classes] * counts : counts).to(dtype);
+  const Tensor terms =
+      where(counts, -gather(input, 1, classes.unsqueeze(1)).squeeze(1).to(dtype) * weights, 0);
+  return options.reduction == Reduction::mean ? sum(terms) / clamp_min(sum(weights), 1e-30)
+                                              : reduced(terms, options.reduction);
 }
 
 }  // namespace stretto

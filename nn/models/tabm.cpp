@@ -45,7 +45,7 @@ TabM::TabM(const TabMOptions& options) : input_count_(std::ssize(options.inputs)
     const TabularInput& input = options.inputs[i];
     (input.categories > 0 ? words : numbers).push_back(i);
     if (input.categories > 0) first_rows.push_back(std::exchange(rows, rows + input.categories));
-    pieces = std::max(pieces, std::ssize(input.knots) - 1);
+    pieces = std::max<int64_t>(pieces, std::ssize(input.knots) - 1);
   }
   if (!words.empty()) {
     category_columns_ = tensor(words);

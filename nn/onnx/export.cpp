@@ -10,13 +10,15 @@ namespace detail {
 namespace {
 
 // The model is traced three times. No size is a linear function of another, even after a few
-// halvings, so that none is taken for another.
+// halvings, so that none is taken for another. Each side is both odd and even, so that no rounding
+// passes for a constant.
 constexpr int kTraces = 3;
 using PerTrace = std::array<int64_t, kTraces>;
 constexpr PerTrace kBatchSizes = {2, 3, 5};
 constexpr PerTrace kTextLengths = {4, 7, 6};
-constexpr std::array<PerTrace, 3> kSideGrowths = {{{1, 67, 35}, {69, 3, 133}, {5, 39, 11}}};
+constexpr std::array<PerTrace, 3> kSideGrowths = {{{1, 68, 35}, {70, 3, 133}, {5, 40, 11}}};
 constexpr int64_t kLargestTracedSide = 128;
+constexpr int64_t kShortestSound = 400;
 
 class EvaluationMode {
  public:
@@ -35,13 +37,19 @@ class EvaluationMode {
   std::vector<std::pair<nn::Layer*, bool>> modes_;
 };
 
+// A padded series has lengths too.
+bool holds_token_ids(const NamedTensors& example) {
+  return example.contains("lengths") && !is_floating(nn::input_named(example, "inputs").dtype());
+}
+
+// Which sizes of a sample may change: an image's or a series' last ones, or for a batch of
+// [time, features], the time.
+enum class FreeSizes : std::uint8_t { sides, time, none };
+
 class Exporter {
  public:
-  Exporter(const nn::Module& module, const NamedTensors& example, bool frees_sides)
-      : module_(module),
-        example_(example),
-        is_text_(example.contains("lengths")),
-        frees_sides_(frees_sides) {
+  Exporter(const nn::Module& module, const NamedTensors& example, FreeSizes free)
+      : module_(module), example_(example), is_text_(holds_token_ids(example)), free_(free) {
     for (int trace = 0; trace < kTraces; ++trace) {
       NamedTensors inputs;
       for (const auto& [name, values] : example) inputs[name] = sample(name, trace);
@@ -85,14 +93,23 @@ class Exporter {
     const int64_t count = kBatchSizes.at(trace);
     if (is_text_ && name == "lengths") return full({count}, kTextLengths.at(trace));
     Tensor values = given.detach()[(arange(count) + trace) % given.size(0)];
+    if (name == "lengths" && free_ != FreeSizes::none)
+      return clamp_max(values, kLargestTracedSide - trace);
     const auto resize = [&](int64_t dim, int64_t size) {
       values = index_select(values, dim, (arange(size) + trace) % values.size(dim));
     };
     if (is_text_ && given.dim() > 1 && given.size(1) == example_.at("inputs").size(1))
       resize(1, kTextLengths.at(trace));
-    for (int64_t dim = 2; frees_sides_ && dim < std::min<int64_t>(given.dim(), 5); ++dim)
-      resize(dim,
-             std::min(given.size(dim), kLargestTracedSide) + kSideGrowths.at(dim - 2).at(trace));
+    if (free_ == FreeSizes::time && name == "inputs")
+      resize(1, std::min(given.size(1), kLargestTracedSide) + kSideGrowths[0].at(trace));
+    for (int64_t dim = 2; free_ == FreeSizes::sides && dim < std::min<int64_t>(given.dim(), 5);
+         ++dim) {
+      // Sound has hundreds of samples to a frame, and its frames must grow too.
+      const bool is_sound = given.dim() == 3 && given.size(2) >= kShortestSound;
+      const int64_t growth = kSideGrowths.at(dim - 2).at(trace);
+      resize(dim, is_sound ? given.size(2) + growth * growth * 7
+                           : std::min(given.size(dim), kLargestTracedSide) + growth);
+    }
     // With equal values in every trace, what an untraced op gives would pass for a constant.
     const Override keyed(scope().random, {.step = trace});
     return is_floating(values.dtype()) ? values * (1 + 0.01 * rand_like(values)) : values.clone();
@@ -116,7 +133,7 @@ class Exporter {
   const nn::Module& module_;
   const NamedTensors& example_;
   bool is_text_;
-  bool frees_sides_;
+  FreeSizes free_;
   std::deque<Trace> traces_;
 };
 
@@ -128,16 +145,22 @@ OnnxModel to_onnx(const nn::Module& module, const NamedTensors& example, const O
   const EvaluationMode mode(module);
   const Override exact(scope().precision, Precision::fp32);
   const Tensor& inputs = nn::input_named(example, "inputs");
-  if (inputs.dim() <= 2 || example.contains("lengths"))
-    return Exporter(module, example, false).translate(options, preprocess);
-  try {
-    return Exporter(module, example, true).translate(options, preprocess);
-  } catch (const InputError& error) {
-    OnnxModel model = Exporter(module, example, false).translate(options, preprocess);
-    notify(formatted("The exported model takes only samples of the shape {}. With others, {}",
-                     inputs.shape().slice(1, inputs.dim()), error.what()));
-    return model;
+  const auto translate = [&](FreeSizes free) {
+    return Exporter(module, example, free).translate(options, preprocess);
+  };
+  if (inputs.dim() <= 2 || holds_token_ids(example)) return translate(FreeSizes::none);
+  std::string obstacle;
+  for (const FreeSizes free : {FreeSizes::sides, FreeSizes::time}) {
+    try {
+      if (free == FreeSizes::sides || (inputs.dim() == 3 && !preprocess)) return translate(free);
+    } catch (const InputError& error) {
+      if (obstacle.empty()) obstacle = error.what();
+    }
   }
+  OnnxModel model = translate(FreeSizes::none);
+  notify(formatted("The exported model takes only samples of the shape {}. With others, {}",
+                   inputs.shape().slice(1, inputs.dim()), obstacle));
+  return model;
 }
 
 }  // namespace detail

@@ -33,6 +33,9 @@ class OnnxGraph {
   // Of a node with several outputs, it returns the last.
   OnnxValue node(const std::string& op, const std::vector<OnnxValue>& inputs,
                  const OnnxAttributes& attributes = {}, int outputs = 1);
+  std::vector<OnnxValue> last_outputs() const {
+    return nodes_.back().outputs;
+  }  // the latest node's
   OnnxValue cast(const OnnxValue& value, DType dtype);
   void output(const OnnxValue& value, const OnnxSignature& signature);
 

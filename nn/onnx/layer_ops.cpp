@@ -206,6 +206,7 @@ std::map<std::string, Translation::Op> layer_ops() {
       {"group_norm", translate_group_norm},
       {"layer_norm", translate_layer_norm},
       {"rms_norm", translate_rms_norm},
+      {"recurrent", translate_recurrent},
       {"rotary", translate_rotary},
       {"unpack", translate_unpack},
       {"real_tokens", translate_real_tokens},

@@ -40,6 +40,16 @@ OnnxValue floor_quotient(Translation& t, const std::vector<OnnxValue>& x, DType 
   return t.node("Div", {t.node("Sub", {x[0], t.node("Mod", x)}), x[1]});
 }
 
+// Atan covers the right half of the plane. The left is half a turn further, and the origin is 0.
+OnnxValue angle_of(Translation& t, const OnnxValue& y, const OnnxValue& x) {
+  const OnnxValue zero = t.constant(0);
+  const OnnxValue turn = t.node("Where", {t.node("Less", {y, zero}), t.constant(-std::numbers::pi),
+                                          t.constant(std::numbers::pi)});
+  const OnnxValue angle =
+      t.node("Where", {t.node("Equal", {y, zero}), zero, t.node("Atan", {t.node("Div", {y, x})})});
+  return t.node("Where", {t.node("Less", {x, zero}), t.node("Add", {angle, turn}), angle});
+}
+
 OnnxValue composed_map(Translation& t, MapOp op, const std::vector<OnnxValue>& x, DType dtype) {
   using enum MapOp;
   switch (op) {
@@ -55,6 +65,7 @@ OnnxValue composed_map(Translation& t, MapOp op, const std::vector<OnnxValue>& x
     case trunc: return t.node("Mul", {t.node("Sign", x), t.node("Floor", {t.node("Abs", x)})});
     case leaky_relu:
       return t.node("LeakyRelu", {x[0]}, {{"alpha", t.source(1).values.item<float>()}});
+    case atan2: return angle_of(t, x[0], x[1]);
     case gelu: return t.activate(x[0], Activation::gelu);
     case gelu_tanh: return t.activate(x[0], Activation::gelu_tanh);
     case silu: return t.activate(x[0], Activation::silu);

@@ -69,5 +69,6 @@ class Translation {
 
 std::map<std::string, Translation::Op> tensor_ops();
 std::map<std::string, Translation::Op> layer_ops();
+OnnxValue translate_recurrent(Translation& t);
 
 }  // namespace stretto::detail

@@ -27,7 +27,7 @@ class Ranking {
 
   int64_t operator[](int64_t rank) {
     if (rank >= sorted_) {
-      const int64_t end = std::min(std::max<int64_t>(64, 16 * rank), std::ssize(ranked_));
+      const int64_t end = std::min<int64_t>(std::max<int64_t>(64, 16 * rank), std::ssize(ranked_));
       std::partial_sort(ranked_.begin() + sorted_, ranked_.begin() + end, ranked_.end());
       sorted_ = end;
     }

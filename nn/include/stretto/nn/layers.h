@@ -41,7 +41,7 @@ class Linear final : public WeightedLayer {
   std::optional<double> stddev_;
 };
 
-/// The settings of `Conv1d` and `Conv2d`.
+/// The settings of `Conv1d`, `Conv2d` and `Conv3d`.
 template <class Size>
 struct ConvLayerOptions {
   Size stride = 1;
@@ -71,6 +71,37 @@ class Conv2d final : public WeightedLayer {
          const ConvLayerOptions<Size2d>& settings = {});
   Tensor forward(const Tensor& x) override { return conv2d(x, weight, bias, options); }
   std::string describe() const override;
+};
+
+/// Convolution of [N, C, D, H, W].
+class Conv3d final : public WeightedLayer {
+ public:
+  ConvOptions<Size3d> options;
+
+  Conv3d(int64_t in_channels, int64_t out_channels, Size3d kernel_size,
+         const ConvLayerOptions<Size3d>& settings = {});
+  Tensor forward(const Tensor& x) override { return conv3d(x, weight, bias, options); }
+};
+
+/// The transposed convolution of [N, C, L].
+class ConvTranspose1d final : public WeightedLayer {
+ public:
+  ConvTranspose1dOptions options;
+
+  ConvTranspose1d(int64_t in_channels, int64_t out_channels, int64_t kernel_size,
+                  const ConvTranspose1dOptions& settings = {}, bool has_bias = true);
+  Tensor forward(const Tensor& x) override { return conv_transpose1d(x, weight, bias, options); }
+};
+
+/// A leaky ReLU whose slope trains: one, or one for each channel.
+class PReLU final : public WeightedLayer {
+ public:
+  explicit PReLU(int64_t num_parameters = 1, double init = 0.25);
+  Tensor forward(const Tensor& x) override { return prelu(x, weight); }
+  void reset_parameters() override;
+
+ private:
+  double first_slope_;
 };
 
 /// The transposed convolution, which upsamples by its stride.
@@ -131,6 +162,7 @@ class BatchNorm final : public WeightedLayer {
 
 using BatchNorm1d = BatchNorm;  ///< PyTorch's name.
 using BatchNorm2d = BatchNorm;  ///< Likewise.
+using BatchNorm3d = BatchNorm;  ///< Likewise.
 
 /// The settings of `GroupNorm`.
 struct GroupNormOptions {
@@ -167,6 +199,7 @@ class InstanceNorm final : public WeightedLayer {
 
 using InstanceNorm1d = InstanceNorm;  ///< PyTorch's name.
 using InstanceNorm2d = InstanceNorm;  ///< Likewise.
+using InstanceNorm3d = InstanceNorm;  ///< Likewise.
 
 /// The settings of `LayerNorm`.
 struct LayerNormOptions {

@@ -6,7 +6,8 @@
 namespace stretto {
 
 /// How a loss combines its terms. The mean of no terms is 0, where PyTorch gives NaN.
-enum class Reduction : std::uint8_t { mean, sum, none };
+/// `batchmean` is their sum over the size of their first dimension.
+enum class Reduction : std::uint8_t { mean, sum, none, batchmean };
 
 /// What a classifier should predict. Mixed and smoothed labels stay as labels, not a dense matrix.
 struct Targets {
@@ -61,5 +62,39 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
 Tensor mse_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::mean);
 /// Absolute differences.
 Tensor l1_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::mean);
+/// Half the square of a difference up to `delta`, and from there on a straight line.
+Tensor huber_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::mean,
+                  double delta = 1);
+/// The same, divided by `beta`, so that the line's slope is 1.
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target,
+                      Reduction reduction = Reduction::mean, double beta = 1);
+/// The Kullback-Leibler divergence of log-probabilities from probabilities, or with `log_target`
+/// from more log-probabilities. Its definition is `batchmean`.
+Tensor kl_div(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::mean,
+              bool log_target = false);
+
+/// The settings of `nll_loss`.
+struct NllOptions {
+  Tensor weight;  ///< Optional, one for each class. A mean divides by the labels' weights.
+  int64_t ignore_index = kIgnoreIndex;
+  Reduction reduction = Reduction::mean;
+};
+
+/// Minus each label's entry of log-probabilities [N, C] or [N, C, ...].
+Tensor nll_loss(const Tensor& input, const Tensor& labels, const NllOptions& options = {});
+
+/// The settings of `ctc_loss`.
+struct CtcOptions {
+  int64_t blank = 0;
+  Reduction reduction =
+      Reduction::mean;  ///< A mean first divides each term by its target's length.
+  bool zero_infinity =
+      false;  ///< Whether a target that can't fit its input costs 0, and not infinity.
+};
+
+/// Connectionist temporal classification (Graves et al., 2006), for `log_softmax` outputs
+/// [time, batch, classes]. The targets are padded, [batch, longest], or joined end to end.
+Tensor ctc_loss(const Tensor& log_probs, const Tensor& targets, const Tensor& input_lengths,
+                const Tensor& target_lengths, const CtcOptions& options = {});
 
 }  // namespace stretto

@@ -62,6 +62,78 @@ struct Softmax final : Layer {
   Tensor forward(const Tensor& x) override { return softmax(x, dim); }
 };
 
+/// The base of the layers that call a function with no settings.
+template <Tensor (*kFunction)(const Tensor&)>
+struct Elementwise : Layer {
+  Tensor forward(const Tensor& x) override { return kFunction(x); }
+};
+
+struct ReLU6 final : Elementwise<relu6> {};              ///< `relu6`
+struct Hardsigmoid final : Elementwise<hardsigmoid> {};  ///< `hardsigmoid`
+struct Hardswish final : Elementwise<hardswish> {};      ///< `hardswish`
+struct SELU final : Elementwise<selu> {};                ///< `selu`
+struct Mish final : Elementwise<mish> {};                ///< `mish`
+struct Softplus final : Elementwise<softplus> {};        ///< `softplus`
+struct Softsign final : Elementwise<softsign> {};        ///< `softsign`
+struct LogSigmoid final : Elementwise<logsigmoid> {};    ///< `logsigmoid`
+
+/// The base of those that call one with a single setting.
+template <class Value, Tensor (*kFunction)(const Tensor&, Value)>
+struct WithSetting : Layer {
+  Value setting;
+  explicit WithSetting(Value value) : setting(value) {}
+  Tensor forward(const Tensor& x) override { return kFunction(x, setting); }
+};
+
+/// `elu`
+struct ELU final : WithSetting<double, elu> {
+  explicit ELU(double alpha = 1) : WithSetting(alpha) {}
+};
+/// `celu`
+struct CELU final : WithSetting<double, celu> {
+  explicit CELU(double alpha = 1) : WithSetting(alpha) {}
+};
+/// `glu`
+struct GLU final : WithSetting<int64_t, glu> {
+  explicit GLU(int64_t dim = -1) : WithSetting(dim) {}
+};
+/// `log_softmax`
+struct LogSoftmax final : WithSetting<int64_t, log_softmax> {
+  using WithSetting::WithSetting;
+};
+/// `pixel_shuffle`
+struct PixelShuffle final : WithSetting<int64_t, pixel_shuffle> {
+  using WithSetting::WithSetting;
+};
+/// `pixel_unshuffle`
+struct PixelUnshuffle final : WithSetting<int64_t, pixel_unshuffle> {
+  using WithSetting::WithSetting;
+};
+/// `adaptive_avg_pool3d`
+struct AdaptiveAvgPool3d final : WithSetting<Size3d, adaptive_avg_pool3d> {
+  using WithSetting::WithSetting;
+};
+/// `adaptive_max_pool1d`
+struct AdaptiveMaxPool1d final : WithSetting<int64_t, adaptive_max_pool1d> {
+  using WithSetting::WithSetting;
+};
+/// `adaptive_max_pool2d`
+struct AdaptiveMaxPool2d final : WithSetting<Size2d, adaptive_max_pool2d> {
+  using WithSetting::WithSetting;
+};
+/// `adaptive_max_pool3d`
+struct AdaptiveMaxPool3d final : WithSetting<Size3d, adaptive_max_pool3d> {
+  using WithSetting::WithSetting;
+};
+
+/// Limits values on both sides.
+struct Hardtanh final : Layer {
+  double min_val;
+  double max_val;
+  explicit Hardtanh(double low = -1, double high = 1) : min_val(low), max_val(high) {}
+  Tensor forward(const Tensor& x) override { return hardtanh(x, min_val, max_val); }
+};
+
 /// Returns its input.
 struct Identity final : Layer {
   Tensor forward(const Tensor& x) override { return x; }
@@ -81,6 +153,17 @@ struct Dropout final : Layer {
   explicit Dropout(double probability = 0.5) : p(probability) {}
   Tensor forward(const Tensor& x) override { return dropout(x, p, is_training()); }
 };
+
+/// Dropout of whole channels of [N, C, ...].
+struct FeatureDropout final : Layer {
+  double p;
+  explicit FeatureDropout(double probability = 0.5) : p(probability) {}
+  Tensor forward(const Tensor& x) override { return feature_dropout(x, p, is_training()); }
+};
+
+using Dropout1d = FeatureDropout;  ///< PyTorch's name.
+using Dropout2d = FeatureDropout;  ///< Likewise.
+using Dropout3d = FeatureDropout;  ///< Likewise.
 
 /// Dropout of whole samples, for the end of a residual branch.
 struct DropPath final : Layer {
@@ -147,6 +230,14 @@ struct MaxPool1d final : Pool<int64_t, max_pool1d> {
 };
 /// The largest of each window of [N, C, H, W].
 struct MaxPool2d final : Pool<Size2d, max_pool2d> {
+  using Pool::Pool;
+};
+/// The largest of each window of [N, C, D, H, W].
+struct MaxPool3d final : Pool<Size3d, max_pool3d> {
+  using Pool::Pool;
+};
+/// The mean of each window of [N, C, D, H, W].
+struct AvgPool3d final : Pool<Size3d, avg_pool3d> {
   using Pool::Pool;
 };
 /// The mean of each window of [N, C, L].
