@@ -40,7 +40,8 @@ void add_run_command(CLI::App* command, const char* source, const char* source_h
 void add_predict_command(CLI::App* command, PredictArguments& arguments) {
   command->add_option("model", arguments.run, kModelHelp)->required();
   command->add_option("files", arguments.files,
-                      "Images, volumes or folders of them; tables; or files with a text on each "
+                      "Images, volumes, recordings or folders of them; tables; series; or files "
+                      "with a text on each "
                       "line. By default, or as -, standard input");
   command->add_option("--output", arguments.output,
                       "A new .csv, .tsv or .jsonl file to write; for segmentation, the folder for "
@@ -54,6 +55,11 @@ void add_predict_command(CLI::App* command, PredictArguments& arguments) {
       "The probability above which the second of two classes is chosen, or each of several labels");
   command->add_option("--text", arguments.text, "The column that holds the text; twice for a pair")
       ->allow_extra_args(false);
+  command
+      ->add_option("--hop", arguments.hop,
+                   "For sound or series: read each file as a stream, and predict every so many "
+                   "seconds, or rows")
+      ->check(CLI::Range(1e-4, 1e9));
   command->add_option("--date-order", arguments.date_order, "For dates such as 01/02/2024")
       ->check(CLI::IsMember({"dmy", "mdy"}));
   add_limits(command, arguments.limits);

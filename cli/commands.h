@@ -48,6 +48,7 @@ struct PredictArguments {
   std::string date_order;
   std::vector<std::string> text;
   std::string threshold;
+  double hop = 0;
   std::string output;
   std::string format;
   std::string device = "cpu";

@@ -16,7 +16,7 @@ Plot::Points smoothed(const Plot::Points& points) {
   Plot::Points result = points;
   for (int64_t i = 0; i < std::ssize(points); ++i) {
     const int64_t first = std::max<int64_t>(i - reach, 0);
-    const int64_t end = std::min(i + reach + 1, std::ssize(points));
+    const int64_t end = std::min<int64_t>(i + reach + 1, std::ssize(points));
     result[i][1] = 0;
     for (int64_t j = first; j < end; ++j)
       result[i][1] += points[j][1] / static_cast<double>(end - first);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <cmath>
 #include "base/files.h"
 #include "base/format.h"
 #include "cli/commands.h"
@@ -79,6 +80,14 @@ void follow_flags(const PredictArguments& arguments, Run& run) {
         arguments.text.size() < own)
       fail<ValueError>("--text must name {} column(s) for this run.", own);
     run.table->options.text = arguments.text;
+  }
+  if (arguments.hop > 0) {
+    const double steps =
+        run.sample_rate > 0 ? std::ceil(arguments.hop * static_cast<double>(run.sample_rate) - 1e-6)
+                            : arguments.hop;
+    if (steps != std::floor(steps))
+      fail<ValueError>("--hop counts this run's rows, so it must be whole.");
+    run.hop = static_cast<int64_t>(steps);
   }
   if (!run.table && (arguments.decimal != 0 || !arguments.date_order.empty()))
     fail<ValueError>("{} is for runs that were trained on a table.",

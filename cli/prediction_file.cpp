@@ -67,7 +67,10 @@ std::string PredictionFile::begin(const Prediction& first) {
   if (!is_new && first.columns == source_columns_) return "";
   source_columns_ = first.columns;
   const std::vector<std::string> own =
-      first.columns ? *first.columns : std::vector<std::string>{run_.tags_words ? "text" : "file"};
+      first.columns ? *first.columns
+                    : std::vector<std::string>{run_.tags_words                            ? "text"
+                                               : run_.window > 0 && run_.sample_rate == 0 ? "series"
+                                                                                          : "file"};
   if (!is_new && format_ != "jsonl" && own != columns_)
     fail<FileError>(
         "one file has the columns {}, and another {}. Predict them apart, or into a .jsonl file.",

@@ -10,6 +10,7 @@
 #include "stretto/nn/gpt2.h"
 #include "stretto/nn/layers.h"
 #include "stretto/nn/models.h"
+#include "stretto/nn/recurrent.h"
 #include "stretto/nn/stateless.h"
 #include "stretto/nn/transformer.h"
 #include "stretto/nn/vision.h"
@@ -112,6 +113,15 @@ nn::Module odd_mobilenet() {
                         nn::Flatten(), nn::Linear(1000, 10)};
 }
 
+// A class for each series of 256 features, from a two-layer LSTM's last output.
+Workload lstm_workload(BatchShape shape) {
+  const nn::Module net = nn::Sequential{nn::LSTM(256, 256, {.num_layers = 2, .batch_first = true}),
+                                        nn::Lambda([](const Tensor& x) { return x.select(1, -1); }),
+                                        nn::Linear(256, 10)};
+  return text_workload(classifier(net), {{"inputs", randn({shape.samples, shape.length, 256})},
+                                         {"labels", randint(0, 10, {shape.samples})}});
+}
+
 std::vector<NamedWorkload> named_workloads() {
   using namespace models;
   return {
@@ -126,6 +136,7 @@ std::vector<NamedWorkload> named_workloads() {
       {"gpt2", {4, 256}, [](BatchShape s) { return gpt2_workload("small", s); }},
       {"gpt2-tiny", {4, 256}, [](BatchShape s) { return gpt2_workload("tiny", s); }},
       {"smollm2-lora", {8, 128}, smollm2_lora_workload},
+      {"lstm", {32, 100}, lstm_workload},
       {"vit", {13}, [](BatchShape s) { return image_workload(odd_vit(), s, 3, 154); }},
       {"mobilenet", {27}, [](BatchShape s) { return image_workload(odd_mobilenet(), s, 3, 200); }},
   };

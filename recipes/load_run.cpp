@@ -17,7 +17,10 @@ const data::TableEncoder& encoder_of(const Run& run) {
         "fine-tune it with model.pretrained.");
   if (run.images || run.read_samples)
     fail<ValueError>("this run was trained on {}, and not on rows or texts.",
-                     run.images ? "images" : "files of its own kind");
+                     run.images            ? "images"
+                     : run.sample_rate > 0 ? "sound"
+                     : run.window > 0      ? "whole series"
+                                           : "files of its own kind");
   fail<ValueError>(
       "this run's data set has no reader for new files. Call its module, or give the data set's "
       "Task a reader.");
@@ -107,6 +110,7 @@ Run load_run(const std::string& folder, Device device) {
 }
 
 void Run::predict_in_parts(const std::string& path, const Sink& sink) const {
+  if (hop != 0) return recipe::predict_stream(*this, path, sink);
   if (read_samples) return sink(recipe::predict_samples(*this, read_samples(path)));
   if (tags_words) return recipe::tag_file(*this, path, sink);
   if (!images) return recipe::predict_rows(*this, encoder_of(*this), path, sink);

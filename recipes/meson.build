@@ -1,4 +1,5 @@
 recipe_names = [
+  'audio',
   'bert-base-c4',
   'bert-lamb',
   'cifar10-94',
@@ -30,6 +31,7 @@ recipe_names = [
   'resnet50-imagenet-medium',
   'resnet50-imagenet-mild',
   'rte',
+  'series',
   'sst2',
   'sst2-lora',
   'stsb',
@@ -55,6 +57,7 @@ recipes = static_library(
     'data_digest.cpp',
     'decisions.cpp',
     'entries/algorithms.cpp',
+    'entries/audio.cpp',
     'entries/builtin_catalogue.cpp',
     'entries/chat_data.cpp',
     'entries/host_data.cpp',
@@ -66,6 +69,7 @@ recipes = static_library(
     'entries/pretrained_images.cpp',
     'entries/schedulers.cpp',
     'entries/sentence_pooling.cpp',
+    'entries/series.cpp',
     'entries/small_models.cpp',
     'entries/table_data.cpp',
     'entries/table_keys.cpp',
@@ -87,6 +91,7 @@ recipes = static_library(
     'options.cpp',
     'parts.cpp',
     'predict_images.cpp',
+    'predict_stream.cpp',
     'predict_tables.cpp',
     'predict_words.cpp',
     'pretrained_head.cpp',
@@ -113,3 +118,17 @@ recipes = static_library(
 # The library with load_run, for users' programs.
 stretto_recipes_dep = declare_dependency(link_with: recipes, dependencies: stretto_dep)
 meson.override_dependency('stretto-recipes', stretto_recipes_dep)
+
+# The C API for other languages. It has no other symbol, so it can share a process with any library.
+if get_option('b_staticpic') and not meson.is_subproject()
+  exports = meson.project_source_root() / 'bindings/c/exports.map'
+  shared_library(
+    'stretto-c',
+    link_whole: recipes,
+    link_args: '-Wl,--version-script=' + exports,
+    link_depends: exports,
+    dependencies: [stretto_dep, yaml],
+    soversion: 0,
+    install: true,
+  )
+endif

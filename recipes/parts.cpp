@@ -164,6 +164,7 @@ DataSource add_data(const Catalogue& catalogue, Setting& recipe, ModelContext& c
     learn_samples(options.train.dataset(), task_of(catalogue.data, keys), context);
     warn_if_sorted(options);
     context.table = source.table;
+    context.series = source.series;
     if (options.eval_interval.value > 0) options.eval = make_evaluators(keys, source, context);
   });
   settle_class_weights(recipe, train, context);

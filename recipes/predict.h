@@ -18,6 +18,8 @@ std::vector<Prediction> tag_rows(const Run& run, const data::Table& head,
 // For a table, or a file with a text on each line.
 void predict_rows(const Run& run, const data::TableEncoder& encoder, const std::string& path,
                   const Run::Sink& sink);
+// For a run with a hop.
+void predict_stream(const Run& run, const std::string& path, const Run::Sink& sink);
 // One of `Run::samples_in`.
 Prediction predict_image(const Run& run, const std::string& sample);
 // The files of a sample that is a scan; none for an image.

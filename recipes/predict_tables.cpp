@@ -94,7 +94,7 @@ class RowPredictor {
     has_predicted_ = true;
     // The next window may begin among these rows.
     rows_.erase(rows_.begin(),
-                rows_.begin() + std::min(inputs.size() * stride_, std::ssize(rows_)));
+                rows_.begin() + std::min<int64_t>(inputs.size() * stride_, std::ssize(rows_)));
     sink_(predictions);
     for (const Table::Row& row : rows_) writer_.add(row);
   }

@@ -71,7 +71,7 @@ data::Table rows_to_show(const Setting& count, const DataSource& source) {
   if (!source.table || source.table->options.text.empty())
     count.refuse("0, unless the data is a table of text");
   data::Table first = *source.held_out;
-  first.rows.resize(std::min(count.integer(), std::ssize(first.rows)));
+  first.rows.resize(std::min<int64_t>(count.integer(), std::ssize(first.rows)));
   return first;
 }
 
@@ -152,6 +152,7 @@ void describe(TrainerOptions& options, const std::string& yaml, const Catalogue&
     fail<ValueError>("describe: set the options' `model` and `train` first.");
   if (source.read)
     learn_samples(options.train.dataset(), task_of(catalogue.data, recipe["data"]), context);
+  context.series = source.series;
   if (source.table) describe_table(*source.table, context, options);
 
   const nn::Module described = meta_model(catalogue, recipe["model"], context);

@@ -16,6 +16,8 @@ void add_text_data(Catalogue& catalogue);
 void add_word_data(Catalogue& catalogue);
 void add_pair_data(Catalogue& catalogue);
 void add_table_models(Catalogue& catalogue);
+void add_audio(Catalogue& catalogue);
+void add_series(Catalogue& catalogue);
 void add_chat_data(Catalogue& catalogue);
 void add_host_data(Catalogue& catalogue);
 void add_optimizers(Catalogue& catalogue);
@@ -40,6 +42,17 @@ auto image_classifier(nn::Module (*make)(const Options&)) {
   };
 }
 
+// `DataSource::describe` from a function of one sample's number.
+template <class Describe>
+auto describe_by(Describe describe) {
+  return [describe](const std::vector<SamplePlace>& wanted) {
+    std::vector<std::string> texts;
+    texts.reserve(wanted.size());
+    for (const SamplePlace& place : wanted) texts.push_back(describe(place.sample));
+    return texts;
+  };
+}
+
 // From a network's standardised values to the label's own units.
 std::function<Tensor(const Tensor&)> to_label_units(const data::TableEncoder& table);
 // For outputs in those units. The loss stays standardised, so one rate suits labels of any size.
@@ -51,6 +64,8 @@ void record_trained_length(const Setting& recipe, ModelContext& context);
 int64_t max_length_for(std::optional<int64_t> max_length, const TextSetup& text);
 // For predicting from a column named "text".
 data::TableEncoder text_reader(const TextSetup& text, std::optional<int64_t> max_length);
+// A classifier or a regressor of numbers. A table's values get their units.
+Model for_labels(const nn::Module& net, const ModelContext& context);
 // A classifier, for one label on each sample or for several.
 Model for_classes(const nn::Module& net, const ModelContext& context);
 // Fills in the preprocessing that a recipe leaves to its pretrained model of images.

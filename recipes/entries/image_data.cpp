@@ -267,16 +267,11 @@ DataSource folder_source(FolderKeys o, const ModelContext& known) {
   const auto is_picture = [](const std::string& name) {
     return detail::kind_of(name) != detail::FileKind::other;
   };
-  const auto describe = [paths](const std::vector<SamplePlace>& wanted) {
-    std::vector<std::string> texts;
-    for (const SamplePlace& place : wanted) texts.push_back(paths->at(place.sample));
-    return texts;
-  };
   return {.read = read,
           .has_any_size = true,
           .digest = [=] { return digest_of_folder(o.train.text, is_picture); },
           .holds_out = holds_out,
-          .describe = describe};
+          .describe = describe_by([paths](int64_t sample) { return paths->at(sample); })};
 }
 
 void add_folder_set(Catalogue& catalogue, const char* name, const char* summary,

@@ -66,6 +66,10 @@ void add_optimizers(Catalogue& c) {
       "decoupled_adamw",
       "Adam as in Composer: a step at the full rate removes weight_decay of each weight",
       AdamOptions{.betas = {0.9, 0.95}, .weight_decay = 1e-5});
+  c.add_optimizer<RMSprop, RMSpropOptions>(
+      "rmsprop", "the gradient over the root of its moving mean square, as in PyTorch");
+  c.add_optimizer<Adagrad, AdagradOptions>(
+      "adagrad", "the gradient over the root of all its squares so far, as in PyTorch");
   c.add_optimizer<LAMB, LambOptions>(
       "lamb", "Adam with a trust ratio for each tensor, for large batches, as in apex");
   c.add_optimizer<SparseAdam>("sparse_adam", "Adam on the rows of a table that a batch touched",

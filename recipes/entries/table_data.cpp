@@ -103,6 +103,25 @@ std::string describe_row(const data::TableOptions& o, const data::Table& table,
                    o.text.empty() ? some_of(parts, kMostCells) : join(parts, " | "));
 }
 
+// A forecast is of use only if it beats this.
+void say_what_persistence_scores(const data::TableEncoder& encoder, const detail::Rows& rows) {
+  const data::TableOptions& o = encoder.options;
+  if (o.horizon == 0 || o.task != data::Task::regression || rows.count < o.window + o.horizon)
+    return;
+  const std::size_t label = rows.head->column(o.label);
+  std::vector<double> values;
+  rows.for_each([&](const data::Table::Row& row) {
+    values.push_back(rows.head->parse_number(row.cells[label]).value_or(NAN));
+  });
+  double squares = 0;
+  int64_t count = 0;
+  for (; encoder.last_row(count) + o.horizon < std::ssize(values); ++count)
+    squares +=
+        std::pow(values[encoder.last_row(count) + o.horizon] - values[encoder.last_row(count)], 2);
+  notify(formatted("To repeat each window's last value has an RMSE of {:.6g} on the held-out rows.",
+                   std::sqrt(squares / static_cast<double>(count))));
+}
+
 DataSource table_source(TableKeys o, const ModelContext& known) {
   o.table = o.options();
   o.table.embeds_categories = known.embeds_categories && o.table.window == 0 && o.table.ids.empty();
@@ -122,6 +141,7 @@ DataSource table_source(TableKeys o, const ModelContext& known) {
   if (known.table && !known.is_finished &&
       !detail::is_present(known.run_folder + "/" + kDigestFile))
     require_same_means(encoder, learn_encoder(o, rows, known));
+  say_what_persistence_scores(encoder, rows.held_out);
   const auto read = [=](data::Split split) {
     const detail::Rows& part = split == data::Split::train ? rows.train : rows.held_out;
     return part.count == 0
@@ -172,6 +192,7 @@ void restore_encoder(Setting& recipe, ModelContext& context) {
   follow("label_separators", saved.label_separators, t.label_separators, true);
   follow("ids", saved.ids, t.ids, false);
   follow("window", saved.window, t.window, false);
+  follow("horizon", saved.horizon, t.horizon, false);
   follow("text", saved.text, t.text, t.text.size() == saved.text.size());
   follow("label", saved.label_columns, t.label_columns,
          t.label_columns.size() == saved.label_columns.size());

@@ -99,6 +99,9 @@ void fields(TableKeys& o, Fields& list) {
   list.add("window", t.window, "rows in each sample of a series, whose label is its last row's")
       .at_least(1)
       .null_is(0);
+  list.add("horizon", t.horizon, "to forecast: take the label from so many rows after a window")
+      .within(1, 1e9)
+      .null_is(0);
   list.add("stride", t.stride, "rows from one window to the next").at_least(1);
   list.add("header", t.format.header, "if false, the columns are named 0, 1 and so on");
   list.add("delimiter", o.delimiter, "one character, or tab");

@@ -11,15 +11,38 @@
 namespace stretto::recipe {
 namespace {
 
-Model for_labels(const nn::Module& net, const ModelContext& context) {
-  if (context.table && !context.table->options.ids.empty())
-    fail<ValueError>("this model takes numbers, but the data gives ids. Use matrix_factorization.");
-  if (!context.has_values) return for_classes(net, context);
-  if (!context.table) return regressor(net);
-  const nn::Module units = nn::Lambda(to_label_units(*context.table));
-  if (auto* members = net.as<models::TabM>()) members->output = units;
-  else net.as<nn::Sequential>()->layers.push_back(units);
-  return standardized_regressor(net, *context.table);
+// A net that sees a window relative to the label's last value, and gives the change from there,
+// follows a trend beyond the range that it was trained on.
+class ChangeForecaster final : public nn::Layer {
+ public:
+  ChangeForecaster(nn::Module net, const data::TableEncoder& table, std::size_t feature)
+      : net_(std::move(net)),
+        scale_(table.stddevs[feature] / table.label_stddev),
+        shift_((table.means[feature] - table.label_mean) / table.label_stddev) {
+    for (std::size_t i = 0; i < feature; ++i) channel_ += detail::FeatureLayout(table, i).width();
+  }
+
+  Tensor forward(const Tensor& x) override {
+    const Tensor last = x.slice(1, channel_, channel_ + 1).select(2, -1);
+    const Tensor is_label = (arange(x.size(1), x.device()) == channel_).unsqueeze(1);
+    return net_(where(is_label, x - last.unsqueeze(2), x)) + last * scale_ + shift_;
+  }
+  void members(nn::Members& list) override { list.child("net", net_); }
+
+ private:
+  nn::Module net_;
+  int64_t channel_ = 0;
+  double scale_, shift_;  // from the feature's standard units to the label's
+};
+
+nn::Module as_forecaster(const nn::Module& net, const data::TableEncoder& table) {
+  const data::TableOptions& o = table.options;
+  const auto own =
+      std::ranges::find(o.features, detail::comparable_name(o.label), detail::comparable_name);
+  if (o.horizon == 0 || own == o.features.end() ||
+      detail::FeatureLayout(table, own - o.features.begin()).type != data::FeatureType::number)
+    return net;
+  return ChangeForecaster(net, table, own - o.features.begin());
 }
 
 struct MlpKeys : models::MlpOptions {};
@@ -124,6 +147,19 @@ Model make_matrix_factorization(const FactorizationKeys& o, const ModelContext& 
 }
 
 }  // namespace
+
+Model for_labels(const nn::Module& net, const ModelContext& context) {
+  if (context.table && !context.table->options.ids.empty())
+    fail<ValueError>("this model takes numbers, but the data gives ids. Use matrix_factorization.");
+  if (!context.has_values) return for_classes(net, context);
+  if (!context.table) return regressor(net);
+  const nn::Module units = nn::Lambda(to_label_units(*context.table));
+  nn::Module whole = as_forecaster(net, *context.table);
+  if (auto* members = whole.as<models::TabM>()) members->output = units;
+  else if (auto* chain = whole.as<nn::Sequential>()) chain->layers.push_back(units);
+  else whole = nn::Sequential{whole, units};
+  return standardized_regressor(whole, *context.table);
+}
 
 Model for_classes(const nn::Module& net, const ModelContext& context) {
   return is_multilabel(context) ? multilabel_classifier(net) : classifier(net);

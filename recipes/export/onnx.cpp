@@ -127,11 +127,15 @@ NamedTensors example_for(const ModelContext& context) {
   // Any id of a table may be 0 or 1.
   if (context.table && !context.table->options.ids.empty())
     return {{"inputs", randint(0, 2, shape)}};
+  if (context.series) return {{"inputs", rand(shape)}, {"lengths", tensor({shape[2]})}};
   return {{"inputs", rand(shape)}};
 }
 
-Metadata metadata_of(const Run& run) {
+Metadata metadata_of(const Run& run, const ModelContext& context) {
   Metadata metadata;
+  if (run.window > 0) metadata["window"] = std::to_string(run.window);
+  if (run.sample_rate > 0) metadata["sample_rate"] = std::to_string(run.sample_rate);
+  if (context.series) metadata["channels"] = detail::dump_json(context.series->options.features);
   if (!run.class_names.empty()) metadata["class_names"] = detail::dump_json(run.class_names);
   if (run.threshold) metadata["threshold"] = formatted("{}", *run.threshold);
   if (run.images) metadata["preprocessor_config"] = preprocessor_json(*run.images);
@@ -168,7 +172,7 @@ void write_onnx(const FinishedRun& finished, const Run& run, const std::string& 
                                                             {{"axis", run.tags_words ? 2 : 1}}),
                        model.output);
   }
-  model.graph.write(path, metadata_of(run));
+  model.graph.write(path, metadata_of(run, context));
 }
 
 }  // namespace stretto::recipe

@@ -9,9 +9,14 @@
 namespace stretto {
 
 double peak_rss_mb() {
+#ifdef __wasm__
+  return static_cast<double>(__builtin_wasm_memory_size(0)) /
+         16;  // in pages of 64 KiB; it never shrinks
+#else
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   return static_cast<double>(usage.ru_maxrss) / 1024;
+#endif
 }
 
 namespace callbacks {

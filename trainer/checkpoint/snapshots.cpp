@@ -34,7 +34,7 @@ void SnapshotWriter::take(const State& state) {
   Json time = time_as_json(state.timestamp);
   time["format_version"] = kSnapshotFormatVersion;
   metadata[kSnapshotKey] = dump_json(time);
-  writing_ = std::async(std::launch::async,
+  writing_ = std::async(std::launch::async | std::launch::deferred,
                         [weights = std::move(weights), metadata,
                          path = snapshot_path(state.save_folder, state.timestamp.batch),
                          allocator = scope().allocator] {

@@ -61,6 +61,16 @@ struct Run {
   /// The probability above which the second of two classes is chosen, or each of several labels.
   std::optional<double> threshold;
   bool keeps_cells = false;  ///< Whether predictions from a file have their rows' cells.
+  /// For a model of sound or of whole series: the steps that it is used to, as `nn::SlidingWindow`
+  /// takes them. Otherwise 0.
+  int64_t window = 0;
+  int64_t sample_rate = 0;  ///< If those are sound.
+  /// If positive, a file is one stream, with a prediction for the last `window` every so many
+  /// steps.
+  int64_t hop = 0;
+  using StepSink = std::function<void(const Tensor& steps)>;
+  /// Reads such a file or pipe, and hands over [channels, steps] as they come.
+  std::function<void(const std::string& path, const StepSink& sink)> read_stream;
 
   /// One prediction for each row or window. Columns are found by name, and the label is not needed.
   /// For a model of text, a file that isn't named .csv, .tsv or .jsonl has a text on each line,

@@ -54,6 +54,10 @@ struct ModelContext {
   double body_rate = 2e-4;
   double head_rate = 1e-2;
   std::string head_pattern = "fc.*";
+  int64_t sample_rate = 0;  ///< Set by data that is sound.
+  /// Set by data of whole series. Its features are their channels, and its window their usual
+  /// length.
+  std::optional<data::TableEncoder> series;
 
   int64_t num_outputs() const { return has_values ? 1 : std::ssize(class_names); }
   /// Throws unless a sample is [channels, height, width].
@@ -85,6 +89,7 @@ struct DataSource {
   bool holds_out = false;  ///< Whether the test split is cut from the training data.
   /// Optional: a line of text for each, to show a run's worst mistakes with.
   std::function<std::vector<std::string>(const std::vector<SamplePlace>&)> describe;
+  std::optional<data::TableEncoder> series;  ///< For `ModelContext::series`.
 };
 
 /// What a model or a data set is for, and how its samples are prepared. The default is a class or

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include "stretto/data/batch.h"
 #include "stretto/trainer/parallel.h"
 
