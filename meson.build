@@ -46,7 +46,6 @@ foreach name : ['libhwy', 'fmt', 'nlohmann_json']
   header_libraries += dependency(name, include_type: 'system').partial_dependency(includes: true)
 endforeach
 eigen = dependency('eigen3', include_type: 'system').partial_dependency(compile_args: true, includes: true)
-cpp.has_header('Random123/philox.h', required: true)
 cpp.has_header('xxhash.h', required: true)
 has_protozero = cpp.has_header('protozero/pbf_writer.hpp', required: get_option('tensorboard'))
 has_dlpack = cpp.has_header('dlpack/dlpack.h', required: get_option('dlpack'))
@@ -55,6 +54,7 @@ openmp = dependency('openmp', required: get_option('openmp'))
 utf8proc = dependency('libutf8proc', required: get_option('tokenizers'))
 pcre2 = dependency('libpcre2-32', version: '>=10.40', required: get_option('tokenizers'))
 curl = dependency('libcurl', required: get_option('downloads'))
+sndfile = dependency('sndfile', version: '>=1.1', required: get_option('audio'), include_type: 'system')
 zlib = dependency('zlib', required: get_option('zlib'))
 checksums = curl.found() ? dependency('libmd', required: get_option('downloads')) : curl
 image_codecs = []
@@ -92,8 +92,11 @@ layers = ['base', 'kernels', 'tensor', 'autograd', 'nn', 'optim', 'data', 'train
 foreach layer : layers
   subdir(layer)
 endforeach
+subdir('bindings/c')
 
-linked_libraries = [dependency('threads'), openmp, onednn, zlib, utf8proc, pcre2, checksums, image_codecs, cuda_libraries, nccl]
+# Threads would need a browser's page to be isolated, so WebAssembly does without.
+threads = host_machine.system() == 'emscripten' ? dependency('', required: false) : dependency('threads')
+linked_libraries = [threads, openmp, onednn, zlib, utf8proc, pcre2, checksums, image_codecs, sndfile, cuda_libraries, nccl]
 linked_libraries += [mpi.partial_dependency(link_args: true), curl.partial_dependency(link_args: true)]
 private_includes = include_directories('.')
 # Meson ignores a subproject's default for this.
@@ -118,6 +121,8 @@ foreach name, part : {
   'cuda': [cuda_sources, cuda_headers],
   'collectives': [collectives_sources, [cuda_headers, mpi]],
   'downloads': [download_source, curl],
+  'sound-file': [sound_file_source, declare_dependency(dependencies: sndfile, compile_args: '-DSTRETTO_HAS_SNDFILE=@0@'.format(sndfile.found().to_int()))],
+  'keywords': [clip_sources + c_model_sources, []],
   'low-rank': [low_rank_source, eigen],
 }
   parts += static_library(
@@ -163,7 +168,6 @@ yaml = dependency('yaml-cpp', required: program_option, include_type: 'system')
 cli11 = dependency('CLI11', required: program_option, include_type: 'system')
 has_program = yaml.found() and cli11.found()
 if has_program
-  subdir('bindings/c')
   subdir('recipes')
   subdir('cli')
   subdir('tools')
@@ -177,7 +181,6 @@ if has_examples
   subdir('examples')
 endif
 tests_option = get_option('tests').disable_auto_if(meson.is_subproject())
-tests_option = tests_option.require(has_program and has_examples, error_message: 'the tests run the program and the examples')
 if cpp.has_header('doctest/doctest.h', required: tests_option)
   subdir('tests')
 endif

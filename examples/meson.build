@@ -7,9 +7,10 @@ examples += executable('own_op', 'own_op.cpp', dependencies: [stretto_dep, heade
 foreach name : ['cifar_functional', 'cifar_trainer']
   executable(name, name + '.cpp', dependencies: stretto_dep)
 endforeach
+add_languages('c', native: false)
+adapt_example = executable('adapt_keywords', 'adapt_keywords.c', dependencies: stretto_dep, link_language: 'cpp')
 if has_program
   predict_example = executable('predict', 'predict.cpp', dependencies: stretto_recipes_dep)
   own_main_example = executable('own_main', 'own_main.cpp', dependencies: stretto_cli_dep)
-  add_languages('c', native: false)
   examples += executable('from_c', 'from_c.c', dependencies: stretto_recipes_dep, link_language: 'cpp')
 endif

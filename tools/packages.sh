@@ -1,9 +1,9 @@
 # Sourced by the other scripts: Debian's names for what each needs, and how to install it.
 
 build_packages=(g++ meson ninja-build pkg-config libhwy-dev libfmt-dev nlohmann-json3-dev
-  librandom123-dev libxxhash-dev libeigen3-dev zlib1g-dev libprotozero-dev libutf8proc-dev
+  libxxhash-dev libeigen3-dev zlib1g-dev libprotozero-dev libutf8proc-dev
   libpcre2-dev libcurl4-openssl-dev libmd-dev libjpeg-dev libpng-dev libwebp-dev libyaml-cpp-dev
-  libcli11-dev dataset-fashion-mnist)
+  libcli11-dev libsndfile1-dev dataset-fashion-mnist)
 test_packages=("${build_packages[@]}" doctest-dev libdnnl-dev libopenmpi-dev openmpi-bin ccache
   libdlpack-dev locales)
 

@@ -1,9 +1,9 @@
 #include "stretto/c_api.h"
 
 #include <algorithm>
-#include <array>
-#include <cstring>
 
+#include "bindings/c/calls.h"
+#include "bindings/c/model.h"
 #include "recipes/run.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/text_generator.h"
@@ -21,37 +21,7 @@ struct stretto_generator {
 namespace stretto {
 namespace {
 
-// It is of a fixed size, so that reporting a lack of memory needs none.
-thread_local std::array<char, 1024> last_error{};
-
-stretto_status failed(stretto_status status, const char* message) noexcept {
-  std::snprintf(last_error.data(), last_error.size(), "%s", message);
-  return status;
-}
-
-template <class Body>
-stretto_status guarded(const Body& body) noexcept {
-  try {
-    body();
-    return STRETTO_OK;
-  } catch (const InputError& error) {
-    return failed(STRETTO_BAD_INPUT, error.what());
-  } catch (const OutOfMemoryError& error) {
-    return failed(STRETTO_OUT_OF_MEMORY, error.what());
-  } catch (const std::bad_alloc&) {
-    return failed(STRETTO_OUT_OF_MEMORY, "out of memory.");
-  } catch (const std::exception& error) {
-    return failed(STRETTO_FAILED, error.what());
-  } catch (...) {
-    return failed(STRETTO_FAILED, "an unknown exception was thrown.");
-  }
-}
-
-template <class Pointer>
-Pointer required(Pointer pointer, const char* name) {
-  if (pointer == nullptr) fail<ValueError>("`{}` is null.", name);
-  return pointer;
-}
+using namespace detail::c_api;
 
 // Calls `body(its Trainer)` under the host's settings.
 template <class Held, class Body>
@@ -62,25 +32,9 @@ stretto_status with(Held* handle, const Body& body) noexcept {
   });
 }
 
-Tensor wrapped(const stretto_tensor& given) {
-  constexpr std::array kTypes = {DType::f32, DType::i64, DType::i32, DType::u8};
-  std::underlying_type_t<stretto_dtype> type = 0;  // C may hold any number in an enum
-  std::memcpy(&type, &given.dtype, sizeof type);
-  if (type >= kTypes.size() || given.rank < 1)
-    fail<ValueError>(
-        "the tensor '{}' needs a stretto_dtype and a rank of at least 1; got {} and {}.",
-        given.name, type, given.rank);
-  Shape shape;
-  for (int dim = 0; dim < given.rank; ++dim) shape.push_back(required(given.shape, "shape")[dim]);
-  return from_blob(const_cast<void*>(given.data), shape, kTypes[type]);
-}
-
 Batch batch_of(const stretto_tensor* tensors, size_t count) {
   Batch batch;
-  for (const stretto_tensor& given : std::span(required(tensors, "batch"), count)) {
-    const std::string name = required(given.name, "name");
-    batch.set(name, wrapped(given));
-  }
+  for (const auto& [name, values] : tensors_of(tensors, count)) batch.set(name, values);
   if (batch.size() == 0) fail<ShapeError>("the batch has no samples.");
   return batch;
 }
@@ -90,28 +44,6 @@ data::Loader loader_of(const Batch& batch) {
     return batch.slice(indices.front(), indices.back() + 1);
   });
   return data::Loader(whole, {.batch_size = batch.size(), .prefetch = 0});
-}
-
-stretto_options options_or_defaults(const stretto_options* options) {
-  if (options != nullptr && options->size < sizeof *options)
-    fail<ValueError>("the options' size is {}. Set it to sizeof(stretto_options).", options->size);
-  return options != nullptr ? *options : stretto_options{};
-}
-
-Scope scope_of(const stretto_options& o) {
-  if (o.threads < 0 || o.threads > 4096)
-    fail<ValueError>("threads must be from 0 to 4096; got {}.", o.threads);
-  Scope settings;
-  if (o.threads > 0) settings.threads = o.threads;
-  if (o.log != nullptr)
-    settings.log = [o](const std::string& line) { o.log(o.user, line.c_str()); };
-  HostMemory memory;
-  if (o.allocate != nullptr)
-    memory.allocate = [o](int64_t bytes) { return o.allocate(o.user, bytes); };
-  if (o.deallocate != nullptr)
-    memory.deallocate = [o](void* data, int64_t bytes) { o.deallocate(o.user, data, bytes); };
-  settings.allocator = Allocator(memory);
-  return settings;
 }
 
 Trainer trainer_from(const std::string& source, const stretto_options& o) {
@@ -129,8 +61,7 @@ Trainer trainer_from(const std::string& source, const stretto_options& o) {
 }  // namespace stretto
 
 using namespace stretto;
-
-const char* stretto_last_error() { return last_error.data(); }
+using namespace stretto::detail::c_api;
 
 stretto_status stretto_create(const char* recipe, const stretto_options* options,
                               stretto_trainer** trainer) {
@@ -229,4 +160,17 @@ stretto_status stretto_generate(stretto_generator* generator, const char* prompt
 
 stretto_status stretto_generator_clear(stretto_generator* generator) {
   return guarded([&] { required(generator, "generator")->generator.clear(); });
+}
+
+stretto_status stretto_model_open(const char* path, const stretto_options* options,
+                                  stretto_model** model) {
+  return open_model(options, model, [&] {
+    const Run run = load_run(required(path, "path"));
+    const auto predict_row = [run](const data::Table& row) {
+      if (run.tags_words) fail<ValueError>("a tagger has scores for each word, and not for a row.");
+      return tensor(run.predict(row).at(0).scores);
+    };
+    return OpenModel{run.module, run.class_names, run.is_multilabel, run.tags_words ? -1 : 1,
+                     run.window, run.sample_rate, predict_row,       run.table && !run.tokenizer};
+  });
 }

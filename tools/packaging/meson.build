@@ -7,13 +7,13 @@ install_data('../../LICENSE', '../../docs/licences.md', install_dir: get_option(
 # headers alone we compile in.
 pkgconfig = import('pkgconfig')
 to_link = []
-foreach needed : [dependency('threads'), openmp, onednn, zlib, utf8proc, pcre2, curl, checksums, nccl, mpi] + image_codecs + cuda_libraries
+foreach needed : [threads, openmp, onednn, zlib, utf8proc, pcre2, curl, checksums, sndfile, nccl, mpi] + image_codecs + cuda_libraries
   to_link += needed.partial_dependency(link_args: true)
 endforeach
 pkgconfig.generate(
   name: 'stretto',
   description: 'Trains neural networks from C++20',
-  libraries: ['-L${libdir}', '-lstretto', '-Wl,--gc-sections', to_link],
+  libraries: ['-L${libdir}', '-lstretto', '-Wl,--gc-sections', to_link, '-lstdc++', '-lm'],
 )
 if has_program
   pkgconfig.generate(

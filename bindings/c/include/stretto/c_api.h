@@ -1,4 +1,5 @@
-/* Stretto from C. It needs the `stretto-recipes` library.
+/* Stretto from C. It needs the `stretto-recipes` library, or the shared `stretto-c`. A model from
+ * `stretto_model_open_keywords` needs only `stretto`.
  *
  * No function throws, prints or exits. One thread at a time may use a trainer, except to cancel it.
  */
@@ -46,6 +47,8 @@ typedef struct stretto_options {
   void (*deallocate)(void* user, void* data, size_t bytes); /**< Any thread may call these two. */
   const void* checkpoint; /**< What `stretto_save` gave, to go on from. */
   size_t checkpoint_size;
+  uint64_t
+      memory_limit; /**< A cap in bytes on tensors and workspace, unless a recipe sets its own. */
 } stretto_options;
 
 /** A model with its optimizer, its schedule and its methods. */
@@ -85,6 +88,63 @@ stretto_status stretto_predict(stretto_trainer* trainer, const stretto_tensor* b
 /** Hands a checkpoint's bytes to `write`, once. They last only for that call. */
 stretto_status stretto_save(const stretto_trainer* trainer,
                             void (*write)(void* user, const void* bytes, size_t size), void* user);
+
+/** A trained model that predicts from the host's own buffers. Its scores are each class's
+ * probability, or else its values, and `size` must be their number. Several threads may predict at
+ * once, but one that pushes, adapts or destroys must be alone. */
+typedef struct stretto_model stretto_model;
+
+/** One channel of sound from -1 to 1, at any rate. */
+typedef struct stretto_recording {
+  const float* samples;
+  size_t count;
+  int sample_rate;
+  const char* label; /**< Its class's name, for adapting. */
+} stretto_recording;
+
+/** Opens what `stretto predict` does: a run, a checkpoint, or a hub's model. `options` may be null.
+ */
+stretto_status stretto_model_open(const char* path, const stretto_options* options,
+                                  stretto_model** model);
+/** Opens the model.safetensors of an `audio` run alone, which keeps a static program small. */
+stretto_status stretto_model_open_keywords(const char* path, const stretto_options* options,
+                                           stretto_model** model);
+/** Frees a model, which may be null. */
+void stretto_model_destroy(stretto_model* model);
+
+/** The number of classes, which is 0 for a model of values. */
+size_t stretto_model_classes(const stretto_model* model);
+/** A class's name, which lasts as long as the model; or null if there is no such class. */
+const char* stretto_model_class_name(const stretto_model* model, size_t index);
+/** In hertz, for a model of sound; otherwise 0. */
+int stretto_model_sample_rate(const stretto_model* model);
+
+/** Scores a batch as the module takes it: normalised images, series [samples, channels, steps], or
+ * token ids with their "lengths". */
+stretto_status stretto_model_predict(const stretto_model* model, const stretto_tensor* batch,
+                                     size_t count, float* scores, size_t size);
+/** Scores one row of a table, or one text, from `count` cells and their columns' names. */
+stretto_status stretto_model_predict_row(const stretto_model* model, const char* const* columns,
+                                         const char* const* cells, size_t count, float* scores,
+                                         size_t size);
+/** Scores a recording, or the loudest part of a long one. */
+stretto_status stretto_model_predict_sound(const stretto_model* model,
+                                           const stretto_recording* recording, float* scores,
+                                           size_t size);
+/** Takes the next `steps` of a stream: sound at the model's rate, or a series' [steps][channels].
+ * `on_scores` gets the last window's every `hop` steps, with the number of steps so far. Another
+ * hop starts another stream. */
+stretto_status stretto_model_push(
+    stretto_model* model, const float* values, size_t steps, size_t channels, size_t hop,
+    void (*on_scores)(void* user, const float* scores, size_t size, int64_t end), void* user);
+
+/** Trains a model of sound on a few recordings, for so many batches of 8. About 100 suit a new
+ * speaker. Give some of each class, or it may forget the others. After a failure, the model is as
+ * it was. */
+stretto_status stretto_model_adapt(stretto_model* model, const stretto_recording* recordings,
+                                   size_t count, int batches);
+/** Writes a model of sound as a file for `stretto_model_open_keywords`, whole or not at all. */
+stretto_status stretto_model_save(const stretto_model* model, const char* path);
 
 /** A causal language model with its tokenizer and, in a chat, the conversation so far. One thread
  * at a time may use it. */
