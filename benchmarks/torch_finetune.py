@@ -4,8 +4,8 @@
     benchmarks/torch_finetune.py build/tools/stretto entities wnut17/train.conll --steps 60
     benchmarks/torch_finetune.py build/tools/stretto images hymenoptera/train --steps 30
 
-Both sides take so many steps of 16 samples, with the recipe's model, optimizer and augmentation, and
-neither evaluates or saves. It needs torch, torchvision, transformers and accelerate.
+Both sides take so many steps of 16 samples, with the recipe's model, optimizer and augmentation,
+and neither evaluates or saves. It needs torch, torchvision, transformers and accelerate.
 """
 
 import argparse
@@ -85,7 +85,9 @@ def time_trainer(options: argparse.Namespace, folder: str, bf16: bool) -> float:
         report_to=[],
         disable_tqdm=True,
     )
-    trainer = hf.Trainer(args=arguments, **(tagging_parts if is_tagging else image_parts)(options.data))
+    trainer = hf.Trainer(
+        args=arguments, **(tagging_parts if is_tagging else image_parts)(options.data)
+    )
     trainer.remove_callback(hf.PrinterCallback)
     return float(trainer.train().metrics["train_runtime"])
 

@@ -1,17 +1,28 @@
 op_table = static_library(
   'op-table',
-  files('kernels/op_cases.cpp', 'kernels/op_table.cpp'),
+  files('kernels/composed_rows.cpp', 'kernels/op_cases.cpp', 'kernels/op_table.cpp', 'kernels/signal_rows.cpp'),
   dependencies: internal_dep,
   override_options: cold_code,
 )
 
 support = static_library(
   'test-support',
-  files('algorithms/method_runs.cpp', 'kernels/op_checks.cpp', 'support/main.cpp', 'support/testing.cpp', 'support/text.cpp'),
+  files('kernels/op_checks.cpp', 'support/main.cpp', 'support/testing.cpp', 'support/text.cpp'),
+  has_program ? files('algorithms/method_runs.cpp') : [],
   cpp_args: '-DSTRETTO_SOURCE_ROOT="@0@"'.format(meson.project_source_root()),
   dependencies: internal_dep,
   override_options: cold_code,
 )
+
+# The op table, the micro-kernels and a short run alone, for emulated processors.
+op_table_suite = static_library('op-table-suite', 'kernels/op_table_test.cpp', dependencies: internal_dep, override_options: cold_code)
+multiplier_suite = static_library('multiplier-suite', 'kernels/multiplier_test.cpp', 'kernels/small_devices_test.cpp', dependencies: internal_dep, override_options: cold_code)
+executable('op-table-tests', link_whole: [support, op_table_suite, multiplier_suite], link_with: [op_table, has_program ? recipes : []], dependencies: internal_dep)
+
+# The other tests run the program and the examples.
+if not (has_program and has_examples)
+  subdir_done()
+endif
 
 on_ranks = executable(
   'on-ranks',
@@ -21,11 +32,6 @@ on_ranks = executable(
   dependencies: internal_dep,
   override_options: cold_code,
 )
-
-# The op table and the micro-kernels alone, for emulated processors.
-op_table_suite = static_library('op-table-suite', 'kernels/op_table_test.cpp', dependencies: internal_dep, override_options: cold_code)
-multiplier_suite = static_library('multiplier-suite', 'kernels/multiplier_test.cpp', dependencies: internal_dep, override_options: cold_code)
-executable('op-table-tests', link_whole: [support, op_table_suite, multiplier_suite], link_with: [op_table, recipes], dependencies: internal_dep)
 
 parsers = static_library('parsers', 'fuzz/parsers.cpp', dependencies: internal_dep, override_options: cold_code)
 fuzzer = static_library('fuzzer-entry', 'fuzz/fuzzer.cpp', dependencies: internal_dep, override_options: cold_code)
@@ -55,6 +61,7 @@ suite = executable(
     'autograd/op_errors_test.cpp',
     'autograd/tape_test.cpp',
     'base/fields_test.cpp',
+    'data/audio_test.cpp',
     'data/chat_test.cpp',
     'data/corpus_test.cpp',
     'data/files_test.cpp',
@@ -64,6 +71,7 @@ suite = executable(
     'data/loader_test.cpp',
     'data/mixed_table_test.cpp',
     'data/public_sets_test.cpp',
+    'data/series_test.cpp',
     'data/table_test.cpp',
     'data/streaming_test.cpp',
     'data/table_columns_test.cpp',
@@ -80,8 +88,10 @@ suite = executable(
     'nn/family_test.cpp',
     'nn/llama_test.cpp',
     'nn/module_test.cpp',
+    'nn/ported_test.cpp',
     'nn/parity_test.cpp',
     'nn/quantization_test.cpp',
+    'nn/recurrent_test.cpp',
     'nn/transformer_test.cpp',
     'nn/vision_test.cpp',
     'optim/optimizer_test.cpp',
@@ -107,6 +117,7 @@ suite = executable(
     'cli/program_test.cpp',
     'cli/report_test.cpp',
     'cli/resume_test.cpp',
+    'cli/signals_test.cpp',
     'cli/tabular_test.cpp',
     'cli/text_test.cpp',
     'cli/vision_test.cpp',
@@ -128,6 +139,7 @@ suite = executable(
   cpp_args: [
     '-DSTRETTO_PROGRAM="@0@"'.format(program.full_path()),
     '-DSTRETTO_PREDICT_EXAMPLE="@0@"'.format(predict_example.full_path()),
+    '-DSTRETTO_ADAPT_EXAMPLE="@0@"'.format(adapt_example.full_path()),
     '-DSTRETTO_OWN_MAIN="@0@"'.format(own_main_example.full_path()),
     '-DSTRETTO_ON_RANKS="@0@"'.format(on_ranks.full_path()),
     '-DSTRETTO_HAS_MPI=@0@'.format(mpi.found().to_int()),
@@ -137,7 +149,7 @@ suite = executable(
   dependencies: [internal_dep, yaml, zlib],
   override_options: cold_code,
 )
-test('suite', suite, depends: [program, predict_example, own_main_example, on_ranks], timeout: 1200)
+test('suite', suite, depends: [program, adapt_example, predict_example, own_main_example, on_ranks], timeout: 1200)
 foreach example : examples
   test(example.name(), example, suite: 'examples')
 endforeach

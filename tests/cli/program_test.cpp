@@ -121,7 +121,7 @@ TEST_CASE("everything that list names can be trained") {
     return found;
   };
   CHECK(join(names("optimizers")) ==
-        "sgd, decoupled_sgdw, adam, adamw, decoupled_adamw, lamb, sparse_adam, "
+        "sgd, decoupled_sgdw, adam, adamw, decoupled_adamw, rmsprop, adagrad, lamb, sparse_adam, "
         "rowwise_sparse_adam, muon, lookahead");
   CHECK(contains(work.run("list optimizers adamw --json").out,
                  R"({"key":"betas","default":"[0.9, 0.999]")"));

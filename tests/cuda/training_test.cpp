@@ -57,6 +57,8 @@ TEST_CASE("each optimizer steps on a GPU as on the CPU" * needs_gpu()) {
       [](Parameters p) {
         return optim::DecoupledAdamW(p, {.lr = 0.1, .weight_decay = 0.1, .amsgrad = true});
       },
+      [](Parameters p) { return optim::RMSprop(p, {.momentum = 0.9, .centered = true}); },
+      [](Parameters p) { return optim::Adagrad(p, {.lr = 0.1}); },
       [](Parameters p) { return optim::LAMB(p, {.lr = 0.1}).no_decay(); },
       [](Parameters p) { return optim::SAM(optim::SGD(p, {.lr = 0.1})); },
       [](Parameters p) { return optim::Lookahead(optim::Adam(p, {.lr = 0.1}), {.k = 2}); },

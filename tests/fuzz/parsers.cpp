@@ -238,6 +238,13 @@ std::vector<Parser> parsers() {
        [](const std::string& bytes, const std::string& /*folder*/) {
          detail::Assessment::from_json(bytes);
        }},
+      {"ts", [] { return Seeds{"# x\n@classLabel true a b\n@data\n1,?,3:4,5,NaN:a\n1:2:b\n"}; },
+       [](Text bytes, Text folder) { data::read_series(as_file(folder + "/series.ts", bytes)); }},
+      {"long_table",
+       [] { return Seeds{"id,time,x,label\n1,2024-01-01 10:00:00.5,,a\n1,2,3,\n2,1,4,b\n"}; },
+       [](Text bytes, Text folder) { data::read_series(as_file(folder + "/series.csv", bytes)); }},
+      {"einsum", [] { return Seeds{"...ij,jj->...i", "abc, Cc"}; },
+       [](Text bytes, Text /*folder*/) { einsum(bytes, {ones({2, 1, 3}), ones({3, 3})}); }},
       {"tokenizer", tokenizers, tokenize},
       {"model_config", model_configs, read_model_config},
       {"tokenizer_settings",

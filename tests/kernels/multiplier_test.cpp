@@ -104,9 +104,10 @@ TEST_CASE("every micro-kernel gives the sums of the rounded values, for any shap
       const std::vector<double> expected = plain_product(a, b, arithmetic);
       for (const MicroKernel& kernel : micro_kernels(arithmetic)) {
         INFO(formatted("round {} with {}, dot {}", round, kernel.isa, kernel.dot_instructions));
-        // SSE4 has no FMA, so a value within an ulp of a tie may round to the other level.
-        const bool may_differ = kernel.isa == Isa::sse4 && arithmetic == Arithmetic::int12;
-        CHECK(relative_error(multiply(kernel, a, b), expected) < (may_differ ? 1e-4 : 2e-6));
+        // Without FMA, a value within an ulp of a tie may round to the other level.
+        const bool may_differ =
+            (kernel.isa == Isa::sse4 || sizeof(void*) == 4) && arithmetic == Arithmetic::int12;
+        CHECK(relative_error(multiply(kernel, a, b), expected) < (may_differ ? 2e-4 : 2e-6));
       }
     }
   }

@@ -3,38 +3,10 @@
 #include <cmath>
 
 #include "base/format.h"
+#include "tests/kernels/op_rows.h"
 
 namespace stretto::testing {
 namespace {
-
-using Rows = std::vector<OpRow>;
-
-Input real(const Shape& shape, double low = -2, double high = 2) {
-  return {shape, DType::f64, low, high};
-}
-Input positive(const Shape& shape) { return real(shape, 0.3, 2); }
-Input unit(const Shape& shape) { return real(shape, 0.05, 0.95); }
-Input integer(const Shape& shape, double low, double high, DType dtype = DType::i64) {
-  return {shape, dtype, low, high};
-}
-Input mask(const Shape& shape) { return integer(shape, 0, 2, DType::boolean); }
-
-// Empty, a single value, and sizes that leave ragged tails for every vector width.
-InputSets each(double low = -2, double high = 2) {
-  return {{real({0, 3}, low, high)}, {real({}, low, high)}, {real({3, 5, 37}, low, high)}};
-}
-
-InputSets pairs(double low = -2, double high = 2) {
-  const auto of = [=](const Shape& a, const Shape& b) {
-    return std::vector{real(a, low, high), real(b, low, high)};
-  };
-  return {of({0, 3}, {3}), of({}, {17}), of({3, 1, 19}, {5, 1}), of({2, 7, 41}, {2, 7, 41})};
-}
-
-InputSets operator+(InputSets a, const InputSets& b) {
-  a.insert(a.end(), b.begin(), b.end());
-  return a;
-}
 
 // One row to a line reads best, whatever its width.
 // clang-format off
@@ -377,8 +349,9 @@ Rows sequence_rows() {
 
 std::vector<OpRow> op_table() {
   Rows table;
-  for (const Rows& rows : {unary_rows(), binary_rows(), reduction_rows(), shape_rows(),
-                           product_rows(), image_rows(), norm_rows(), loss_rows(), sequence_rows()})
+  for (const Rows& rows :
+       {unary_rows(), binary_rows(), reduction_rows(), shape_rows(), product_rows(), image_rows(),
+        norm_rows(), loss_rows(), sequence_rows(), composed_rows(), signal_rows()})
     table.insert(table.end(), rows.begin(), rows.end());
   return table;
 }

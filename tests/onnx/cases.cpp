@@ -122,6 +122,43 @@ void add_built_in_models(const Cases& cases) {
   cases.add_disturbed("own", OwnModel(), arrays({3, 16, 16}));
 }
 
+void add_signal_models(const Cases& cases) {
+  const auto sounds = [](int64_t batch, int64_t growth) {
+    return NamedTensors{{"inputs", randn({batch, 1, 2000 + 37 * growth})}};
+  };
+  cases.add("keyword_net", models::KeywordNet({8000, 2000, 3, 4}), sounds);
+  const auto series = [](int64_t batch, int64_t growth) {
+    return NamedTensors{{"inputs", randn({batch, 3, 9 + growth})},
+                        {"lengths", clamp_min(9 + growth - 4 * arange(batch), 1)}};
+  };
+  cases.add_disturbed("fcn", models::SeriesNet({models::SeriesBody::fcn, 3, 2, {5, 6}}), series);
+  cases.add_disturbed("gru", models::SeriesNet({models::SeriesBody::gru, 3, 2, {5, 6}}), series);
+  const auto steps = [](int64_t batch, int64_t growth) {
+    return NamedTensors{{"inputs", randn({batch, 9 + growth, 4})}};
+  };
+  cases.add_disturbed(
+      "recurrent",
+      nn::Sequential{nn::LSTM(4, 3, {.num_layers = 2, .batch_first = true, .bidirectional = true}),
+                     nn::RNN(6, 8, {.bias = false, .batch_first = true}, nn::Nonlinearity::relu),
+                     nn::TransformerEncoderLayer(
+                         8, 2, {.dim_feedforward = 8, .batch_first = true, .causal = true})},
+      steps);
+  const nn::Lambda angles([](const Tensor& x) {
+    return atan2(x - 0.3, asinh(x) - 0.2) + einsum("bchw,bchv->bch", {x, x}).unsqueeze(3) / 99;
+  });
+  cases.add_disturbed(
+      "composed",
+      nn::Sequential{nn::PReLU(8), nn::Hardswish(),
+                     nn::MaxPool2d(3, {.stride = 2, .ceil_mode = true}), nn::PixelShuffle(2),
+                     nn::ELU(), nn::AvgPool2d(3, {2, 1, 1, true, false}), angles, nn::GLU(1),
+                     nn::Mish(), nn::AdaptiveMaxPool2d(1)},
+      arrays({8, 12, 12}));
+  cases.add_disturbed("volumes",
+                      nn::Sequential{nn::Conv3d(2, 3, 3, {.padding = 1}), nn::MaxPool3d(2),
+                                     nn::AdaptiveAvgPool3d(1)},
+                      arrays({2, 4, 4, 4}, false));
+}
+
 nn::Module tiny(const models::ModelFamily& family, models::HeadKind kind) {
   const Setting sizes = parse_json_setting(
       R"({"vocab_size": 50, "hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 24,
@@ -196,6 +233,7 @@ int main(int argc, char** argv) try {
   stretto::scope().log = [](const std::string& line) { std::puts(line.c_str()); };
   const stretto::Cases cases(argv[1]);
   stretto::add_built_in_models(cases);
+  stretto::add_signal_models(cases);
   stretto::add_families(cases);
   stretto::add_surgeries(cases);
 } catch (const std::exception& error) {

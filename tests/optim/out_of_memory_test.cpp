@@ -52,6 +52,8 @@ TEST_CASE("every optimizer survives a failure at each of its allocations, with n
       [](const Parameters& p) { return Adam(p, {.amsgrad = true}); },
       [](const Parameters& p) { return AdamW(p); },
       [](const Parameters& p) { return DecoupledAdamW(p); },
+      [](const Parameters& p) { return RMSprop(p, {.momentum = 0.9, .centered = true}); },
+      [](const Parameters& p) { return Adagrad(p); },
       [](const Parameters& p) { return LAMB(p); },
       [](const Parameters& p) { return Muon(p, {.ns_steps = 2, .renormalize = true}); }};
   std::vector<MakeOptimizer> all;

@@ -51,6 +51,10 @@ std::map<std::string, Make> optimizers() {
        [](const auto& w) { return Adam(w, {.lr = 0.05, .betas = {0.8, 0.5}, .amsgrad = true}); }},
       {"adamw", [=](const auto& w) { return AdamW(w, adam); }},
       {"decoupled_adamw", [](const auto& w) { return DecoupledAdamW(w, {.lr = 0.05}); }},
+      {"rmsprop", [](const auto& w) { return RMSprop(w); }},
+      {"rmsprop centered",
+       [](const auto& w) { return RMSprop(w, {0.02, 0.9, 1e-3, 0.1, 0.8, true}); }},
+      {"adagrad", [](const auto& w) { return Adagrad(w, {0.2, 0.05, 0.1, 0.5}); }},
       {"lamb", [](const auto& w) { return LAMB(w, {.lr = 0.05}).no_decay(); }},
       {"lamb switched",
        [](const auto& w) {

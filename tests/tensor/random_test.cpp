@@ -9,6 +9,9 @@ TEST_CASE("the generator is Philox4x32-10") {
   // Random123's published answer for a zero key and counter.
   CHECK((kernels::random_words(0, 0, 0) ==
          std::array<std::uint32_t, 4>{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8}));
+  // And for the digits of pi.
+  CHECK((kernels::random_words(0x299f31d0a4093822, 0x0370734413198a2e, 0x85a308d3243f6a88) ==
+         std::array<std::uint32_t, 4>{0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1}));
 }
 
 TEST_CASE("draws are the same on every back end, and differ by seed, step and call") {
