@@ -1,6 +1,7 @@
 #include "base/escaping.h"
 
 #include <algorithm>
+
 #include "base/format.h"
 #include "base/from_chars.h"
 

@@ -116,7 +116,7 @@ void eval(const recipe::Catalogue& catalogue, const RunArguments& arguments);
 void score(const recipe::Catalogue& catalogue, const RunArguments& arguments);
 void sweep(const recipe::Catalogue& catalogue, const SweepArguments& arguments);
 void find_rate(const recipe::Catalogue& catalogue, const RateArguments& arguments);
-void report(const recipe::Catalogue& catalogue, const ReportArguments& arguments);
+void report(const recipe::Catalogue& catalogue, const ReportArguments& given);
 void predict(const recipe::Catalogue& catalogue, const PredictArguments& arguments);
 void tokenize(const recipe::Catalogue& catalogue, const TokenizeArguments& arguments);
 void generate(const recipe::Catalogue& catalogue, const GenerateArguments& arguments);

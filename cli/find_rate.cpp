@@ -1,6 +1,9 @@
 // The `find-lr` command: Smith's (2017) range test, which raises the rate at each step until the
 // loss blows up.
 
+#include <algorithm>
+#include <cmath>
+
 #include "base/files.h"
 #include "cli/commands.h"
 #include "cli/output.h"

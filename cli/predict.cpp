@@ -1,8 +1,8 @@
 #include "recipes/predict.h"
 
 #include <algorithm>
-
 #include <cmath>
+
 #include "base/files.h"
 #include "base/format.h"
 #include "cli/commands.h"

@@ -1,4 +1,5 @@
 #include <set>
+
 #include "base/files.h"
 #include "base/format.h"
 #include "cli/comparison.h"

@@ -3,8 +3,8 @@
 #include "stretto/data/hub.h"
 
 #include <filesystem>
-
 #include <utility>
+
 #include "base/files.h"
 #include "base/format.h"
 #include "data/download.h"

@@ -3,9 +3,9 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <system_error>
 #include <thread>
 
-#include <system_error>
 #include "base/format.h"
 #include "data/arriving.h"
 #include "data/shuffle.h"

@@ -4,6 +4,7 @@
 // its state, moves to the next, or skips a blank between two labels that differ.
 #include <algorithm>
 #include <cmath>
+
 #include "autograd/ops/common.h"
 #include "nn/reduction.h"
 

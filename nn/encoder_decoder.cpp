@@ -5,6 +5,7 @@
 
 #include "base/format.h"
 #include "stretto/autograd/ops.h"
+#include "stretto/base/setting.h"
 #include "stretto/nn/init.h"
 
 namespace stretto::nn {

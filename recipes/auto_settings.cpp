@@ -1,5 +1,6 @@
 #include "recipes/auto_settings.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "stretto/autograd/ops.h"

@@ -1,5 +1,7 @@
 #include "recipes/decisions.h"
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "trainer/judging/threshold.h"
 

@@ -1,5 +1,7 @@
 // A model that someone else has trained, opened as if it were a run.
 
+#include <algorithm>
+
 #include "base/files.h"
 #include "recipes/entries/entries.h"
 #include "recipes/parts.h"

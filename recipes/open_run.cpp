@@ -1,5 +1,6 @@
 // From a run's folder to its model.
 #include <algorithm>
+#include <filesystem>
 
 #include "base/files.h"
 #include "recipes/base_model.h"

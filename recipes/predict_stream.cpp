@@ -1,5 +1,6 @@
 // Predicts each window of a stream of sound or of a sensor's rows, as soon as it is whole.
 #include <array>
+
 #include "base/format.h"
 #include "recipes/predict.h"
 #include "stretto/nn/stream.h"

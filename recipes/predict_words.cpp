@@ -1,5 +1,7 @@
 // Predictions of a run that tags each word.
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "data/text/pattern.h"
 #include "data/text/utf8.h"

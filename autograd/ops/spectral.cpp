@@ -8,10 +8,10 @@
 
 #include <bit>
 #include <cmath>
-#include <numbers>
-
 #include <complex>
 #include <functional>
+#include <numbers>
+
 #include "autograd/ops/common.h"
 
 namespace stretto {

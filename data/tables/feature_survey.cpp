@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
-
 #include <set>
+
 #include "base/format.h"
 #include "data/tables/cells.h"
 #include "data/tables/dates.h"

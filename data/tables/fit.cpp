@@ -1,5 +1,6 @@
 // What a TableEncoder learns from the training rows, in one pass over them.
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "base/format.h"

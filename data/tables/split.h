@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <vector>
+
 #include "data/tables/reader.h"
 #include "stretto/data/table_encoder.h"
 

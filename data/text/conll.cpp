@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <set>
-
 #include <utility>
+
 #include "base/format.h"
 #include "data/text_file.h"
 #include "stretto/tensor/factories.h"

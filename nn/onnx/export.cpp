@@ -1,5 +1,7 @@
 #include "nn/onnx/export.h"
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "nn/onnx/translate.h"
 #include "stretto/autograd/ops.h"

@@ -163,9 +163,9 @@ std::string model_start(const Metadata& metadata, bool has_classical_ops) {
 void OnnxGraph::write(const std::string& path, const Metadata& metadata) const {
   std::set<OnnxValue> needed;
   for (const OnnxSignature& signature : outputs_) needed.insert(signature.name);
-  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
-    if (needed.contains(node->outputs.back()))
-      needed.insert(node->inputs.begin(), node->inputs.end());
+  for (std::size_t i = nodes_.size(); i-- > 0;) {
+    const Node& node = nodes_[i];
+    if (needed.contains(node.outputs.back())) needed.insert(node.inputs.begin(), node.inputs.end());
   }
 
   std::string structure;

@@ -1,6 +1,7 @@
 // Builds an ONNX graph of opset 18, and writes it as a ModelProto.
 #pragma once
 
+#include <optional>
 #include <variant>
 
 #include "stretto/tensor/safetensors.h"

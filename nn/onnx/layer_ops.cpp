@@ -177,7 +177,7 @@ OnnxValue padding_mask(Translation& t) {
 
 // In the graph, packed tokens include the padding.
 OnnxValue translate_unpack(Translation& t) {
-  const OnnxValue padded = t.node("Reshape", {t.in(0), t.output_shape(true)});
+  OnnxValue padded = t.node("Reshape", {t.in(0), t.output_shape(true)});
   OnnxValue mask = padding_mask(t);
   if (mask.empty()) return padded;
   for (int64_t dim = 2; dim < t.step().shape.size(); ++dim)

@@ -1,9 +1,9 @@
 // ONNX for the ops of stretto/autograd/ops.h. Each op's STRETTO_TRACE line lists its arguments.
 
 #include <algorithm>
+#include <cmath>
 #include <numbers>
 
-#include <cmath>
 #include "kernels/elementwise.h"
 #include "kernels/reduce.h"
 #include "nn/onnx/translate.h"

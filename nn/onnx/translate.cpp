@@ -1,8 +1,8 @@
 #include "nn/onnx/translate.h"
 
 #include <algorithm>
-
 #include <cmath>
+
 #include "base/format.h"
 #include "stretto/autograd/ops.h"
 

@@ -1,6 +1,7 @@
 // The `pairs` data set: texts that belong together, for a model that embeds them.
 
 #include <algorithm>
+
 #include "data/tables/cells.h"
 #include "data/tables/reader.h"
 #include "recipes/data_digest.h"

@@ -19,8 +19,8 @@ data::Table first_rows(const detail::Rows& rows) {
   try {
     rows.for_each([&](const data::Table::Row& row) {
       table.rows.push_back(row);
-      if ((bytes += row.text.size() + sizeof(std::string) * row.cells.size()) > 1 << 20)
-        throw Enough();
+      bytes += row.text.size() + sizeof(std::string) * row.cells.size();
+      if (bytes > 1 << 20) throw Enough();
     });
   } catch (const Enough&) {
     return table;

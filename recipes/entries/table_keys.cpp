@@ -1,5 +1,7 @@
 #include "recipes/entries/table_keys.h"
 
+#include <algorithm>
+
 #include "recipes/entries/hold_out_keys.h"
 
 namespace stretto::recipe {

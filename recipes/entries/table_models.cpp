@@ -1,5 +1,7 @@
 // The models of tables, series and ids that a recipe can name.
 
+#include <algorithm>
+
 #include "data/tables/encoding.h"
 #include "recipes/decisions.h"
 #include "recipes/entries/entries.h"

@@ -1,5 +1,6 @@
 // A table of one's own, from training to predictions.
 #include <algorithm>
+
 #include "tests/cli/workplace.h"
 #include "tests/support/text.h"
 

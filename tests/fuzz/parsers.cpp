@@ -102,8 +102,8 @@ Seeds tokenizers() {
   }
   return {
       "w[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nab\n##c\n", byte_pairs + "}\0#version: 0.2\na b\n"s,
-      R"(j{"normalizer":{"type":"Precompiled","precompiled_charsmap":"CAAAAACAAQBhAQAAeAA="},"pre_tokenizer":{"type":"WhitespaceSplit"},)"
-      R"("model":{"type":"Unigram","unk_id":0,"vocab":[["?",0],["a",-1.5],["ab",-2],["b",-1]]}})",
+      (R"(j{"normalizer":{"type":"Precompiled","precompiled_charsmap":"CAAAAACAAQBhAQAAeAA="},"pre_tokenizer":{"type":"WhitespaceSplit"},)"
+       R"("model":{"type":"Unigram","unk_id":0,"vocab":[["?",0],["a",-1.5],["ab",-2],["b",-1]]}})"),
       R"(j{"added_tokens":[{"id":0,"content":"[UNK]","special":true}],"normalizer":{"type":"BertNormalizer","lowercase":true},)"
       R"("pre_tokenizer":{"type":"BertPreTokenizer"},"post_processor":{"type":"BertProcessing","sep":["s",1],"cls":["c",2]},)"
       R"("model":{"type":"WordPiece","unk_token":"[UNK]","vocab":{"[UNK]":0,"s":1,"c":2,"ab":3,"##c":4}}})",

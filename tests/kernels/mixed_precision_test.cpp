@@ -30,7 +30,7 @@ Product attention_of(const Shape& qkv, const AttentionOptions& options) {
 }
 
 Tensor frozen(const Shape& shape, Quantization format) {
-  const Tensor values = randn(shape) / std::sqrt(shape[1]);
+  Tensor values = randn(shape) / std::sqrt(shape[1]);
   if (format == Quantization::none) return values;
   Tensor blocks = detail::empty_quantized(shape, format);
   detail::quantize_into(blocks, values);
@@ -99,7 +99,8 @@ TEST_CASE("mixed precision follows f64 in every product and gradient, on every k
     INFO(product.name);
     std::vector<Tensor> values;
     for (const Shape& shape : product.shapes) {
-      const double fan_in = values.empty() ? 1.0 : static_cast<double>(shape.numel() / shape[0]);
+      const double fan_in =
+          values.empty() ? 1.0 : static_cast<double>(shape.slice(1, shape.size()).numel());
       values.push_back((randn(shape) / std::sqrt(fan_in)).to(DType::bf16));
     }
     const std::vector<Tensor> expected = run_with(product, values, DType::f64, DType::f64);

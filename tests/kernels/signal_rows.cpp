@@ -1,5 +1,6 @@
 // The op table's rows for sound and series: recurrent layers, Fourier transforms and CTC.
 #include <cmath>
+
 #include "tests/kernels/op_rows.h"
 
 namespace stretto::testing {

@@ -1,6 +1,7 @@
 #include "stretto/nn/encoder.h"
 
 #include <cmath>
+
 #include "autograd/ops/sequences.h"
 #include "base/format.h"
 #include "stretto/autograd/ops.h"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+
 #include "stretto/nn/module.h"
 #include "stretto/tensor/safetensors.h"
 

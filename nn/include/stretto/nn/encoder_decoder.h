@@ -6,6 +6,7 @@
 #pragma once
 
 #include "stretto/nn/layers.h"
+#include "stretto/tensor/factories.h"
 
 namespace stretto::nn {
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+
 #include "stretto/data/batch.h"
 #include "stretto/trainer/parallel.h"
 
