@@ -22,6 +22,12 @@ void refuse_other_masks(const NamedTensors& inputs, const std::vector<std::strin
         std::ranges::count(known, name) == 0)
       refuse_unknown("mask", name, known);
   }
+  const auto pads = [](const auto& input) { return input.first.ends_with("padding_mask"); };
+  if (inputs.contains("lengths") && std::ranges::none_of(inputs, pads))
+    fail<ValueError>("this layer takes no lengths. Give {}, which is true at the padding.",
+                     known.back());
+  if (inputs.contains("mask") && inputs.contains("src_mask"))
+    fail<ValueError>("give mask or src_mask, but not both.");
 }
 
 Tensor as_added_scores(const Tensor& mask, const Tensor& like) {
@@ -93,7 +99,8 @@ Tensor MultiheadAttention::forward_inputs(const NamedTensors& inputs) {
       .heads = heads_, .causal = options_.causal, .dropout = is_training() ? options_.dropout : 0};
   if (const Tensor mask = optional_input(inputs, "attn_mask"); mask.defined())
     options.attn_mask = as_added_scores(
-        mask.dim() == 3 ? mask.reshape({-1, heads_, mask.size(1), mask.size(2)}) : mask, query);
+        mask.dim() == 3 ? mask.reshape({query.size(0), heads_, mask.size(1), mask.size(2)}) : mask,
+        query);
   if (const Tensor mask = optional_input(inputs, "key_padding_mask");
       mask.defined() && mask.dtype() == DType::boolean) {
     options.key_mask = ~mask;

@@ -44,10 +44,6 @@ Tensor mish(const Tensor& x) {
   return detail::composed([](const Tensor& v) { return v * tanh(softplus(v)); }, x);
 }
 
-Tensor softsign(const Tensor& x) {
-  return detail::composed([](const Tensor& v) { return v / (1 + abs(v)); }, x);
-}
-
 Tensor logsigmoid(const Tensor& x) { return -softplus(-x); }
 
 Tensor prelu(const Tensor& x, const Tensor& weight) {

@@ -14,7 +14,7 @@ std::vector<Tensor> without_masks(const Tensor& x, const std::vector<Tensor>& in
     const int64_t end = first + (is_mask ? index.dim() : 1);
     if (end > x.dim())
       fail<IndexError>("indexing: there are too many indices for shape {}.", x.shape());
-    if (is_mask && index.shape() != x.shape().slice(first, end))
+    if (is_mask && (index.dim() == 0 || index.shape() != x.shape().slice(first, end)))
       fail<ShapeError>("indexing: the mask {} doesn't fit {} from dimension {} on.", index.shape(),
                        x.shape(), first);
     for (const Tensor& list : is_mask ? unbind(nonzero(index), 1) : std::vector{index})
@@ -82,13 +82,13 @@ class MergedIndex {
 
 }  // namespace
 
-Tensor Tensor::operator[](const std::vector<Tensor>& indices) const {
-  return MergedIndex(*this, indices).take(*this);
+Tensor Tensor::operator[](const TensorIndices& indices) const {
+  return MergedIndex(*this, indices.list).take(*this);
 }
 
-Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Tensor& values,
+Tensor index_put(const Tensor& x, const TensorIndices& indices, const Tensor& values,
                  bool accumulate) {
-  return MergedIndex(x, indices).put(x, values, accumulate);
+  return MergedIndex(x, indices.list).put(x, values, accumulate);
 }
 
 }  // namespace stretto

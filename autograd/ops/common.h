@@ -21,6 +21,13 @@ Tensor composed(Compose compose, const Tensors&... inputs) {
   return compose(inputs.to(kernels::compute_type(dtype))...).to(dtype);
 }
 
+// For an op whose steps depend on a size in a way that a trace can't show. An export then keeps
+// that size fixed.
+inline Tensor with_fixed_size(const Tensor& x, int64_t dim) {
+  STRETTO_TRACE(x, "fixed_size", {x}, {x.size(dim)});
+  return x;
+}
+
 // `value`, if the gradient of `user` will be asked for. It spares the tape what nothing reads.
 inline Tensor needed_by(const Tensor& user, const Tensor& value) {
   return is_tracked(user) ? value : Tensor();

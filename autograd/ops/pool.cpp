@@ -152,7 +152,7 @@ Tensor adaptive_max_along(const char* op, const Tensor& x, int64_t dim, int64_t 
               floor_divide((window + 1) * inputs - 1, outputs));
   std::vector<Tensor> indices(dim);
   indices.push_back(places);
-  return max(x[indices], dim + 1).values;
+  return max(detail::with_fixed_size(x, dim)[indices], dim + 1).values;
 }
 
 Tensor adaptive_avg_pool(const char* op, const Tensor& x, Size2d size) {

@@ -155,6 +155,14 @@ RecurrentResult run_recurrent(Cell cell, const Tensor& x, const RecurrentArgumen
   const auto or_zeros = [&](const Tensor& v) {
     return v.defined() ? v.to(wide) : zeros({x.size(1), a.weight_hh.size(1)}, {wide, x.device()});
   };
+  const Tensor lengths =
+      a.lengths.defined() ? detail::as_indices("recurrent", a.lengths, x.device()) : Tensor();
+  // The input's too, since a NaN there would reach the weights' gradient.
+  const auto without_padding = [&](const Tensor& v) {
+    return lengths.defined()
+               ? where(arange(x.size(0), x.device()).view({-1, 1, 1}) < lengths.unsqueeze(1), v, 0)
+               : v;
+  };
   // A GRU's reset gate scales its second bias. Any other cell's simply joins the first.
   Tensor bias = widened(a.bias_ih);
   if (cell != Cell::gru && a.bias_hh.defined())
@@ -162,11 +170,11 @@ RecurrentResult run_recurrent(Cell cell, const Tensor& x, const RecurrentArgumen
   const RecurrentSteps steps{
       cell,
       a.reverse,
-      linear(x.to(wide), a.weight_ih.to(wide), bias).to(wide),
+      linear(without_padding(x.to(wide)), a.weight_ih.to(wide), bias).to(wide),
       a.weight_hh.to(wide),
       cell == Cell::gru ? widened(a.bias_hh) : Tensor(),
       {or_zeros(a.state.h), cell == Cell::lstm ? or_zeros(a.state.c) : Tensor()},
-      a.lengths.defined() ? detail::as_indices("recurrent", a.lengths, x.device()) : Tensor(),
+      lengths,
       !a.state.h.defined()};
   if (steps.lengths.defined() && !detail::is_gpu(x.device()) &&
       any((steps.lengths < 0) | (steps.lengths > x.size(0))).item<bool>())
@@ -174,13 +182,8 @@ RecurrentResult run_recurrent(Cell cell, const Tensor& x, const RecurrentArgumen
   const bool has_kernel = !detail::is_gpu(x.device()) && x.size(1) > 0 &&
                           kernels::Context(KernelCall("recurrent", x.device())).uses_simd(wide);
   const RecurrentState all = has_kernel ? fused_steps(steps) : composed_steps(steps);
-  const Tensor output =
-      steps.lengths.defined()
-          ? where(arange(x.size(0), x.device()).view({-1, 1, 1}) < steps.lengths.unsqueeze(1),
-                  all.h, 0)
-          : all.h;
   return {
-      output.to(x.dtype()),
+      without_padding(all.h).to(x.dtype()),
       {all.h[a.reverse ? 0 : -1].to(x.dtype()), all.c.defined() ? all.c.to(x.dtype()) : Tensor()}};
 }
 

@@ -10,6 +10,7 @@ using Combine = Tensor (*)(const Tensor& earlier, const Tensor& later);
 // Given sorted `segments`, only values of the same segment are combined.
 Tensor scan(Tensor x, int64_t dim, Combine combine, const Tensor& segments = {}) {
   const int64_t size = x.size(dim);
+  x = size > 1 ? detail::with_fixed_size(x, dim) : x.clone();
   for (int64_t reach = 1; reach < size; reach *= 2) {
     const auto earlier = [&](const Tensor& v) { return v.slice(dim, 0, size - reach); };
     const auto later = [&](const Tensor& v) { return v.slice(dim, reach, size); };
@@ -50,7 +51,8 @@ Tensor reduce_by_index(const Tensor& x, int64_t dim, const Tensor& index, const 
 Tensor cumprod(const Tensor& x, int64_t dim) {
   dim = detail::wrap_dim("cumprod", dim, x.dim());
   if (!is_floating(x.dtype())) return scan(x.to(DType::i64), dim, product_of);
-  return detail::composed([=](const Tensor& v) { return scan(v, dim, product_of); }, x);
+  // The product of a stretch may overflow f32 where no running product does.
+  return scan(x.to(DType::f64), dim, product_of).to(x.dtype());
 }
 
 Tensor logcumsumexp(const Tensor& x, int64_t dim) {

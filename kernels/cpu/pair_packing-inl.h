@@ -66,7 +66,7 @@ HWY_NOINLINE HWY_FLATTEN void pack_along_k(const T* from, int64_t stride, int64_
   for (; lines > 0; lines -= kLanes) {
     const int64_t count = std::min(kLanes, lines);
     if constexpr (kHasScale) {
-      std::array<Bits, kLanes> largest;
+      Bits largest[kLanes];
       for (int64_t line = 0; line < kLanes; ++line) {
         Bits most = hn::Zero(I32Tag());
         for_each_vector(line < count ? k_size : 0, [&](int64_t k, auto lanes) {

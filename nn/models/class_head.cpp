@@ -64,6 +64,28 @@ std::vector<int64_t> old_rows(const std::vector<std::string>& trained,
 
 }  // namespace
 
+void resize_head(NamedTensors& weights, const nn::Module& model,
+                 const std::vector<std::string>& trained, const std::vector<std::string>& own) {
+  std::vector<int64_t> sources;  // among the trained rows, and after those the model's
+  std::vector<std::string> added;
+  for (const std::string& name : own) {
+    const int64_t known = std::ranges::find(trained, name) - trained.begin();
+    if (known == std::ssize(trained)) added.push_back(name);
+    sources.push_back(known < std::ssize(trained) ? known : known + std::ssize(sources));
+  }
+  if (added.size() == own.size()) return;
+  for (const auto& [name, fresh] : model.state_dict()) {
+    const auto saved = weights.find(name);
+    if (saved == weights.end() || fresh.dim() == 0 || fresh.size(0) != std::ssize(own)) continue;
+    Shape expected = fresh.shape();
+    expected[0] = std::ssize(trained);
+    if (saved->second.shape() == expected)
+      saved->second = cat({saved->second, fresh.to(Device::cpu())})[tensor(sources)];
+  }
+  notify(formatted("The weights had {} classes. Those that this run has too keep their rows{}.",
+                   trained.size(), added.empty() ? "" : ", and these are new: " + some_of(added)));
+}
+
 void match_classes(const nn::Module& model, const std::vector<std::string>& trained,
                    const std::vector<std::string>& wanted, const std::string& source,
                    std::uint64_t seed) {

@@ -14,5 +14,9 @@ void match_classes(const nn::Module& model, const std::vector<std::string>& trai
 
 // Makes the head give `scale` times its value, plus `shift`.
 void rescale_head(const nn::Module& model, double scale, double shift);
+// For weights that had another number of classes. Their head takes the model's size: a class that
+// both have keeps its row, and any other has the model's. With none in common, nothing changes.
+void resize_head(NamedTensors& weights, const nn::Module& model,
+                 const std::vector<std::string>& trained, const std::vector<std::string>& own);
 
 }  // namespace stretto::models::detail

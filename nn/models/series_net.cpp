@@ -10,8 +10,7 @@ namespace stretto::models {
 SeriesNet::SeriesNet(const SeriesNetOptions& options)
     : input_mean(zeros({options.in_channels, 1})),
       input_scale(ones({options.in_channels, 1})),
-      output_mean(zeros({})),
-      output_scale(ones({})),
+
       body_(options.body),
       dropout_(options.dropout) {
   int64_t channels = options.in_channels;
@@ -50,16 +49,12 @@ Tensor SeriesNet::forward_inputs(const NamedTensors& inputs) {
   }
   const Tensor pooled =
       lengths.defined() ? sum(x, 2) / clamp_min(lengths, 1).unsqueeze(1) : mean(x, 2);
-  return classifier(dropout(pooled, dropout_, is_training())).to(output_mean.dtype()) *
-             output_scale +
-         output_mean;
+  return classifier(dropout(pooled, dropout_, is_training()));
 }
 
 void SeriesNet::members(nn::Members& list) {
   list.buffer("input_mean", input_mean);
   list.buffer("input_scale", input_scale);
-  list.buffer("output_mean", output_mean);
-  list.buffer("output_scale", output_scale);
   for (std::size_t i = 0; i < layers.size(); ++i) list.child(formatted("layers.{}", i), layers[i]);
   list.child("classifier", classifier);
 }

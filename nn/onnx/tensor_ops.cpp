@@ -40,14 +40,15 @@ OnnxValue floor_quotient(Translation& t, const std::vector<OnnxValue>& x, DType 
   return t.node("Div", {t.node("Sub", {x[0], t.node("Mod", x)}), x[1]});
 }
 
-// Atan covers the right half of the plane. The left is half a turn further, and the origin is 0.
+// Atan covers the right half of the plane. The left mirrors it, and the origin is 0.
 OnnxValue angle_of(Translation& t, const OnnxValue& y, const OnnxValue& x) {
   const OnnxValue zero = t.constant(0);
   const OnnxValue turn = t.node("Where", {t.node("Less", {y, zero}), t.constant(-std::numbers::pi),
                                           t.constant(std::numbers::pi)});
+  const OnnxValue slope = t.node("Div", {y, t.node("Abs", {x})});
   const OnnxValue angle =
-      t.node("Where", {t.node("Equal", {y, zero}), zero, t.node("Atan", {t.node("Div", {y, x})})});
-  return t.node("Where", {t.node("Less", {x, zero}), t.node("Add", {angle, turn}), angle});
+      t.node("Where", {t.node("Equal", {y, zero}), zero, t.node("Atan", {slope})});
+  return t.node("Where", {t.node("Less", {x, zero}), t.node("Sub", {turn, angle}), angle});
 }
 
 OnnxValue composed_map(Translation& t, MapOp op, const std::vector<OnnxValue>& x, DType dtype) {
@@ -183,6 +184,11 @@ std::map<std::string, Translation::Op> tensor_ops() {
       {"pad_to_multiple", translate_pad_to_multiple},
       {"arange", translate_arange},
       {"topk", translate_topk},
+      {"fixed_size",
+       [](T& t) {
+         t.number(0);
+         return t.in(0);
+       }},
       {"copy", [](T& t) { return t.in(0, t.step().dtype); }},
       {"reshape", [](T& t) { return t.node("Reshape", {t.in(0), t.output_shape(true)}); }},
       {"expand", [](T& t) { return t.node("Expand", {t.in(0), t.output_shape()}); }},

@@ -30,7 +30,7 @@ Rows composed_rows() {
       {"F.relu6(x[0])", [](In x) { return relu6(x[0]); }, each(-8, 8)},
       {"F.selu(x[0])", [](In x) { return selu(x[0]); }, each(-8, 8)},
       {"F.mish(x[0])", [](In x) { return mish(x[0]); }, each(-8, 8)},
-      {"F.softsign(x[0])", [](In x) { return softsign(x[0]); }, each(-8, 8)},
+      {"F.softsign(x[0])", [](In x) { return nn::Softsign().forward(x[0]); }, each(-8, 8)},
       {"F.logsigmoid(x[0])", [](In x) { return logsigmoid(x[0]); }, each(-8, 8)},
       {"F.hardswish(x[0])", [](In x) { return hardswish(x[0]); }, each(-8, 8)},
       {"F.hardtanh(x[0], -0.5, 1)", [](In x) { return hardtanh(x[0], -0.5, 1); }, each()},

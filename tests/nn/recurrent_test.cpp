@@ -53,6 +53,14 @@ TEST_CASE("in mixed precision a recurrent layer stays near f32, gradients includ
   }
 }
 
+TEST_CASE("a NaN in a recurrent layer's padding reaches no gradient") {
+  const nn::GRU gru(1, 4);
+  const Tensor x = tensor({1.0F, 2.0F, NAN}).view({3, 1, 1});
+  const Parameter weight = gru.weights[0].weight_ih;
+  CHECK(relative_error(grad(sum(gru.run(x, {}, tensor({2})).output), {weight})[0],
+                       grad(sum(gru.run(x.slice(0, 0, 2)).output), {weight})[0]) < 1e-6);
+}
+
 TEST_CASE("a recurrent layer names a wrong input, state or length") {
   const nn::GRU gru(3, 4);
   CHECK_ERROR(gru.run(ones({5, 3})), ShapeError, "[time, batch, features]");

@@ -153,6 +153,9 @@ void add_signal_models(const Cases& cases) {
                      nn::ELU(), nn::AvgPool2d(3, {2, 1, 1, true, false}), angles, nn::GLU(1),
                      nn::Mish(), nn::AdaptiveMaxPool2d(1)},
       arrays({8, 12, 12}));
+  const nn::Module scans =
+      nn::Lambda([](const Tensor& x) { return adaptive_max_pool1d(cumprod(1 + x / 99, 2), 100); });
+  cases.add("scans", scans, arrays({2, 200}, false));
   cases.add_disturbed("volumes",
                       nn::Sequential{nn::Conv3d(2, 3, 3, {.padding = 1}), nn::MaxPool3d(2),
                                      nn::AdaptiveAvgPool3d(1)},

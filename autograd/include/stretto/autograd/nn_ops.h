@@ -26,9 +26,8 @@ Tensor hardsigmoid(const Tensor& x);                                 ///< relu6(
 Tensor hardswish(const Tensor& x);                                   ///< x * hardsigmoid(x)
 Tensor elu(const Tensor& x, double alpha = 1);   ///< Below zero, alpha * (exp(x) - 1).
 Tensor celu(const Tensor& x, double alpha = 1);  ///< Below zero, alpha * (exp(x / alpha) - 1).
-Tensor selu(const Tensor& x);      ///< The scaled `elu` that keeps a mean of 0 and a variance of 1.
-Tensor mish(const Tensor& x);      ///< x * tanh(softplus(x))
-Tensor softsign(const Tensor& x);  ///< x / (1 + |x|)
+Tensor selu(const Tensor& x);  ///< The scaled `elu` that keeps a mean of 0 and a variance of 1.
+Tensor mish(const Tensor& x);  ///< x * tanh(softplus(x))
 Tensor logsigmoid(const Tensor& x);  ///< log(sigmoid(x)), computed stably.
 /// `leaky_relu` with a trained slope: one, or one for each channel of [N, C, ...].
 Tensor prelu(const Tensor& x, const Tensor& weight);

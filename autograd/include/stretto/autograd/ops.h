@@ -175,7 +175,7 @@ enum class ScatterReduction : std::uint8_t { sum, prod, mean, amax, amin };
 Tensor scatter_reduce(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source,
                       ScatterReduction reduce, bool include_self = true);
 /// A copy of x in which `x[indices]` is `values`, or with `accumulate` has had them added.
-Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Tensor& values,
+Tensor index_put(const Tensor& x, const TensorIndices& indices, const Tensor& values,
                  bool accumulate = false);
 Tensor masked_select(const Tensor& x, const Tensor& mask);  ///< A list of the chosen elements.
 /// The coordinates of each non-zero element, one to a row.

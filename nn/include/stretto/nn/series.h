@@ -24,8 +24,8 @@ struct SeriesNetOptions {
 /// for the mean over the steps. In evaluation, padding changes nothing.
 class SeriesNet final : public nn::Layer {
  public:
-  Tensor input_mean, input_scale;    ///< [channels, 1]: buffers that standardise the inputs,
-  Tensor output_mean, output_scale;  ///< and that give the outputs their units. At first, 0 and 1.
+  Tensor input_mean,
+      input_scale;  ///< [channels, 1]: buffers that standardise the inputs. At first, 0 and 1.
   std::vector<nn::Module> layers;
   nn::Module classifier;
 

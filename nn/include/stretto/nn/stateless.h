@@ -74,7 +74,6 @@ struct Hardswish final : Elementwise<hardswish> {};      ///< `hardswish`
 struct SELU final : Elementwise<selu> {};                ///< `selu`
 struct Mish final : Elementwise<mish> {};                ///< `mish`
 struct Softplus final : Elementwise<softplus> {};        ///< `softplus`
-struct Softsign final : Elementwise<softsign> {};        ///< `softsign`
 struct LogSigmoid final : Elementwise<logsigmoid> {};    ///< `logsigmoid`
 
 /// The base of those that call one with a single setting.
@@ -124,6 +123,11 @@ struct AdaptiveMaxPool2d final : WithSetting<Size2d, adaptive_max_pool2d> {
 /// `adaptive_max_pool3d`
 struct AdaptiveMaxPool3d final : WithSetting<Size3d, adaptive_max_pool3d> {
   using WithSetting::WithSetting;
+};
+
+/// x / (1 + |x|). It has no function, since docs/extending.md has users write that one.
+struct Softsign final : Layer {
+  Tensor forward(const Tensor& x) override { return x / (1 + abs(x)); }
 };
 
 /// Limits values on both sides.

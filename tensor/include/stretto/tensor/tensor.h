@@ -22,6 +22,7 @@ struct TensorImpl;
 class Operand;
 struct RowGradient;
 struct Subscript;
+struct TensorIndices;
 
 /// The order of a dense tensor's elements in memory. It changes strides, never the shape.
 enum class MemoryFormat : std::uint8_t {
@@ -145,7 +146,7 @@ class Tensor {
   /// Copies the rows that integers name, or the entries that a boolean mask marks.
   Tensor operator[](const Tensor& indices) const;
   /// Python's `x[:, i, j]` is `x[{Tensor(), i, j}]`. The indices are integers or masks.
-  Tensor operator[](const std::vector<Tensor>& indices) const;
+  Tensor operator[](const TensorIndices& indices) const;
 
   /// The free functions of the same names, for chaining.
   Tensor sum(const Dims& dims = {}, bool keepdim = false) const;
@@ -237,6 +238,13 @@ struct Subscript {
 
 inline constexpr Subscript ellipsis{Subscript::Kind::ellipsis};
 inline constexpr Subscript new_axis{Subscript::Kind::new_axis};
+
+/// A list of tensors that index. Unlike a vector, it doesn't take `{2, i}` for two copies of i.
+struct TensorIndices {
+  std::vector<Tensor> list;
+  TensorIndices(std::initializer_list<Tensor> tensors) : list(tensors) {}
+  TensorIndices(std::vector<Tensor> tensors) : list(std::move(tensors)) {}
+};
 
 /// Tensors by name, such as a state dict.
 using NamedTensors = std::map<std::string, Tensor>;
