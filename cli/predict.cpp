@@ -89,12 +89,13 @@ void follow_flags(const PredictArguments& arguments, Run& run) {
       fail<ValueError>("--hop counts this run's rows, so it must be whole.");
     run.hop = static_cast<int64_t>(steps);
   }
-  if (!run.table && (arguments.decimal != 0 || !arguments.date_order.empty()))
+  data::TableFormat* format = run.table ? &run.table->options.format : run.series_format.get();
+  if (format == nullptr && (arguments.decimal != 0 || !arguments.date_order.empty()))
     fail<ValueError>("{} is for runs that were trained on a table.",
                      arguments.decimal != 0 ? "--decimal" : "--date-order");
-  if (run.table) run.table->options.format.decimal = arguments.decimal;
-  if (run.table && !arguments.date_order.empty())
-    run.table->options.format.date_order =
+  if (format != nullptr) format->decimal = arguments.decimal;
+  if (format != nullptr && !arguments.date_order.empty())
+    format->date_order =
         arguments.date_order == "dmy" ? data::DateOrder::day_first : data::DateOrder::month_first;
 }
 

@@ -22,8 +22,8 @@ def main(library: str, run: str, *assignments: str) -> None:
     pairs = [text.encode().split(b"=", 1) for text in assignments]
     columns, cells = ((ctypes.c_char_p * len(pairs))(*side) for side in zip(*pairs, strict=True))
     scores = (ctypes.c_float * max(stretto.stretto_model_classes(model), 1))()
-    count, size = ctypes.c_size_t(len(pairs)), ctypes.c_size_t(len(scores))
-    check(stretto.stretto_model_predict_row(model, columns, cells, count, scores, size))
+    count, rows, size = map(ctypes.c_size_t, (len(pairs), 1, len(scores)))
+    check(stretto.stretto_model_predict_rows(model, columns, count, cells, rows, scores, size))
     for index, score in enumerate(scores):
         name = stretto.stretto_model_class_name(model, ctypes.c_size_t(index)) or b"value"
         print(f"{name.decode()}\t{score:.6g}")

@@ -63,6 +63,10 @@ Handle<detail::Judge> add_judge(Training& training) {
 std::optional<detail::Assessment> illustrated_assessment(const detail::Judge& judge,
                                                          const Training& training) {
   std::optional<detail::Assessment> result = judge.latest;
+  if (result && !training.source.baseline.empty()) {
+    result->baseline = training.source.baseline;
+    result->baseline_answer = training.source.baseline_answer;
+  }
   if (!result || result->mistakes.empty()) return result;
   std::vector<SamplePlace> places;
   for (const detail::Mistake& mistake : result->mistakes)

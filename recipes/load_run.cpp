@@ -88,6 +88,8 @@ Run recipe::as_run(const Catalogue& catalogue, const FinishedRun& finished) {
   const auto& [keys, context, model, folder] = finished;
   model.module.eval();
   Run run{model.module, context.class_names, context.table};
+  if (run.table && run.table->options.horizon > 0)
+    run.table->options.stride = 1;  // or the latest forecast might be skipped
   run.is_multilabel = is_multilabel(context);
   run.threshold = threshold_of(keys["threshold"], run.class_names, run.is_multilabel);
   if (context.text) run.tokenizer = context.text->tokenizer;

@@ -74,6 +74,7 @@ recipes = static_library(
     'entries/table_data.cpp',
     'entries/table_keys.cpp',
     'entries/table_models.cpp',
+    'entries/table_windows.cpp',
     'entries/text_data.cpp',
     'entries/text_models.cpp',
     'entries/vision_models.cpp',

@@ -166,11 +166,15 @@ stretto_status stretto_model_open(const char* path, const stretto_options* optio
                                   stretto_model** model) {
   return open_model(options, model, [&] {
     const Run run = load_run(required(path, "path"));
-    const auto predict_row = [run](const data::Table& row) {
+    const auto predict_rows = [run](const data::Table& rows) {
       if (run.tags_words) fail<ValueError>("a tagger has scores for each word, and not for a row.");
-      return tensor(run.predict(row).at(0).scores);
+      std::vector<double> all;
+      for (const Prediction& one : run.predict(rows))
+        all.insert(all.end(), one.scores.begin(), one.scores.end());
+      return tensor(all);
     };
-    return OpenModel{run.module, run.class_names, run.is_multilabel, run.tags_words ? -1 : 1,
-                     run.window, run.sample_rate, predict_row,       run.table && !run.tokenizer};
+    return OpenModel{
+        run.module,      run.class_names, run.is_multilabel, run.tags_words ? -1 : 1,    run.window,
+        run.sample_rate, run.channels,    predict_rows,      run.table && !run.tokenizer};
   });
 }

@@ -132,6 +132,11 @@ const char* stretto_model_class_name(const stretto_model* model, size_t index) {
   return index < stretto_model_classes(model) ? model->class_names[index].c_str() : nullptr;
 }
 
+const char* stretto_model_channel_name(const stretto_model* model, size_t index) {
+  return model != nullptr && index < model->channels.size() ? model->channels[index].c_str()
+                                                            : nullptr;
+}
+
 int stretto_model_sample_rate(const stretto_model* model) {
   return model != nullptr ? static_cast<int>(model->sample_rate) : 0;
 }
@@ -142,23 +147,26 @@ stretto_status stretto_model_predict(const stretto_model* model, const stretto_t
     const auto guard = no_grad();
     if (model->takes_rows)
       fail<ValueError>(
-          "this model's inputs are made from a table's cells. Use stretto_model_predict_row.");
+          "this model's inputs are made from a table's cells. Use stretto_model_predict_rows.");
     hand_over(scores_of(*model, model->module(tensors_of(batch, count))), scores, size);
   });
 }
 
-stretto_status stretto_model_predict_row(const stretto_model* model, const char* const* columns,
-                                         const char* const* cells, size_t count, float* scores,
-                                         size_t size) {
+stretto_status stretto_model_predict_rows(const stretto_model* model, const char* const* columns,
+                                          size_t count, const char* const* cells, size_t rows,
+                                          float* scores, size_t size) {
   return with_model(model, [&] {
-    if (!model->predict_row)
+    if (!model->predict_rows)
       fail<ValueError>("this model was trained on sound, and not on rows or texts.");
-    data::Table row{.source = "the row", .rows = {{1}}, .decimal = '.'};
-    for (size_t i = 0; i < count; ++i) {
-      row.columns.emplace_back(required(required(columns, "columns")[i], "a column"));
-      row.rows[0].cells.emplace_back(required(required(cells, "cells")[i], "a cell"));
+    data::Table table{.source = "the rows", .decimal = '.'};
+    for (const char* name : std::span(required(columns, "columns"), count))
+      table.columns.emplace_back(required(name, "a column"));
+    for (size_t row = 0; row < rows; ++row) {
+      table.rows.push_back({std::ssize(table.rows) + 1});
+      for (const char* cell : std::span(required(cells, "cells") + row * count, count))
+        table.rows.back().cells.emplace_back(required(cell, "a cell"));
     }
-    hand_over(model->predict_row(row), scores, size);
+    hand_over(model->predict_rows(table), scores, size);
   });
 }
 

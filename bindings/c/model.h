@@ -17,7 +17,8 @@ struct OpenModel {
   int64_t class_dim = 1;
   int64_t window = 0;  // as in a Run
   int64_t sample_rate = 0;
-  std::function<Tensor(const data::Table& row)> predict_row;
+  std::vector<std::string> channels;
+  std::function<Tensor(const data::Table& rows)> predict_rows;
   bool takes_rows = false;  // whether only that knows how to make the module's inputs
 };
 

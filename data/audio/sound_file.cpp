@@ -24,11 +24,12 @@ SoundFile open_sound(const std::string& path, SF_INFO& info) {
   const std::lock_guard lock(mutex);
   SoundFile file(sf_open(path.c_str(), SFM_READ, &info), sf_close);
   std::error_code unreadable;
+  if (!file && sf_error(nullptr) == SF_ERR_SYSTEM)
+    fail<FileError>("cannot read '{}': {} Check the path.", path, sf_strerror(nullptr));
   if (!file && std::filesystem::file_size(path, unreadable) == 0)
     fail<FileError>("'{}' is empty.", path);
   if (!file)
-    fail<FileError>("'{}' can't be read as sound: {} Save it as WAV or FLAC.", path,
-                    sf_strerror(nullptr));
+    fail<FileError>("'{}' can't be read as sound: {} Save it as WAV.", path, sf_strerror(nullptr));
   if (info.samplerate < 1000 || info.samplerate > 768'000)
     fail<FileError>("'{}' has a rate of {} Hz, which is not one of sound.", path, info.samplerate);
   return file;

@@ -67,6 +67,9 @@ double time_in(const data::Table& table, const data::Table::Row& row, std::size_
           ? ""
           : cell.substr(mark + 1, cell.find_first_not_of("0123456789", mark + 1) - mark - 1);
   const double fraction = data::Table{.decimal = '.'}.parse_number("0." + digits).value_or(0);
+  const auto clock =
+      cell.find(':') <= 2 ? parse_date("1970-01-01 " + cell, table.date_order) : std::nullopt;
+  if (clock) return std::round(clock->days * 86400) + fraction;
   return std::round(date_in(table, row, column, data::DateOrder::unknown).days * 86400) + fraction;
 }
 

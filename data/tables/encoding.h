@@ -42,6 +42,7 @@ class SampleWriter {
   MissingRule missing_;
   std::vector<std::size_t> columns_;
   std::optional<std::size_t> label_;
+  std::optional<std::size_t> forecast_;  // the label's column, where its past is a feature
   NameIndex classes_;
   std::vector<NameIndex> names_;  // of each column's ids
   FeatureWriter feature_writer_;

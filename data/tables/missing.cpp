@@ -19,7 +19,8 @@ MissingRule::MissingRule(const data::TableOptions& options, const data::Table& t
                                       : options.ids)),
       none_is_a_class_(none_is_a_class && !labels_),
       lists_labels_(options.task == data::Task::multilabel),
-      drops_(with_label && options.missing == data::Missing::drop) {
+      drops_(with_label && options.missing == data::Missing::drop),
+      may_drop_(options.window == 0) {
   if (with_label) label_ = table.column(options.label);
   if (with_label) {
     for (const std::size_t column : positions_of(table, options.label_columns))
@@ -57,7 +58,7 @@ bool MissingRule::drop(const data::Table::Row& row, std::size_t column, const st
     table_.refuse(row, column,
                   "the value is missing." + advice +
                       (advice.empty() ? " Fill" : " Otherwise fill") +
-                      " it in, or set missing to drop.");
+                      (may_drop_ ? " it in, or set missing to drop." : " it in."));
   if (dropped_++ == 0)
     first_dropped_ = formatted("line {}, column '{}'.{}", row.line, table_.columns[column], advice);
   return false;

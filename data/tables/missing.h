@@ -30,6 +30,7 @@ class MissingRule {
   bool none_is_a_class_;
   bool lists_labels_;  // and a list may be empty
   bool drops_;
+  bool may_drop_;  // a window can have no gap
   std::int64_t dropped_ = 0;
   std::string first_dropped_;
 };

@@ -103,6 +103,10 @@ SampleWriter::SampleWriter(const data::TableEncoder& encoder, const Table& table
       stored_(std::make_shared<Stored>(keeping)) {
   if (!encoder.options.text.empty() && !encoder.options.tokenizer)
     fail<ValueError>("a table of text needs its tokenizer.");
+  const std::vector<std::string>& features = encoder.options.features;
+  if (encoder.options.horizon > 0 &&
+      std::ranges::count(features, comparable_name(encoder.options.label), comparable_name) > 0)
+    forecast_ = table.column(encoder.options.label);
   if (with_labels) label_ = table.column(encoder.options.label);
   for (const std::vector<std::string>& ids : encoder.id_values) names_.emplace_back(ids, false);
   if (with_labels && encoder.options.task == data::Task::multilabel)
@@ -124,6 +128,10 @@ double SampleWriter::label_of(const Table::Row& row) const {
 void SampleWriter::add(const Table::Row& row) {
   constexpr std::size_t kBytesToTokenizeAtOnce = 1 << 18;
   if (!missing_.admits(row)) return;
+  if (forecast_ && missing_.is_missing(row.cells[*forecast_]))
+    table_.refuse(row, *forecast_,
+                  "the value is missing, and forecasts start from it. Fill it in. Rows for the "
+                  "future are not needed.");
   const std::vector<double> marks = label_sets_ ? label_sets_->encode(row) : std::vector<double>();
   const double label = label_sets_ ? 0 : label_of(row);
   if (!encoder_.options.text.empty()) {

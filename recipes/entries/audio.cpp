@@ -60,7 +60,7 @@ void fields(AudioKeys& o, Fields& list) {
 using ClipShape = std::pair<int64_t, double>;
 
 // Bad files are left for the data set to name or skip.
-ClipShape survey_recordings(const std::string& folder) {
+ClipShape survey_recordings(const std::string& folder, bool skips_bad) {
   constexpr std::size_t kMostSurveyed = 2000;
   std::vector<std::string> names = detail::files_below(folder);
   std::erase_if(names, std::not_fn(detail::is_sound_file));
@@ -69,6 +69,7 @@ ClipShape survey_recordings(const std::string& folder) {
   for (std::size_t i = 0; i < names.size(); i += names.size() / kMostSurveyed + 1) {
     try {
       const detail::SoundHeader header = detail::read_sound_header(folder + "/" + names[i]);
+      if (skips_bad && header.sample_rate < rate) data::read_audio(folder + "/" + names[i]);
       rate = std::clamp<int64_t>(header.sample_rate, 4000, rate);
       lengths.push_back(static_cast<double>(header.samples) /
                         static_cast<double>(header.sample_rate));
@@ -102,9 +103,9 @@ void prepare_audio(Setting& recipe, ModelContext& context) {
   auto o = read_fields(recipe["data"], AudioKeys(), /*ignores_others=*/true);
   const std::optional<ClipShape> earlier = earlier_clip(recipe, context);
   if (earlier || !o.sample_rate || !o.seconds) {
-    const auto [rate, seconds] =
-        earlier ? *earlier
-                : o.train.naming_errors([&] { return survey_recordings(o.train.string()); });
+    const auto [rate, seconds] = earlier ? *earlier : o.train.naming_errors([&] {
+      return survey_recordings(o.train.string(), o.folder.skip_bad);
+    });
     o.sample_rate = o.sample_rate.value_or(rate);
     o.seconds = o.seconds.value_or(seconds);
     if (earlier &&

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 
+#include "base/files.h"
 #include "data/tables/cells.h"
+#include "data/tables/encoding.h"
 #include "data/tables/surveys.h"
 #include "recipes/continuing.h"
 #include "recipes/data_digest.h"
@@ -11,6 +13,7 @@
 #include "recipes/entries/hold_out_keys.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/series.h"
+#include "trainer/checkpoint/learned.h"
 
 namespace stretto::recipe {
 namespace {
@@ -46,6 +49,10 @@ void fields(SeriesKeys& o, Fields& list) {
   list.add("features", o.columns.channels, "the channels' columns; by default all the others");
   list.add("task", o.task, "classification, regression, or auto, as for a table",
            {{"auto", automatic}, {"classification", classification}, {"regression", regression}});
+  list.add("skip_bad", o.columns.format.skip_bad,
+           "whether rows with too few or too many cells are left out, and counted");
+  list.add("decimal", o.columns.format.decimal, "the decimal mark",
+           {{"auto", '\0'}, {".", '.'}, {",", ','}});
   list.add("date_order", o.columns.format.date_order, "dmy or mdy, for times such as 01/02/2024",
            {{"auto", data::DateOrder::unknown},
             {"dmy", data::DateOrder::day_first},
@@ -75,7 +82,7 @@ struct LabelledSeries {
   LabelledSeries(const data::SeriesFile& file, const std::string& path, const std::string& label)
       : series(file.series), labels{.source = path, .columns = {label}, .decimal = file.decimal} {
     for (const data::Series& one : series) {
-      if (one.label.empty())
+      if (data::Table::is_missing(one.label) && detail::lowercase(one.label) != "none")
         fail<FileError>(
             "'{}': the series at line {} has no label. In a table, data.label names its column, "
             "which is now '{}'.",
@@ -147,7 +154,8 @@ data::Dataset series_samples(const std::vector<data::Series>& series, const Tens
   return {std::ssize(series), read, classes};
 }
 
-Tensor encoded_labels(const data::Table& labels, const std::vector<std::string>& classes) {
+Tensor encoded_labels(const data::Table& labels, const data::TableEncoder& learned) {
+  const std::vector<std::string>& classes = learned.class_names;
   const detail::NameIndex known(classes, true);
   std::vector<double> values;
   for (const data::Table::Row& row : labels.rows) {
@@ -158,16 +166,18 @@ Tensor encoded_labels(const data::Table& labels, const std::vector<std::string>&
                     formatted("'{}' is not one of the classes that training knew: {}.",
                               row.cells[0], some_of(classes)));
   }
-  return tensor(values, classes.empty() ? DType::f32 : DType::i64);
+  return tensor(values, !classes.empty()                    ? DType::i64
+                        : detail::needs_f64_labels(learned) ? DType::f64
+                                                            : DType::f32);
 }
 
 void refuse_columns_of_ts(const SeriesKeys& o) {
   const data::SeriesColumns usual;
   if (detail::text_extension(o.train.text) == ".ts" &&
       (o.time || o.columns.id != usual.id || o.columns.label != usual.label ||
-       !o.columns.channels.empty() || o.columns.format.date_order != usual.format.date_order))
-    fail<ValueError>(
-        "a .ts file has no columns, so leave id, time, label, features and date_order out.");
+       !o.columns.channels.empty() || o.columns.format.date_order != usual.format.date_order ||
+       o.columns.format.decimal != 0 || o.columns.format.skip_bad))
+    fail<ValueError>("a .ts file has no columns, so leave the keys for a table out.");
 }
 
 DataSource series_source(const SeriesKeys& o, const ModelContext& known) {
@@ -199,8 +209,7 @@ DataSource series_source(const SeriesKeys& o, const ModelContext& known) {
       known.series ? *known.series : learn_series(o, file, train, held_out);
   const auto read = [=](data::Split split) {
     const LabelledSeries& part = split == data::Split::train ? train : held_out;
-    return series_samples(part.series, encoded_labels(part.labels, learned.class_names),
-                          learned.class_names);
+    return series_samples(part.series, encoded_labels(part.labels, learned), learned.class_names);
   };
   return {.read = read,
           .files = {{kSeriesFile, learned.to_json()}},
@@ -211,12 +220,33 @@ DataSource series_source(const SeriesKeys& o, const ModelContext& known) {
           .series = learned};
 }
 
+// Weights know their channels only by their places.
+void take_channels_of_loaded(Setting& recipe) {
+  const std::string& path = recipe["load_path"].text;
+  const std::string run = detail::is_present(path) ? detail::run_folder_around(path) : "";
+  if (run.empty() || !detail::is_present(run + "/" + kSeriesFile) ||
+      detail::text_extension(recipe["data"]["train"].text) == ".ts")
+    return;
+  const std::vector<std::string> channels =
+      data::TableEncoder::from_json(detail::read_file(run + "/" + kSeriesFile)).options.features;
+  const auto keys = read_fields(recipe["data"], SeriesKeys(), /*ignores_others=*/true);
+  if (keys.columns.channels.empty())
+    recipe.entry("data").entry("features").assign(to_setting(channels));
+  else if (keys.columns.channels != channels)
+    notify(
+        formatted("The weights in load_path had the channels {}, and data.features takes their "
+                  "places in its own order.",
+                  some_of(channels)));
+}
+
 void recall_series(Setting& recipe, ModelContext& context) {
-  if (context.run_folder.empty()) return;
+  if (context.run_folder.empty()) return take_channels_of_loaded(recipe);
   context.series = data::TableEncoder::from_json(context.saved_file(kSeriesFile));
   const Setting before = saved_recipe(*context.catalogue, context.run_folder)["data"];
   for (const char* key : {"features", "task"}) {
-    if (recipe["data"][key].first_difference(before[key]) != nullptr)
+    const bool is_inherited =
+        key == std::string_view("features") && recipe["data"][key].items.empty();
+    if (!is_inherited && recipe["data"][key].first_difference(before[key]) != nullptr)
       fail<ValueError>(
           "data.{} is not what it was when '{}' learned from its series. Leave it as it was.", key,
           context.run_folder);
@@ -225,8 +255,10 @@ void recall_series(Setting& recipe, ModelContext& context) {
 
 // A stream's rows are its steps, in their order. One that lacks a value repeats the last.
 void stream_rows(const std::string& path, const std::vector<std::string>& channels,
-                 const Run::StepSink& sink) {
-  const auto reader = detail::open_surveyed(detail::LineReader(path), {.expected = channels});
+                 const data::TableFormat& format, const Run::StepSink& sink) {
+  if (detail::text_extension(path) == ".ts")
+    fail<FileError>("'{}' has whole series. A stream is a table, with a row for each step.", path);
+  const auto reader = detail::open_surveyed(detail::LineReader(path), {format, channels});
   const std::vector<std::size_t> columns = detail::positions_of(reader->head, channels);
   std::vector<double> values;
   for (data::Table::Row row; reader->next(row);) {
@@ -244,15 +276,20 @@ void read_series_alike(const Setting& recipe, const ModelContext& context, Run& 
   const auto keys = read_fields(recipe["data"], SeriesKeys(), /*ignores_others=*/true);
   const data::TableEncoder learned = context.series.value_or(data::TableEncoder());
   run.window = learned.options.window;
+  run.channels = learned.options.features;
+  const auto format = run.series_format = std::make_shared<data::TableFormat>(
+      data::TableFormat{.date_order = keys.columns.format.date_order});
   run.read_samples = [=](const std::string& path) {
-    const data::SeriesFile file = read_alike(keys, path, learned);
+    SeriesKeys own = keys;
+    own.columns.format = *format;
+    const data::SeriesFile file = read_alike(own, path, learned);
     Run::Samples samples{.inputs = series_samples(file.series, {}, {})};
     std::ranges::transform(file.series, std::back_inserter(samples.names), &data::Series::name);
     return samples;
   };
-  run.read_stream = [channels = learned.options.features](const std::string& path,
-                                                          const Run::StepSink& sink) {
-    stream_rows(path, channels, sink);
+  run.read_stream = [format, channels = run.channels](const std::string& path,
+                                                      const Run::StepSink& sink) {
+    stream_rows(path, channels, *format, sink);
   };
 }
 
@@ -262,6 +299,18 @@ void fields(SeriesNetKeys& o, Fields& list) {
   list.add("hidden", o.hidden, "the size of each layer").within(1, 1 << 16);
   list.add("dropout", o.dropout, "the share of the pooled values to drop").at_least(0).below(1);
 }
+
+// The scale is the run's and not the weights', so that they can go on to labels of another size.
+struct InLabelUnits final : nn::Layer {
+  nn::Module net;
+  std::function<Tensor(const Tensor&)> convert;
+
+  InLabelUnits(nn::Module body, const data::TableEncoder& learned)
+      : net(std::move(body)), convert(to_label_units(learned)) {}
+  Tensor forward(const Tensor& x) override { return convert(net(x)); }
+  Tensor forward_inputs(const NamedTensors& inputs) override { return convert(net(inputs)); }
+  void members(nn::Members& list) override { list.child("net", net); }
+};
 
 Model make_series_net(SeriesNetKeys o, const ModelContext& context) {
   if (context.input_shape.size() != 2)
@@ -275,9 +324,8 @@ Model make_series_net(SeriesNetKeys o, const ModelContext& context) {
   net.input_mean.copy_(tensor(context.series->means).unsqueeze(1));
   net.input_scale.copy_(tensor(context.series->stddevs).unsqueeze(1));
   if (!context.has_values) return classifier(nn::initialize(net, context.seed));
-  net.output_mean.fill_(context.series->label_mean);
-  net.output_scale.fill_(context.series->label_stddev);
-  return standardized_regressor(nn::initialize(net, context.seed), *context.series);
+  const nn::Module whole = InLabelUnits(nn::initialize(net, context.seed), *context.series);
+  return standardized_regressor(whole, *context.series);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "recipes/data_digest.h"
 #include "recipes/entries/entries.h"
 #include "recipes/entries/table_keys.h"
+#include "recipes/entries/table_windows.h"
 
 namespace stretto::recipe {
 namespace {
@@ -103,25 +104,6 @@ std::string describe_row(const data::TableOptions& o, const data::Table& table,
                    o.text.empty() ? some_of(parts, kMostCells) : join(parts, " | "));
 }
 
-// A forecast is of use only if it beats this.
-void say_what_persistence_scores(const data::TableEncoder& encoder, const detail::Rows& rows) {
-  const data::TableOptions& o = encoder.options;
-  if (o.horizon == 0 || o.task != data::Task::regression || rows.count < o.window + o.horizon)
-    return;
-  const std::size_t label = rows.head->column(o.label);
-  std::vector<double> values;
-  rows.for_each([&](const data::Table::Row& row) {
-    values.push_back(rows.head->parse_number(row.cells[label]).value_or(NAN));
-  });
-  double squares = 0;
-  int64_t count = 0;
-  for (; encoder.last_row(count) + o.horizon < std::ssize(values); ++count)
-    squares +=
-        std::pow(values[encoder.last_row(count) + o.horizon] - values[encoder.last_row(count)], 2);
-  notify(formatted("To repeat each window's last value has an RMSE of {:.6g} on the held-out rows.",
-                   std::sqrt(squares / static_cast<double>(count))));
-}
-
 DataSource table_source(TableKeys o, const ModelContext& known) {
   o.table = o.options();
   o.table.embeds_categories = known.embeds_categories && o.table.window == 0 && o.table.ids.empty();
@@ -141,7 +123,7 @@ DataSource table_source(TableKeys o, const ModelContext& known) {
   if (known.table && !known.is_finished &&
       !detail::is_present(known.run_folder + "/" + kDigestFile))
     require_same_means(encoder, learn_encoder(o, rows, known));
-  say_what_persistence_scores(encoder, rows.held_out);
+  if (!known.is_finished) warn_unless_in_time_order(encoder, rows.train);
   const auto read = [=](data::Split split) {
     const detail::Rows& part = split == data::Split::train ? rows.train : rows.held_out;
     return part.count == 0
@@ -164,7 +146,9 @@ DataSource table_source(TableKeys o, const ModelContext& known) {
           .held_out = std::make_shared<data::Table>(first_rows(rows.held_out)),
           .digest = [path = o.train.text] { return digest_of_data({path}); },
           .holds_out = o.eval.is_null(),
-          .describe = describe};
+          .describe = describe,
+          .baseline = persistence_scores(encoder, rows.held_out),
+          .baseline_answer = "repeating each window's last value"};
 }
 
 // A run keeps its encoder. In evaluation, the keys that only say how to read a file may change.

@@ -39,7 +39,7 @@ std::array<float, 2> scores_for(const stretto_model* model, const stretto_record
 void check_adapting(const Workplace& work) {
   const std::vector<float> sound = tone(1000, 16000).to_vector<float>();
   stretto_recording recording{sound.data(), sound.size(), 16000, "middle"};
-  stretto_options options{.size = sizeof options, .threads = 1, .memory_limit = 256 << 10};
+  stretto_options options{.size = sizeof options, .threads = 1, .memory_limit = 640 << 10};
   stretto_model* model = nullptr;
   REQUIRE(stretto_model_open_keywords((work / "runs/audio/model.safetensors").c_str(), &options,
                                       &model) == STRETTO_OK);
@@ -93,6 +93,16 @@ TEST_CASE("a folder of sounds trains, predicts files and streams of any rate, an
       "at 8000 Hz");
   check_adapting(work);
 
+  detail::make_folder(work / "tones/another");
+  work.write("tones/another/0.wav", wav_bytes(tone(3300, 8000), 8000));
+  const std::string grown = work.train(
+      kTones + std::string("data.skip_bad=true load_path=runs/audio load_weights_only=true "
+                           "max_duration=1ba optimizer.lr=0 save_folder=grown"));
+  check_says(grown, "new: another");
+  CHECK(equal(
+      load_safetensors(work / "grown/model.safetensors").at("classifier.weight").slice(0, 1, 3),
+      load_safetensors(work / "runs/audio/model.safetensors").at("classifier.weight")));
+
   work.write("tones/low/a.raw", pcm_bytes(tone(420, 8000)));
   check_says(
       work.shell("'" STRETTO_ADAPT_EXAMPLE
@@ -143,6 +153,9 @@ TEST_CASE("series of unequal lengths train, and predict whole or as a stream") {
       "series data.train=levels.csv 'model={name: gru, hidden: [8]}' optimizer.lr=3e-2 "
       "max_duration=30ep loggers=[] --json");
   CHECK(number_in(values, "eval/rmse") < 0.3 * number_in(values, "baseline/rmse"));
+  work.write("renamed.csv", work.read("pumps.csv").replace(8, 8, "bar"));
+  work.check_refused("train series data.train=renamed.csv load_path=fcn load_weights_only=true",
+                     "has no column 'pressure'");
   work.check_refused("train series data.train=pumps.csv data.label=state", "has no column 'state'");
 }
 
@@ -153,11 +166,20 @@ TEST_CASE("a forecast follows a trend beyond the training rows, and comes to a h
   const std::string printed = work.train(
       "tabular data.train=sales.csv data.label=sales data.window=8 data.horizon=4 "
       "max_duration=10ep loggers=[] --json");
-  check_says(printed, "last value has an RMSE of 12 ");
+  CHECK(number_in(printed, "baseline/rmse") == 12);
   CHECK(number_in(printed, "eval/rmse") < 2);
   const std::vector<std::string> forecasts = predicted_labels(work, "runs/tabular sales.csv");
   REQUIRE(forecasts.size() == 193);
   CHECK(std::abs(std::stod(forecasts.back()) - (3 * 203 + 30)) < 3);
+
+  work.write("blank.csv", work.read("sales.csv") + "NA\n");
+  check_says(work.run("predict runs/tabular blank.csv").err, "forecasts start from it");
+  work.write("back.csv", table_of("day,sales", 28, [](int i) {
+               return formatted("2024-01-{:02},{}.5", 28 - i, i);
+             }));
+  check_says(work.train("tabular data.train=back.csv data.label=sales data.window=2 data.horizon=1 "
+                        "max_duration=1ba"),
+             "line 3: 'day' doesn't move forward");
 
   work.train(
       "tabular data.train=ratings.csv data.label=rating max_duration=1ep loggers=[] "
@@ -165,8 +187,8 @@ TEST_CASE("a forecast follows a trend beyond the training rows, and comes to a h
   stretto_model* model = nullptr;
   REQUIRE(stretto_model_open((work / "rows").c_str(), nullptr, &model) == STRETTO_OK);
   float value = 0;
-  CHECK(stretto_model_predict_row(model, std::array{"movieId", "userId"}.data(),
-                                  std::array{"0", "0"}.data(), 2, &value, 1) == STRETTO_OK);
+  CHECK(stretto_model_predict_rows(model, std::array{"movieId", "userId"}.data(), 2,
+                                   std::array{"0", "0"}.data(), 1, &value, 1) == STRETTO_OK);
   CHECK(value == doctest::Approx(std::stod(predicted_labels(work, "rows ratings.csv")[0])));
   stretto_model_destroy(model);
 }

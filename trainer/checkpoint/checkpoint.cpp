@@ -211,18 +211,20 @@ void restore_from(State& state, const Contents& contents, const std::string& pat
     if (!weights_only && !saved.contains("batch"))
       fail<ValueError>(
           "it holds only weights. Set load_weights_only to start a new run from them.");
-    const NamedTensors weights = is_checkpoint ? take(tensors, "model/") : tensors;
+    NamedTensors weights = is_checkpoint ? take(tensors, "model/") : tensors;
     const std::vector<Parameter> before = state.model.module.parameters();
     nn::replay_surgery(state.model.module, metadata, state.surgeries);
     for (const auto& [phase, optimizer] : state.optimizers())
       optimizer.follow(before, state.model.module.parameters());
+    const std::vector<std::string> classes = learned_in(metadata, path).class_names;
+    const std::vector<std::string>& own = state.train.dataset().class_names();
+    if (weights_only && classes.size() != own.size())
+      models::detail::resize_head(weights, state.model.module, classes, own);
     NamedTensors whole = left_out_of(state, weights, metadata);
     whole.insert(weights.begin(), weights.end());
     state.model.module.check_state_dict(whole);
-    const std::vector<std::string> classes = learned_in(metadata, path).class_names;
     if (!weights_only) check_resumable(state, saved, classes);
     load_weights(state.model.module, weights);
-    const std::vector<std::string>& own = state.train.dataset().class_names();
     if (weights_only && classes.size() == own.size())
       models::detail::match_classes(state.model.module, classes, own, path, state.seed);
     if (!weights_only) restore_run(state, saved, tensors, restore == Restore::run_and_logs);

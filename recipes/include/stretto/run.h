@@ -64,7 +64,9 @@ struct Run {
   /// For a model of sound or of whole series: the steps that it is used to, as `nn::SlidingWindow`
   /// takes them. Otherwise 0.
   int64_t window = 0;
-  int64_t sample_rate = 0;  ///< If those are sound.
+  int64_t sample_rate = 0;            ///< If those are sound.
+  std::vector<std::string> channels;  ///< If they are series: their names, in the module's order,
+  std::shared_ptr<data::TableFormat> series_format;  ///< and how to read a table of them.
   /// If positive, a file is one stream, with a prediction for the last `window` every so many
   /// steps.
   int64_t hop = 0;

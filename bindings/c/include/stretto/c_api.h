@@ -116,6 +116,9 @@ void stretto_model_destroy(stretto_model* model);
 size_t stretto_model_classes(const stretto_model* model);
 /** A class's name, which lasts as long as the model; or null if there is no such class. */
 const char* stretto_model_class_name(const stretto_model* model, size_t index);
+/** For a model of series: the name of the channel that it takes at this place, or null past the
+ * last. */
+const char* stretto_model_channel_name(const stretto_model* model, size_t index);
 /** In hertz, for a model of sound; otherwise 0. */
 int stretto_model_sample_rate(const stretto_model* model);
 
@@ -123,10 +126,11 @@ int stretto_model_sample_rate(const stretto_model* model);
  * token ids with their "lengths". */
 stretto_status stretto_model_predict(const stretto_model* model, const stretto_tensor* batch,
                                      size_t count, float* scores, size_t size);
-/** Scores one row of a table, or one text, from `count` cells and their columns' names. */
-stretto_status stretto_model_predict_row(const stretto_model* model, const char* const* columns,
-                                         const char* const* cells, size_t count, float* scores,
-                                         size_t size);
+/** Scores rows of a table, or texts. `cells` is [rows][count], under `count` columns' names. A
+ * model of windows gives scores for each window that the rows hold. */
+stretto_status stretto_model_predict_rows(const stretto_model* model, const char* const* columns,
+                                          size_t count, const char* const* cells, size_t rows,
+                                          float* scores, size_t size);
 /** Scores a recording, or the loudest part of a long one. */
 stretto_status stretto_model_predict_sound(const stretto_model* model,
                                            const stretto_recording* recording, float* scores,

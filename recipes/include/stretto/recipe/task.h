@@ -90,6 +90,9 @@ struct DataSource {
   /// Optional: a line of text for each, to show a run's worst mistakes with.
   std::function<std::vector<std::string>(const std::vector<SamplePlace>&)> describe;
   std::optional<data::TableEncoder> series;  ///< For `ModelContext::series`.
+  /// Optional: the test split's scores for a simple guess that beats a constant, and what that is.
+  Scalars baseline;
+  std::string baseline_answer;
 };
 
 /// What a model or a data set is for, and how its samples are prepared. The default is a class or
