@@ -162,6 +162,7 @@ int64_t spread_stride(int64_t length) { return (divide_up(length, kCacheLine) | 
 
 void pack_panels(const float* from, int64_t k_stride, int64_t column_stride, int64_t k_size,
                  int64_t columns, float* to, int64_t panel_stride) {
+  if (k_size == 0) return;      // `to` may then be null
   if (columns % kLanes != 0) {  // the last vector is padded with zeros
     float* last =
         to + columns / kPanelWidth * panel_stride + columns % kPanelWidth / kLanes * kLanes;

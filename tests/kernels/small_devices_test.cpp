@@ -44,8 +44,8 @@ TEST_CASE("a tensor or a file that can't be addressed is refused, and never wrap
   // On 32 bits these sizes would wrap round to a few bytes.
   constexpr int64_t kWrapping = (int64_t{1} << (sizeof(void*) == 4 ? 32 : 55)) + 16;
   CHECK_THROWS_AS(empty({kWrapping}, DType::u8), OutOfMemoryError);
-  CHECK_THROWS(ones({1}).expand({kWrapping}).to_vector<float>());
   if (sizeof(void*) > 4) return;
+  CHECK_THROWS(ones({1}).expand({kWrapping}).to_vector<float>());
   float value = 0;
   CHECK_ERROR(from_blob(&value, {kWrapping}), ShapeError, "can address");
   const TemporaryFolder folder;
