@@ -100,19 +100,22 @@ Seeds tokenizers() {
     const bool is_shown = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
     byte_pairs += formatted(R"(,"\u{:04x}":{})", is_shown ? byte : unprintable++, byte);
   }
-  return {
-      "w[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nab\n##c\n", byte_pairs + "}\0#version: 0.2\na b\n"s,
-      (R"(j{"normalizer":{"type":"Precompiled","precompiled_charsmap":"CAAAAACAAQBhAQAAeAA="},"pre_tokenizer":{"type":"WhitespaceSplit"},)"
-       R"("model":{"type":"Unigram","unk_id":0,"vocab":[["?",0],["a",-1.5],["ab",-2],["b",-1]]}})"),
+  const std::string unigram =
+      R"(j{"normalizer":{"type":"Precompiled","precompiled_charsmap":"CAAAAACAAQBhAQAAeAA="},"pre_tokenizer":{"type":"WhitespaceSplit"},)"
+      R"("model":{"type":"Unigram","unk_id":0,"vocab":[["?",0],["a",-1.5],["ab",-2],["b",-1]]}})";
+  const std::string word_pieces =
       R"(j{"added_tokens":[{"id":0,"content":"[UNK]","special":true}],"normalizer":{"type":"BertNormalizer","lowercase":true},)"
       R"("pre_tokenizer":{"type":"BertPreTokenizer"},"post_processor":{"type":"BertProcessing","sep":["s",1],"cls":["c",2]},)"
-      R"("model":{"type":"WordPiece","unk_token":"[UNK]","vocab":{"[UNK]":0,"s":1,"c":2,"ab":3,"##c":4}}})",
+      R"("model":{"type":"WordPiece","unk_token":"[UNK]","vocab":{"[UNK]":0,"s":1,"c":2,"ab":3,"##c":4}}})";
+  const std::string byte_fallback =
       R"(j{"normalizer":{"type":"Sequence","normalizers":[{"type":"Prepend","prepend":"_"},{"type":"Replace","pattern":{"Regex":"\\s+"},"content":"_"}]},)"
       R"("pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"Metaspace","replacement":"_","prepend_scheme":"first"},{"type":"Digits"},)"
       R"json({"type":"Split","pattern":{"Regex":"(?i:a)\\p{L}{1,3}(?!c)"},"behavior":"MergedWithNext","invert":true}]},)json"
       R"("decoder":{"type":"Sequence","decoders":[{"type":"Replace","pattern":{"String":"_"},"content":" "},{"type":"ByteFallback"},{"type":"Fuse"},)"
       R"({"type":"Strip","content":" ","start":1,"stop":0}]},"model":{"type":"BPE","unk_token":"?","fuse_unk":true,"byte_fallback":true,)"
-      R"("vocab":{"?":0,"_":1,"a":2,"_a":3,"<0x62>":4},"merges":[["_","a"]]}})"};
+      R"("vocab":{"?":0,"_":1,"a":2,"_a":3,"<0x62>":4},"merges":[["_","a"]]}})";
+  return {"w[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nab\n##c\n", byte_pairs + "}\0#version: 0.2\na b\n"s,
+          unigram, word_pieces, byte_fallback};
 }
 
 void tokenize(const std::string& bytes, const std::string& folder) {
