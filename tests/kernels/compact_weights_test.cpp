@@ -83,8 +83,10 @@ TEST_CASE("a compact weight gives the same bits as its values in f32") {
         const Tensor y = linear(x, weight, bias, Activation::gelu);
         const Tensor expected = linear(x, wide, bias, Activation::gelu);
         const double tolerance = scope().backend == Backend::onednn ? 1e-5 : 0;
-        CHECK(relative_error(y, expected) <= tolerance);
-        CHECK(relative_error(grad(y, {x}, dy)[0], grad(expected, {x}, dy)[0]) <= tolerance);
+        // GELU can make a lone output, or its gradient, much smaller than the sum whose order
+        // differs.
+        CHECK(relative_error(y, expected, 1) <= tolerance);
+        CHECK(relative_error(grad(y, {x}, dy)[0], grad(expected, {x}, dy)[0], 1) <= tolerance);
       });
     }
   }
