@@ -3,6 +3,7 @@ sources += {'autograd': files(
   'backward.cpp',
   'checkpoint.cpp',
   'gradcheck.cpp',
+  'narrowed.cpp',
   'ops/activations.cpp',
   'ops/advanced_indexing.cpp',
   'ops/arithmetic.cpp',

@@ -133,7 +133,8 @@ Tensor record(const char* name, const Tensor& output, const std::vector<Tensor>&
   }
   for (const Tensor& tensor : saved) node->saved.push_back(detail::save_value(name, tensor));
   node->backward = std::move(backward);
-  node->rebuild = std::move(rebuild);
+  // A GPU's steps are bound by memory traffic, which rebuilding adds to.
+  if (!detail::is_gpu(output.device())) node->rebuild = std::move(rebuild);
   node->output_version = detail::version_of(output);
   Tensor result = output.detach();
   result.impl().node = std::move(node);

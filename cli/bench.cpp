@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/workloads.h"
+#include "kernels/cuda/cuda.h"
 #include "kernels/fma_peak.h"
 #include "recipes/options.h"
 #include "recipes/ranks.h"
@@ -64,9 +65,11 @@ void bench(const BenchArguments& arguments) {
   Workload workload =
       make_workload(arguments.workload, arguments.batch_size, arguments.sequence_length);
   workload.preload(device);
-  const std::vector<double> seconds =
-      time_steps(workload, kWarmupSteps + arguments.steps,
-                 {.device = device, .precision = precision, .parallel = {world}});
+  const std::vector<double> seconds = time_steps(workload, kWarmupSteps + arguments.steps,
+                                                 {.device = device,
+                                                  .precision = precision,
+                                                  .parallel = {world},
+                                                  .cuda_graph = arguments.cuda_graph});
   if (world.rank() > 0) return;
   const double step = median_after_warmup(seconds);
   const Tensor inputs = workload.batch["inputs"];
@@ -88,6 +91,10 @@ void bench(const BenchArguments& arguments) {
              {"peak_allocated_mb", scope().allocator.stats(device).peak_allocated >> 20},
              {"peak_rss_mb", static_cast<int64_t>(peak_rss_mb())}};
   if (inputs.dim() == 2) fields.emplace_back("sequence_length", inputs.size(1));
+  if (detail::is_gpu(device)) {
+    fields.emplace_back("cuda_graph", arguments.cuda_graph);
+    fields.emplace_back("fallbacks", kernels::cuda::fallback_count(device.index));
+  }
   print_fields(fields, arguments.json);
 }
 

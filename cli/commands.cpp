@@ -150,6 +150,7 @@ void add_bench_command(CLI::App* command, BenchArguments& arguments) {
   command->add_flag("--no-dot-instructions", arguments.no_dot_instructions,
                     "Run as if the processor had no VNNI or bf16 instructions");
   command->add_flag("--tf32", arguments.tf32, "Let a GPU multiply fp32 on tensor cores");
+  command->add_flag("--cuda-graph", arguments.cuda_graph, "Launch each step as one CUDA graph");
   command->add_flag("--json", arguments.json, kJsonHelp);
 }
 

@@ -98,6 +98,7 @@ struct BenchArguments {
   std::int64_t sequence_length = 0;  // likewise
   std::string precision = "fp32";
   bool tf32 = false;
+  bool cuda_graph = false;
   std::string backend = "auto";
   std::string isa;  // empty for the best
   bool no_dot_instructions = false;

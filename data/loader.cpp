@@ -8,6 +8,7 @@
 
 #include "base/format.h"
 #include "data/arriving.h"
+#include "data/normalize.h"
 #include "data/shuffle.h"
 #include "stretto/tensor/scope.h"
 
@@ -16,7 +17,18 @@ namespace stretto::data {
 class Epoch::Queue {
  public:
   Queue(const Loader& loader, int64_t epoch, int64_t first_batch, Device device, Shard shard)
-      : loader_(loader), device_(device), shard_(shard), next_(first_batch), settings_(scope()) {
+      : loader_(loader),
+        device_(device),
+        shard_(shard),
+        next_(first_batch),
+        settings_(scope()),
+        dataset_(loader.dataset()) {
+    if (std::vector<Transform>& steps = dataset_.transforms_;
+        detail::is_gpu(device) && !steps.empty() &&
+        steps.back().target<detail::Normalize>() != nullptr) {
+      on_device_ = steps.back();
+      steps.pop_back();
+    }
     key_ = mix_key(mix_key(loader.options().seed.value_or(scope().random.seed), "data"), epoch);
     if (loader.options().shuffle) order_.emplace(mix_key(key_, "order"), loader.dataset().size());
     try {
@@ -37,6 +49,15 @@ class Epoch::Queue {
 
   std::optional<Batch> next() {
     if (next_ >= loader_.size()) return std::nullopt;
+    Batch batch = next_arrived();
+    if (!on_device_) return batch;
+    on_device_(batch, {});
+    return detail::Arriving(batch, device_)
+        .batch;  // images of whole numbers wider than a byte were still on the host
+  }
+
+ private:
+  Batch next_arrived() {
     if (!worker_.joinable()) return load(next_++).batch;
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return !ready_.empty() || error_; });
@@ -51,7 +72,6 @@ class Epoch::Queue {
     return batch;
   }
 
- private:
   // Memory may have been short only because a step was under way. Between steps there is more, so
   // the rest of the epoch is loaded here.
   Batch after_error() {
@@ -77,7 +97,7 @@ class Epoch::Queue {
     std::vector<int64_t> indices(std::max<int64_t>(own.size, 1));
     for (int64_t i = 0; i < std::ssize(indices); ++i)
       indices[i] = order_ ? (*order_)[first + i] : first + i;
-    return {loader_.dataset().get(indices, key_), device_};
+    return {dataset_.get(indices, key_), device_};
   }
 
   void load_ahead(int64_t first_batch) {
@@ -111,6 +131,8 @@ class Epoch::Queue {
   Shard shard_;
   int64_t next_;
   Scope settings_;
+  Dataset dataset_;
+  Transform on_device_;  // the data set's last, if a GPU applies it
   std::uint64_t key_;
   std::optional<detail::Shuffle> order_;
 

@@ -22,8 +22,9 @@ struct BatchNorm {
   Source residual;  // optional; the gradient needs it only if there is an activation
   double eps;
   Activation activation;
-  // Optional, for ReLU on a CPU. The forward pass sets a bit for each value that ReLU lets
-  // through, and the backward pass reads those bits instead of the residual.
+  // Optional, for ReLU. The forward pass sets a bit for each value that ReLU lets through, and the
+  // backward pass reads those bits instead of the residual. On a GPU the forward pass's arrays must
+  // be vectorizable, and not f64.
   std::uint8_t* relu_mask = nullptr;
 };
 

@@ -7,8 +7,9 @@
 
 namespace stretto::kernels {
 
-// y = residual + dropout(x), for matrices of one type. A value's random number depends on its
-// sample and on its place in that sample's rows, so packed and padded batches get the same mask.
+// y = residual + dropout(x), for matrices that on a CPU have one type. A value's random number
+// depends on its sample and on its place in that sample's rows, so packed and padded batches get
+// the same mask.
 struct DropoutSum {
   DropoutMask mask;
   Sequences samples;

@@ -15,6 +15,12 @@ struct Matrices {
   // If it is set, `values` is blocks (quantized.h). Strides still count values: one is 1, and the
   // other whole blocks.
   Quantization quantization = Quantization::none;
+
+  // The number of elements from the first to the last, inclusive.
+  int64_t extent(int64_t batch, int64_t rows, int64_t columns) const {
+    if (rows * columns == 0) return 0;
+    return (batch - 1) * batch_stride + (rows - 1) * row_stride + (columns - 1) * column_stride + 1;
+  }
 };
 
 inline constexpr int64_t kMaxFusedRank = 64;  // a higher one amortises a pass of its own
@@ -29,7 +35,8 @@ struct LowRankTerm {
 
 // out = activation(a b + bias), or out += a b, in the context's arithmetic. On a CPU each array may
 // be f32 or 16-bit, and b quantised; the sums are then, bit for bit, those of its values in f32.
-// On a GPU, and in f64, all have one type, except that b may be 16-bit when the rest are f32.
+// In f64 all have one type. On a GPU b is converted to a's type, and `out` may be f32 when that is
+// 16-bit.
 struct Gemm {
   int64_t batch;
   int64_t m;

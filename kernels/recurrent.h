@@ -1,5 +1,5 @@
-// The steps of a recurrent layer, on a CPU, with f32 arrays. autograd/ops/recurrent.cpp has the
-// composed twin that defines the result, and that runs on every other type and device.
+// The steps of a recurrent layer, with f32 arrays. autograd/ops/recurrent.cpp has the composed twin
+// that defines the result, and that runs in f64.
 #pragma once
 
 #include "stretto/kernels/context.h"
@@ -28,7 +28,7 @@ struct Recurrence {
   float* gates;  // the inputs' part of them, which the forward pass replaces with their activations
   float* cells;  // an LSTM's, or the state's part of a GRU's new gate
 
-  int64_t time_of(int64_t step) const { return reverse ? steps - 1 - step : step; }
+  constexpr int64_t time_of(int64_t step) const { return reverse ? steps - 1 - step : step; }
 };
 
 // Only a GRU has a bias of its own, and may lack it.

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "autograd/ops/autocast.h"
+#include "autograd/ops/layer_norm.h"
 #include "base/format.h"
+#include "stretto/autograd/ops.h"
 #include "stretto/nn/containers.h"
 #include "stretto/nn/stateless.h"
 #include "tensor/tracing.h"
@@ -70,6 +73,60 @@ Tensor apply_if_defined(const Module& module, const Tensor& x) {
   return module.defined() ? module(x) : x;
 }
 
+// The norm's arguments, if it can write its result in the 16 bits that a GPU's products take.
+std::optional<stretto::detail::RowNorm> as_narrowing(const Module& norm, const Tensor& x) {
+  if (!stretto::detail::narrows_products(x.device()) || stretto::detail::is_tracing())
+    return std::nullopt;
+  if (const auto* layer = norm.as<LayerNorm>();
+      layer != nullptr && layer->normalized_shape.size() == 1)
+    return {{false, layer->normalized_shape[0], layer->weight, layer->bias, layer->eps}};
+  if (const auto* rms = norm.as<RMSNorm>();
+      rms != nullptr && rms->normalized_shape.size() == 1 && !rms->options.zero_centered)
+    return {{true, rms->normalized_shape[0], rms->weight, {}, rms->options.eps}};
+  return std::nullopt;
+}
+
+// A pre-norm branch's input.
+Tensor normed(const Module& norm, const Tensor& x) {
+  const auto arguments = as_narrowing(norm, x);
+  return arguments ? stretto::detail::norm_for_products(x, *arguments) : norm(x);
+}
+
+// x + dropout(branch), and that as the next branch's input.
+std::pair<Tensor, Tensor> added_and_normed(const Tensor& x, const Tensor& branch,
+                                           const Module& dropout, const Module& norm) {
+  const auto* mask = dropout.as<Dropout>();
+  if (const auto arguments = as_narrowing(norm, x); arguments && mask != nullptr) {
+    const auto site = mask->keyed();
+    return stretto::detail::add_and_norm_for_products(x, branch, mask->is_training() ? mask->p : 0,
+                                                      *arguments);
+  }
+  const Tensor total = x + dropout(branch);
+  return {total, normed(norm, total)};
+}
+
+// Whether they are linear layers of one shape that are training.
+bool can_join(const std::vector<Module>& layers) {
+  const auto* first = layers[0].as<Linear>();
+  return first != nullptr && std::ranges::all_of(layers, [&](const Module& module) {
+           const auto* layer = module.as<Linear>();
+           return layer != nullptr && is_tracked(layer->weight) &&
+                  layer->weight.shape() == first->weight.shape() &&
+                  layer->bias.defined() == first->bias.defined();
+         });
+}
+
+// Their results side by side. One GEMM reads x once, and writes its gradient once.
+Tensor as_one_linear(const std::vector<Module>& layers, const Tensor& x) {
+  std::vector<Tensor> weights;
+  std::vector<Tensor> biases;
+  for (const Module& layer : layers) {
+    weights.push_back(layer.as<Linear>()->weight);
+    biases.push_back(layer.as<Linear>()->bias);
+  }
+  return linear(x, cat(weights), biases[0].defined() ? cat(biases) : Tensor());
+}
+
 }  // namespace
 
 Module activation_layer(Activation kind) {
@@ -129,7 +186,7 @@ TransformerBlock::TransformerBlock(const TransformerBlockOptions& options)
 
 TransformerBlock::Projections TransformerBlock::project(const Tensor& x,
                                                         const Tensor& positions) const {
-  const Tensor input = norm_first_ ? attention_norm(x) : x;
+  const Tensor input = norm_first_ ? normed(attention_norm, x) : x;
   const std::vector<Tensor> parts = qkv.defined()
                                         ? chunk(qkv(input), 3, -1)
                                         : std::vector{query(input), key(input), value(input)};
@@ -143,8 +200,13 @@ TransformerBlock::Projections TransformerBlock::project(const Tensor& x,
 
 Tensor TransformerBlock::attend(const Tensor& x, models::KeyValueCache* cache) const {
   const bool rotates = !rope_frequencies.empty();
-  if (qkv.defined() && cache == nullptr && !rotates && !query_norm.defined() && !key_norm.defined())
-    return attention(qkv(norm_first_ ? attention_norm(x) : x));
+  if (cache == nullptr && !rotates && !query_norm.defined() && !key_norm.defined()) {
+    if (qkv.defined()) return attention(qkv(norm_first_ ? normed(attention_norm, x) : x));
+    if (stretto::detail::narrows_products(x.device()) && attention.as<Attention>() != nullptr &&
+        can_join({query, key, value}))
+      return attention(
+          as_one_linear({query, key, value}, norm_first_ ? normed(attention_norm, x) : x));
+  }
   auto [q, k, v] =
       project(x, rotates ? token_positions(x, cache != nullptr ? cache->length() : 0) : Tensor());
   if (cache != nullptr) {
@@ -166,9 +228,10 @@ Tensor TransformerBlock::feed_forward(const Tensor& x) const {
 
 Tensor TransformerBlock::after_attention(const Tensor& x, const Tensor& attended) const {
   if (norm_first_) {
-    const Tensor h =
-        x + attention_dropout(apply_if_defined(attention_branch_norm, attention_output(attended)));
-    return h + output_dropout(apply_if_defined(mlp_branch_norm, feed_forward(mlp_norm(h))));
+    const auto [h, input] =
+        added_and_normed(x, apply_if_defined(attention_branch_norm, attention_output(attended)),
+                         attention_dropout, mlp_norm);
+    return h + output_dropout(apply_if_defined(mlp_branch_norm, feed_forward(input)));
   }
   const Tensor h = add_and_norm(x, attention_output(attended), attention_dropout, attention_norm);
   return add_and_norm(h, feed_forward(h), output_dropout, output_norm);

@@ -217,6 +217,13 @@ void Optimizer::step(const Recompute& recompute) const {
   const auto guard = no_grad();
   const stretto::detail::OpSpan span("optimizer step");
   apply_all(work, shared().owns);
+  // A user's rule may have written through a pointer, and a GPU keeps 16-bit copies of weights.
+  for (const RuleWork& part : work) {
+    for (const Update& update : part.updates) {
+      if (stretto::detail::is_gpu(update.state.parameter.device()))
+        stretto::detail::note_write(update.state.parameter);
+    }
+  }
   if (shared().exchange) shared().exchange();
   ++step_count();
 }

@@ -125,12 +125,15 @@ void fields(RecipeKeys& o, Fields& list) {
   list.add("tf32", o.tf32, "whether a GPU may multiply fp32 on tensor cores, with 10 bits of each");
   list.add("deterministic", o.deterministic,
            "if false, cuDNN may use engines whose sums vary from run to run");
+  list.add("cuda_graph", t.cuda_graph,
+           "whether each step reaches the GPU as one CUDA graph, for small models");
   list.add("backend", o.backend, "auto (the fastest), native, onednn or reference");
   list.add("threads", o.threads, "by default, as many as the process has processors")
       .within(1, 4096);
   add_precision(t.precision, list);
-  list.add("microbatch_size", o.microbatch_size,
-           "samples to compute at once, or auto; the whole batch by default");
+  list.add(
+      "microbatch_size", o.microbatch_size,
+      "samples to compute at once, or auto, or a map such as {cpu: 4, cuda: auto}; by default all");
   list.add("recompute_activations", t.recompute_activations,
            "saves memory, at the cost of a second forward pass");
   list.add("memory_limit", o.memory_limit,
@@ -142,14 +145,25 @@ int64_t count_or_all(const Setting& count) {
   return count.is_null() || count.text == "-1" ? 0 : count.integer(1);
 }
 
+int64_t microbatch_on(Device device, const Setting& size) {
+  if (size.kind != Setting::Kind::map)
+    return size.text == "auto" ? kAutoMicrobatch : count_or_all(size);
+  for (const Setting& item : size.items) {
+    if (item.key != "cpu" && item.key != "cuda")
+      size.refuse("a number, auto, or a map with the keys cpu and cuda");
+    microbatch_on(device, item);  // the other device's must be valid too
+  }
+  const Setting* own = size.find(device.kind == Device::Kind::cuda ? "cuda" : "cpu");
+  return own != nullptr ? microbatch_on(device, *own) : 0;
+}
+
 RecipeKeys read_recipe_keys(const Setting& recipe, const parallel::World& world) {
   auto o = read_fields<RecipeKeys>(recipe);
   if (o.max_duration.text != "auto") from_setting(o.max_duration, o.trainer.max_duration);
   o.trainer.train_subset_num_batches = count_or_all(o.train_batches);
   o.trainer.eval_subset_num_batches = count_or_all(o.eval_batches);
-  o.trainer.microbatch_size =
-      o.microbatch_size.text == "auto" ? kAutoMicrobatch : count_or_all(o.microbatch_size);
   o.trainer.device = o.device.naming_errors([&] { return device_named(o.device.string(), world); });
+  o.trainer.microbatch_size = microbatch_on(*o.trainer.device, o.microbatch_size);
   return o;
 }
 

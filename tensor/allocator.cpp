@@ -323,7 +323,9 @@ Allocator::Allocator(HostMemory source) : Allocator() {
 Allocator Allocator::fresh() const { return Allocator(pools_->source); }
 
 void* Allocator::allocate(int64_t bytes, Device device) const {
-  return pools_->with(device, [&](Pool& pool) { return pool.allocate(bytes); });
+  void* memory = pools_->with(device, [&](Pool& pool) { return pool.allocate(bytes); });
+  if (device.kind == Device::Kind::cuda) kernels::cuda::wait_for_capture(device.index);
+  return memory;
 }
 
 void Allocator::deallocate(void* memory, Device device) const noexcept {

@@ -80,6 +80,7 @@ Capsule* exported(const Tensor& tensor) {
     Capsule capsule{};
   };
   synchronize(tensor.device());
+  tensor.impl().storage->is_lent = true;
   const detail::Layout& layout = detail::layout_of(tensor);
   auto own = std::make_unique<Owner>(Owner{detail::view_of(tensor, layout),
                                            {layout.shape.begin(), layout.shape.end()},

@@ -10,13 +10,16 @@
 namespace stretto::detail {
 
 struct TapeNode;  // the autograd layer's
+struct NarrowCopy;
 
 struct Storage {
   std::optional<Allocator> owner;  // none for borrowed memory
   std::shared_ptr<void> lender;    // kept alive for as long as its memory is borrowed
   void* data = nullptr;
   Device device;
-  std::atomic<std::uint64_t> version = 0;  // counts writes in place, so the tape can notice them
+  std::atomic<std::uint64_t> version = 0;   // counts writes in place, so the tape can notice them
+  std::atomic<bool> is_lent = false;        // to another library, whose writes are not counted
+  std::shared_ptr<NarrowCopy> narrow_copy;  // see autograd/narrowed.h
 
   Storage() = default;
   Storage(const Storage&) = delete;

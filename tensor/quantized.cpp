@@ -1,6 +1,5 @@
 #include "tensor/quantized.h"
 
-#include "base/format.h"
 #include "kernels/quantized.h"
 #include "tensor/raw.h"
 
@@ -24,14 +23,6 @@ Shape logical_shape(const Tensor& weight) {
   return {weight.size(0), weight.size(1) * kernels::kBlockValues};
 }
 
-void require_cpu_if_quantized(const char* op, const Tensor& weight) {
-  if (is_gpu(weight.device()) && is_quantized(weight))
-    fail<ValueError>(
-        "{}: quantised weights run only on the CPU, and these are on {}. Use the CPU, or leave "
-        "quantize out.",
-        op, weight.device());
-}
-
 Tensor empty_quantized(const Shape& shape, Quantization format) {
   return empty({shape[0], shape[1] / kernels::kBlockValues, kernels::block_bytes(format)},
                DType::u8);
@@ -46,9 +37,8 @@ void quantize_into(const Tensor& blocks, const Tensor& values) {
 Tensor widened(const Tensor& weight) {
   if (size_of(weight.dtype()) == 2) return conformed(weight, DType::f32);
   if (!is_quantized(weight)) return weight;
-  require_cpu_if_quantized("dequantize", weight);
-  Tensor values = empty(logical_shape(weight));
-  kernels::dequantize_rows(KernelCall("dequantize", Device::cpu()), quantization_of(weight),
+  Tensor values = empty(logical_shape(weight), weight.device());
+  kernels::dequantize_rows(KernelCall("dequantize", weight.device()), quantization_of(weight),
                            array_of(weight).data, values.numel(), array_of(values).as<float>());
   return values;
 }

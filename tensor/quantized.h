@@ -18,8 +18,6 @@ inline bool is_quantized(const Tensor& weight) {
 bool is_compact(const Tensor& weight);
 // The shape of the values that it stands for.
 Shape logical_shape(const Tensor& weight);
-// Refuses a quantised weight that isn't on the CPU, naming `op`.
-void require_cpu_if_quantized(const char* op, const Tensor& weight);
 
 // Uninitialised blocks for a matrix whose rows are whole blocks.
 Tensor empty_quantized(const Shape& shape, Quantization format);

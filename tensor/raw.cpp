@@ -33,7 +33,8 @@ KernelCall::KernelCall(const char* op, Device place) : span_(op) {
       settings.backend,
       settings.isa,
       this,
-      settings.tf32 || settings.precision != Precision::fp32,
+      settings.tf32 || settings.precision != Precision::fp32 ||
+          settings.product_precision != Precision::fp32,
       settings.deterministic};
   if (settings.product_precision == Precision::fp32) return;
   arithmetic = detail::arithmetic_of(settings.product_precision);

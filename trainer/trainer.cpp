@@ -92,6 +92,10 @@ void check_and_complete(State& state) {
     const std::vector<Parameter> parameters = model.module.parameters();
     state.device = parameters.empty() ? Device::cpu() : parameters[0].device();
   }
+  if (state.cuda_graph &&
+      (state.parallel.world.size() > 1 || state.device->kind != Device::Kind::cuda))
+    fail<ValueError>(
+        "cuda_graph is for one process on a GPU. Set device to cuda, or leave cuda_graph out.");
   model.module.to(*state.device);
   state.max_duration = state.max_duration.scaled(state.scale_schedule_ratio);
   if (!model.forward)

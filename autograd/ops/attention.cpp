@@ -4,6 +4,7 @@
 
 #include "autograd/ops/attention_composed.h"
 #include "autograd/ops/sequences.h"
+#include "kernels/cuda/cuda.h"
 
 namespace stretto {
 namespace {
@@ -43,6 +44,17 @@ int64_t group_size(const AttentionOptions& options, bool is_joined) {
     fail<ValueError>(
         "self_attention: with fewer kv_heads than heads, pass q, k and v apart to attention.");
   return options.heads / kv_heads;
+}
+
+Tensor dense_and_aligned(const Tensor& x) {
+  const Tensor dense = conformed(x.detach(), x.dtype());
+  return kernels::cuda::can_vectorize(0, {array_of(dense)}) ? dense : dense.clone();
+}
+
+void note_slow_attention(const Tensor& q, const std::string& reason) {
+  if (detail::is_gpu(q.device()))
+    kernels::cuda::note_fallback(KernelCall(kOp, q.device()),
+                                 formatted("Attention of {}", q.shape()), reason);
 }
 
 // One call. Its operands are q, k and v, or one tensor that holds them side by side.
@@ -85,9 +97,52 @@ class Call {
     const std::vector<Tensor> operands = widened(saved);
     const Tensor& q = operands[0];
     const Tensor y = empty(detail::with_size(q.shape(), q.dim() - 1, width_), options_of(q));
-    kernels::attention_forward(KernelCall(kOp, y.device()), describe(operands, saved.back()),
-                               array_of(y));
+    const KernelCall call(kOp, y.device());
+    const kernels::Attention problem = describe(operands, saved.back());
+    if (call.is_gpu() && is_decoding(q))
+      kernels::cuda::decode_attention(call, problem, array_of(y));
+    else kernels::attention_forward(call, problem, array_of(y));
     return conformed(y, saved[0].dtype());
+  }
+
+  bool is_decoding(const Tensor& q) const {
+    return !scope().grad_enabled && queries_.tokens() == queries_.size() &&
+           detail::sequences_of(queries_).longest() == 1 && mask_.p == 0 && q.dtype() != DType::f64;
+  }
+
+  // Why a GPU's tensor cores can't take it, or nothing if they can.
+  std::string why_not_flash(DType dtype) const {
+    const int64_t size = width_ / options_.heads;
+    if (size_of(dtype) != 2)
+      return formatted("tensor cores take it in 16 bits, which precision auto gives, and not in {}",
+                       dtype);
+    if (size % kernels::cuda::kVector == 0 && size <= kernels::cuda::kWidestFlashHead) return {};
+    return formatted("its heads have {} values, and tensor cores take multiples of {} up to {}",
+                     size, kernels::cuda::kVector, kernels::cuda::kWidestFlashHead);
+  }
+
+  // It saves the operands and the key mask, and then its output and log-sum-exps.
+  Tensor flash(const std::vector<Tensor>& operands, const Tensor& key_mask) const {
+    std::vector<Tensor> kept;
+    for (const Tensor& x : operands) kept.push_back(dense_and_aligned(x));
+    const Tensor& q = operands[0];
+    const Tensor y = empty(detail::with_size(q.shape(), q.dim() - 1, width_), options_of(q));
+    const Tensor log_totals = empty({queries_.tokens(), options_.heads}, y.device());
+    kernels::cuda::flash_attention_forward(KernelCall(kOp, y.device()), describe(kept, key_mask),
+                                           array_of(y), array_of(log_totals));
+    kept.insert(kept.end(), {key_mask, y, log_totals});
+    return record(
+        kOp, y, operands, kept, [*this](const Tensor& gradient, Saved saved, Needs /*needs*/) {
+          const Saved inputs = saved.first(saved.size() - 3);
+          const Saved rest = saved.last(3);
+          const Tensor dy = dense_and_aligned(gradient);
+          Grads grads;
+          for (const Tensor& x : inputs) grads.push_back(empty(x.shape(), options_of(x)));
+          kernels::cuda::flash_attention_backward(
+              KernelCall(kOp, dy.device()), describe(inputs, rest[0]), array_of(rest[1]),
+              array_of(rest[2]), {array_of(dy), part(grads, 0), part(grads, 1), part(grads, 2)});
+          return grads;
+        });
   }
 
   // Whether the tape should compute the output again instead of keeping it. For texts this short,
@@ -172,6 +227,8 @@ Tensor attend_composed(const std::vector<Tensor>& operands, const AttentionOptio
         qkv[1].shape(), v.shape());
   if (options.soft_cap && !(*options.soft_cap > 0))
     fail<ValueError>("attention: soft_cap must be positive; got {}.", *options.soft_cap);
+  note_slow_attention(
+      qkv[0], "with an attn_mask, a soft cap or a value size of its own, it stores its scores");
   return detail::composed_attention(qkv[0], qkv[1], v, options);
 }
 
@@ -186,6 +243,11 @@ Tensor attend(std::vector<Tensor> operands, const AttentionOptions& options) {
   std::vector<Tensor> kept = operands;
   kept.push_back(
       conformed(detail::operand_on(kOp, operands[0].device(), options.key_mask), DType::boolean));
+  if (detail::is_gpu(operands[0].device()) && !call.is_decoding(operands[0])) {
+    const std::string reason = call.why_not_flash(operands[0].dtype());
+    if (reason.empty()) return call.flash(operands, kept.back());
+    note_slow_attention(operands[0], reason);
+  }
   const auto forward = [call](Saved saved) { return call.forward(saved); };
   return record(
       kOp, forward(kept), operands, kept,

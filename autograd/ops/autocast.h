@@ -1,10 +1,12 @@
 // The one place where mixed precision applies: at the entry of GEMMs, convolutions and attention.
 //
-// A GPU's kernels take one type, so the operands are cast. A CPU's convert as they pack, so the
-// operands stay as they are: no weight is copied, and its gradient is summed in f32. Attention has
-// no weights, and casts on both.
+// A CPU's kernels convert as they pack, so the operands stay as they are: no weight is copied, and
+// its gradient is summed in f32. A GPU's take 16 bits. A linear layer narrows its operands off the
+// tape, so that its GEMMs can write their gradients in f32. The other ops cast on the tape.
+// Attention has no weights, and casts on both.
 #pragma once
 
+#include "autograd/narrowed.h"
 #include "stretto/autograd/custom_op.h"
 #include "tensor/precision.h"
 #include "tensor/raw.h"
@@ -21,6 +23,11 @@ inline DType stored_type(Precision precision, const Tensor& x) {
 // The options for the result of the product that is running, whose input is `x`.
 inline TensorOptions product_options(const Tensor& x) {
   return {stored_type(scope().product_precision, x), x.device()};
+}
+
+// An operand as the running product's kernel takes it. An undefined tensor passes through.
+inline Tensor as_factor(const Tensor& x) {
+  return x.defined() && is_gpu(x.device()) ? narrowed(x, *product_options(x).dtype) : x;
 }
 
 // `x` in the type that the scope's precision stores. An undefined tensor passes through.
@@ -40,6 +47,11 @@ class [[nodiscard]] InProduct {
   Override<Precision> product_;
   Override<Precision> done_{scope().precision, Precision::fp32};
 };
+
+// Whether products on that device take their operands in 16 bits.
+inline bool narrows_products(Device device) {
+  return is_gpu(device) && scope().precision != Precision::fp32;
+}
 
 // Calls `op` on the operands, as a product in the scope's precision.
 template <class Op, class... Tensors>

@@ -4,6 +4,7 @@
 #include "autograd/node.h"
 #include "autograd/ops/images.h"
 #include "autograd/shared_statistics.h"
+#include "kernels/cuda/fused.h"
 
 namespace stretto {
 namespace {
@@ -203,7 +204,12 @@ Grads backward(const Settings& settings, bool training, const Tensor& gradient, 
 
 // Whether to save ReLU's mask. One bit for each value is much less to read than the residual.
 bool needs_relu_mask(const Tensor& x, const BatchNormArguments& a) {
-  return a.residual.defined() && a.activation == Activation::relu && !detail::is_gpu(x.device()) &&
+  const bool has_kernel =
+      !detail::is_gpu(x.device()) ||
+      (x.dtype() != DType::f64 &&
+       kernels::cuda::can_vectorize(
+           x.size(1), {array_of(x), array_of(a.residual), array_of(a.weight), array_of(a.bias)}));
+  return a.residual.defined() && a.activation == Activation::relu && has_kernel &&
          std::ranges::any_of(std::array{x, a.weight, a.bias, a.residual}, is_tracked);
 }
 
@@ -256,7 +262,7 @@ Tensor batch_norm(const Tensor& input, const BatchNormArguments& arguments) {
       detail::conformed(a.bias, dtype),
       channels_last(a.residual),
       needs_relu_mask(input, a)
-          ? empty({settings.rows, kernels::relu_mask_bytes(x.size(1))}, DType::u8)
+          ? empty({settings.rows, kernels::relu_mask_bytes(x.size(1))}, {DType::u8, x.device()})
           : Tensor()};
   if (a.training && settings.rows == 0) tensors[kMean] = tensors[kVariance].fill_(1);
   if (a.training && settings.rows > 0) {

@@ -55,7 +55,6 @@ Grads backward(const EmbeddingOptions& options, const Shape& table, const Tensor
 
 // Looks up rows of bytes, and dequantises only those.
 Tensor quantized_rows(const Tensor& indices, const Tensor& table) {
-  detail::require_cpu_if_quantized(kEmbedding, table);
   const Tensor bytes = embedding(indices, table.flatten(1));
   const Tensor rows = detail::widened(bytes.view({indices.numel(), table.size(1), table.size(2)}));
   return rows.view(detail::with_size(bytes.shape(), indices.dim(), rows.size(1)));

@@ -27,6 +27,10 @@ void linear_into(const Tensor& out, const Tensor& x, const Tensor& weight,
 void input_gradient_into(const Tensor& dx, const Tensor& dy, const Tensor& weight,
                          const Epilogue& epilogue = {});
 
+// For y = activation(z), with z [rows, out]: the gradient of z, and if it is needed, of z's bias.
+std::pair<Tensor, Tensor> gradients_before(Activation activation, const Tensor& dy, const Tensor& z,
+                                           bool needs_bias);
+
 // Whether a layer may take the GEMV kernel, whose sums are in another order. Training keeps to one
 // order, however few rows a microbatch has.
 inline bool is_inference(const Tensor& weight) {

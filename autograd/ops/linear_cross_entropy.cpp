@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "autograd/ops/gemm.h"
+#include "kernels/cuda/cuda.h"
 #include "kernels/softmax.h"
 #include "tensor/quantized.h"
 
@@ -17,11 +18,43 @@ constexpr const char* kHeadLoss = "linear_cross_entropy";
 constexpr int64_t kIgnoredLabel = -100;
 constexpr int64_t kClassesInChunk = 2048;
 
-// The operands, off the tape and in the compute type, though the weight may be compact.
+// The operands, off the tape. On a CPU they are in the compute type, though the weight may be
+// compact.
 struct ScoredHead {
   Tensor x, weight, bias, labels;
   double label_smoothing;
+  kernels::cuda::HeadLogits logits;
 };
+
+// For a GPU, with rows of zeros added if that aligns the logits' rows, which tensor cores need.
+Tensor padded_factor(const Tensor& rows) {
+  if (!rows.defined() || rows.size(0) % kernels::cuda::kVector == 0) return detail::as_factor(rows);
+  const Tensor values = detail::is_quantized(rows) ? detail::widened(rows) : rows.detach();
+  const int64_t count = rows.size(0);
+  Tensor padded = empty(detail::with_size(values.shape(), 0, kernels::round_up(count, 64)),
+                        detail::product_options(values));
+  padded.slice(0, 0, count).copy_(values);
+  padded.slice(0, count).zero_();
+  return padded;
+}
+
+// A CPU's logits stay f32. A GPU's are in the type that the precision stores.
+ScoredHead as_multiplied(ScoredHead head, DType wide, bool is_compact) {
+  if (!detail::is_gpu(head.x.device())) {
+    if (!is_compact || wide != DType::f32)
+      head.weight = conformed(detail::widened(head.weight), wide);
+    head.x = conformed(head.x, wide);
+    head.bias = conformed(head.bias, wide);
+    return head;
+  }
+  const bool narrows = scope().product_precision != Precision::fp32 && wide == DType::f32;
+  head.x = narrows ? detail::as_factor(head.x) : conformed(head.x, wide);
+  head.weight = padded_factor(head.weight);
+  head.bias = conformed(padded_factor(head.bias), head.x.dtype());
+  // Most probabilities would be subnormal in f16.
+  if (head.x.dtype() == DType::f16) head.logits.gradient_scale = 0x1p14;
+  return head;
+}
 
 // Where to write the gradients of the summed loss. Those that aren't needed are undefined.
 struct HeadGradients {
@@ -33,23 +66,28 @@ Tensor losses_by_rows(const ScoredHead& head, const HeadGradients& g) {
   const int64_t count = head.x.size(0);
   // A chunk takes about half the weight's memory: enough rows to amortise reading the weight.
   // A GPU needs more to be kept busy.
-  const int64_t least_rows = detail::is_gpu(head.x.device()) ? 2048 : 128;
+  const int64_t least_rows = detail::is_gpu(head.x.device()) ? 8192 : 128;
   const int64_t chunks = kernels::divide_up(count, std::max(head.x.size(1) / 2, least_rows));
   const int64_t chunk = kernels::divide_up(count, std::max<int64_t>(chunks, 1));
   const bool needs_gradient = g.dx.defined() || g.dweight.defined() || g.dbias.defined();
-  Tensor losses = empty({count}, options_of(head.x));
+  Tensor losses = empty({count}, {kernels::compute_type(head.x.dtype()), head.x.device()});
   for (int64_t first = 0; first < count; first += chunk) {
     const Tensor part = head.x.slice(0, first, first + chunk);
     const Tensor logits = empty({part.size(0), head.weight.size(0)}, options_of(part));
     detail::linear_into(logits, part, head.weight, {head.bias});
-    kernels::cross_entropy_forward(
-        KernelCall(kHeadLoss, part.device()), {array_of(logits), logits.size(0), logits.size(1)},
-        {array_of(head.labels).as<int64_t>() + first, kIgnoredLabel, head.label_smoothing},
-        array_of(losses) + first, needs_gradient ? array_of(logits) : kernels::Target());
+    const kernels::Logits scores{array_of(logits), logits.size(0), logits.size(1)};
+    const kernels::Labels labels{array_of(head.labels).as<int64_t>() + first, kIgnoredLabel,
+                                 head.label_smoothing};
+    const kernels::Target dlogits = needs_gradient ? array_of(logits) : kernels::Target();
+    if (const KernelCall call(kHeadLoss, part.device()); call.is_gpu())
+      kernels::cuda::head_cross_entropy(call, scores, head.logits, labels, array_of(losses) + first,
+                                        dlogits);
+    else kernels::cross_entropy_forward(call, scores, labels, array_of(losses) + first, dlogits);
     if (g.dx.defined())
       detail::input_gradient_into(g.dx.slice(0, first, first + chunk), logits, head.weight);
     if (g.dweight.defined()) gemm_into(g.dweight, logits.t(), part, {.accumulate = first > 0});
-    if (g.dbias.defined()) g.dbias.add_(sum(logits, 0));
+    if (g.dbias.defined())
+      g.dbias.add_(detail::gradients_before(Activation::none, logits, {}, true).second);
   }
   return losses;
 }
@@ -97,41 +135,45 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
   if (x.dim() != 2 || shape.size() != 2 || x.size(1) != shape[1])
     fail<ShapeError>("{}: needs an input [rows, size] and a weight [classes, size]; got {} and {}.",
                      kOp, x.shape(), shape);
-  detail::require_cpu_if_quantized(kOp, weight);
   detail::require_on(kOp, x.device(), weight);
   detail::require_shape(kOp, "bias", bias, {weight.size(0)}, x);
   detail::require_shape(kOp, "labels", labels, {x.size(0)}, x);
   if (!(label_smoothing >= 0 && label_smoothing <= 1))
     fail<ValueError>("{}: label_smoothing must be from 0 to 1; got {}.", kOp, label_smoothing);
 
-  // A CPU multiplies in the scope's precision. The logits stay f32 on any device.
-  std::optional<detail::InProduct> product;
-  if (!detail::is_gpu(x.device())) product.emplace(x.device());
+  const detail::InProduct product(x.device());
   const DType dtype = kernels::compute_type(result_type({x, weight}));
   const TensorOptions wide{dtype, x.device()};
-  const bool stays_compact =
-      detail::is_compact(weight) && dtype == DType::f32 && !detail::is_gpu(x.device());
-  const Tensor table = stays_compact ? weight : conformed(detail::widened(weight.detach()), dtype);
-  const ScoredHead head{conformed(x.detach(), dtype), table, conformed(bias, dtype),
-                        detail::as_indices(kOp, labels, x.device()), label_smoothing};
+  const ScoredHead head = as_multiplied({x.detach(),
+                                         weight.detach(),
+                                         bias.defined() ? bias.detach() : bias,
+                                         detail::as_indices(kOp, labels, x.device()),
+                                         label_smoothing,
+                                         {shape[0]}},
+                                        dtype, detail::is_compact(weight));
   const int64_t count = x.size(0);
+  const Shape padded{head.weight.size(0), shape[1]};
   const Tensor dx = is_tracked(x) ? empty(x.shape(), wide) : Tensor();
   const Tensor dweight =
-      is_tracked(weight) ? (count > 0 ? empty(weight.shape(), wide) : zeros(weight.shape(), wide))
-                         : Tensor();
-  const Tensor dbias = is_tracked(bias) ? zeros(bias.shape(), wide) : Tensor();
+      is_tracked(weight) ? (count > 0 ? empty(padded, wide) : zeros(padded, wide)) : Tensor();
+  const Tensor dbias = is_tracked(bias) ? zeros({padded[0]}, wide) : Tensor();
 
   const bool goes_by_classes = !weight.requires_grad() && !bias.defined() && label_smoothing == 0 &&
                                shape[0] > kClassesInChunk && count > 0 &&
                                !detail::is_gpu(x.device());
   const Tensor losses =
       goes_by_classes ? losses_by_classes(head, dx) : losses_by_rows(head, {dx, dweight, dbias});
-  return record(kOp, sum(losses), {x, weight, bias}, save(dx, dweight, dbias),
-                [](const Tensor& dy, Saved saved, Needs needs) {
+  const auto unpadded = [&](const Tensor& rows) {
+    return rows.defined() ? rows.slice(0, 0, shape[0]) : rows;
+  };
+  return record(kOp, sum(losses), {x, weight, bias}, save(dx, unpadded(dweight), unpadded(dbias)),
+                [scale = head.logits.gradient_scale](const Tensor& dy, Saved saved, Needs needs) {
+                  const Tensor factor = scale == 1 ? dy : dy / scale;
                   Grads grads(3);
                   for (std::size_t i = 0; i < grads.size(); ++i) {
                     if (needs[i])  // the weight's is as large as the weight
-                      grads[i] = saved[i].is_sole_owner() ? saved[i].mul_(dy) : saved[i] * dy;
+                      grads[i] =
+                          saved[i].is_sole_owner() ? saved[i].mul_(factor) : saved[i] * factor;
                   }
                   return grads;
                 });

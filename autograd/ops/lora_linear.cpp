@@ -2,7 +2,8 @@
 // made in the same way, so nothing of either size is a temporary.
 //
 // The adapter's hidden values are kept transposed, as [rank, rows]. That makes each of the other
-// four products a GEMV, which reads its large operand once and in place.
+// four products a GEMV, which reads its large operand once and in place. On a GPU they only
+// look transposed, since tensor cores want aligned rows, and the number of tokens is arbitrary.
 #include "autograd/ops/lora_linear.h"
 
 #include "autograd/ops/gemm.h"
@@ -10,10 +11,16 @@
 namespace stretto::detail {
 namespace {
 
-// The product of a few rows and a large matrix, in the type of those rows.
-Tensor thin_product(const Tensor& few_rows, const Tensor& matrix) {
-  Tensor out = empty({few_rows.size(0), matrix.size(1)}, options_of(few_rows));
-  gemm_into(out, few_rows, matrix, {.is_thin = true});
+// The product of a few rows and a large matrix.
+Tensor thin_product(const Tensor& few_rows, const Tensor& matrix, DType dtype) {
+  const TensorOptions options{dtype, matrix.device()};
+  if (is_gpu(matrix.device())) {
+    const Tensor transposed = empty({matrix.size(1), few_rows.size(0)}, options);
+    gemm_into(transposed, matrix.t(), few_rows.t());
+    return transposed.t();
+  }
+  Tensor out = empty({few_rows.size(0), matrix.size(1)}, options);
+  gemm_into(out, few_rows.contiguous(), matrix, {.is_thin = true});
   return out;
 }
 
@@ -24,10 +31,10 @@ Grads lora_gradients(double scale, bool shares_input, const Tensor& dy, Saved sa
   const Tensor& down = saved[2];
   const Tensor& up = saved[3];
   const Tensor& hidden = saved[4];
-  const Tensor dhidden = thin_product(up.t().contiguous(), dy.t()).mul_(scale);
+  const Tensor dhidden = thin_product(up.t(), dy.t(), up.dtype()).mul_(scale);
   Grads grads(4);
-  if (needs[3]) grads[3] = thin_product(hidden, dy).t();
-  if (needs[2]) grads[2] = thin_product(dhidden, input);
+  if (needs[3]) grads[3] = thin_product(hidden, dy, needs.dtype(3)).t();
+  if (needs[2]) grads[2] = thin_product(dhidden, input, needs.dtype(2));
   if (needs[1])
     gemm_into(grads[1] = empty({dy.size(0), down.size(1)}, {needs.dtype(1), dy.device()}),
               dhidden.t(), down);
@@ -53,16 +60,20 @@ Tensor fused_lora(const Tensor& x, const Tensor& weight, const Tensor& bias, con
                       scale)
         .view(with_size(x.shape(), x.dim() - 1, weight.size(0)));
   }
-  const Tensor& input = shares_input ? x : dropped;
-  const Tensor hidden = thin_product(down, input.detach().t()).mul_(scale);
+  const Tensor rows = as_factor(x);
+  const Tensor input = shares_input ? rows : as_factor(dropped);
+  const Tensor matrix = as_factor(weight);
+  const Tensor first = as_factor(down).detach();
+  const Tensor second = as_factor(up).detach();
+  const Tensor hidden = thin_product(first, input.detach().t(), first.dtype()).mul_(scale);
   const Tensor y = empty_linear_output(x, weight);
-  linear_into(y, x, weight,
-              {.bias = dense_bias(bias),
+  linear_into(y, rows, matrix,
+              {.bias = dense_bias(as_factor(bias)),
                .is_thin = is_inference(weight),
                .low_rank_a = hidden.t(),
-               .low_rank_b = up.detach().t()});
+               .low_rank_b = second.t()});
   return record("lora_linear", y, {x, dropped, down, up},
-                save(needed_by(x, weight), needed_by(down, input), down, up, hidden),
+                save(needed_by(x, matrix), needed_by(down, input), first, second, hidden),
                 [scale, shares_input](const Tensor& dy, Saved saved, Needs needs) {
                   return lora_gradients(scale, shares_input, dy, saved, needs);
                 });
@@ -77,9 +88,9 @@ Tensor lora_linear(const Tensor& x, const Tensor& weight, const Tensor& bias,
     return linear(x, weight, bias) +
            linear(linear(adapter.input, adapter.down) * adapter.scale, adapter.up);
   }
-  return with_autocast([&](const auto&... cast) { return fused_lora(cast..., adapter.scale); }, x,
-                       weight, bias, adapter.input.is_same(x) ? Tensor() : adapter.input,
-                       adapter.down, adapter.up);
+  const InProduct running(x.device());
+  return fused_lora(x, weight, bias, adapter.input.is_same(x) ? Tensor() : adapter.input,
+                    adapter.down, adapter.up, adapter.scale);
 }
 
 }  // namespace stretto::detail

@@ -1,4 +1,5 @@
 #include "autograd/ops/gemm.h"
+#include "kernels/cuda/cuda.h"
 #include "kernels/gemm.h"
 #include "tensor/quantized.h"
 
@@ -92,9 +93,23 @@ void detail::input_gradient_into(const Tensor& dx, const Tensor& dy, const Tenso
   multiply_into(dx, dy, weight_matrix(weight), dx.size(1), epilogue);
 }
 
+std::pair<Tensor, Tensor> detail::gradients_before(Activation activation, const Tensor& dy,
+                                                   const Tensor& z, bool needs_bias) {
+  if (!needs_bias || !is_gpu(dy.device())) {
+    const Tensor dz = through_activation(activation, dy, z);
+    return {dz, needs_bias ? sum(dz, 0) : Tensor()};
+  }
+  const Tensor dense = conformed(dy, dy.dtype());
+  const Tensor dz = activation == Activation::none ? dense : empty(dy.shape(), options_of(dy));
+  const Tensor dbias = empty({dy.size(1)}, {kernels::compute_type(dy.dtype()), dy.device()});
+  kernels::cuda::bias_gradient(KernelCall("linear", dy.device()),
+                               {dy.size(0), dy.size(1), activation, array_of(dense), array_of(z),
+                                array_of(dz), array_of(dbias)});
+  return {dz, dbias};
+}
+
 void detail::check_linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   require_floating("linear", x);
-  require_cpu_if_quantized("linear", weight);
   const bool may_differ = is_quantized(weight) ? x.dtype() != DType::f64
                                                : x.dtype() == DType::f32 && is_compact(weight);
   if (may_differ) require_on("linear", x.device(), weight);
@@ -180,8 +195,8 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activat
   STRETTO_TRACE(linear(x, weight, bias, activation), "linear", {x, weight, bias},
                 {static_cast<int>(activation)});
   if (scope().precision != Precision::fp32) {
-    return detail::with_autocast([&](const auto&... cast) { return linear(cast..., activation); },
-                                 x, weight, bias);
+    const detail::InProduct running(x.device());
+    return linear(x, weight, bias, activation);
   }
   detail::check_linear(x, weight, bias);
   if (x.dim() != 2)
@@ -193,24 +208,26 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activat
                            (is_tracked(x) || is_tracked(weight) || is_tracked(bias));
   const Tensor y = detail::empty_linear_output(x, weight);
   const Tensor z = keeps_input ? empty_like(y) : y;
-  detail::linear_into(z, x, weight,
-                      {detail::dense_bias(bias), activation, false, keeps_input ? y : Tensor(),
-                       detail::is_inference(weight)});
+  const Tensor input = detail::as_factor(x);
+  const Tensor matrix = detail::as_factor(weight);
+  detail::linear_into(z, input, matrix,
+                      {detail::dense_bias(detail::as_factor(bias)), activation, false,
+                       keeps_input ? y : Tensor(), detail::is_inference(weight)});
   const Rebuild rebuild = [activation](Saved saved) { return activate(saved[2], activation); };
   return record(
       "linear", y, {x, weight, bias},
-      save(needed_by(weight, x), needed_by(x, weight),
+      save(needed_by(weight, input), needed_by(x, matrix),
            activation != Activation::none ? z : Tensor()),
       [activation, x_shape = x.shape(), shape = weight.shape()](const Tensor& dy, Saved saved,
                                                                 Needs needs) {
-        const Tensor dz = through_activation(activation, dy, saved[2]);
+        const auto [dz, dbias] = detail::gradients_before(activation, dy, saved[2], needs[2]);
         const detail::GradientTarget dweight(needs, 1, shape, dy, MemoryFormat::contiguous);
         if (needs[1])
           gemm_into(dweight.tensor, dz.t(), saved[0], {.accumulate = dweight.accumulate});
         const detail::GradientTarget dx(needs, 0, x_shape, dy, MemoryFormat::contiguous);
         if (needs[0])
           detail::input_gradient_into(dx.tensor, dz, saved[1], {.accumulate = dx.accumulate});
-        return Grads{dx.tensor, dweight.tensor, needs[2] ? sum(dz, 0) : Tensor()};
+        return Grads{dx.tensor, dweight.tensor, dbias};
       },
       keeps_input ? rebuild : Rebuild());
 }

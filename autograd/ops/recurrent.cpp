@@ -98,10 +98,10 @@ RecurrentState fused_steps(const RecurrentSteps& s) {
   const bool is_lstm = s.cell == Cell::lstm;
   const bool has_cells = is_lstm || s.cell == Cell::gru;
   const std::vector<Tensor> inputs{s.projected, s.weight, s.bias, s.first.h, s.first.c};
-  const Tensor y = empty(detail::with_size(states, 0, steps + int{is_lstm}));
+  const Tensor y = empty(detail::with_size(states, 0, steps + int{is_lstm}), s.projected.device());
   const std::vector<Tensor> kept =
       save(dense(s.weight), dense(s.first.h), dense(s.first.c), s.lengths, y, s.projected.detach(),
-           has_cells ? empty(states) : Tensor());
+           has_cells ? empty(states, y.device()) : Tensor());
   const kernels::Recurrence forward = recurrence_of(s.cell, s.reverse, steps, kept);
   kernels::recurrent_forward(KernelCall("recurrent", y.device()), forward,
                              floats_in(dense(s.bias)));
@@ -113,9 +113,10 @@ RecurrentState fused_steps(const RecurrentSteps& s) {
     const kernels::Recurrence r = recurrence_of(cell, reverse, steps, saved);
     const Tensor dy = dense(gradient);
     const bool owns_gates = saved[5].is_sole_owner();  // unless the graph is retained
-    const Tensor d_projected = owns_gates ? saved[5] : empty(shape);
-    const Tensor d_recurrent = cell == Cell::gru ? empty(shape) : d_projected;
-    const RecurrentState d_first{zeros(saved[1].shape()), is_lstm ? dy[steps].clone() : Tensor()};
+    const Tensor d_projected = owns_gates ? saved[5] : empty(shape, dy.device());
+    const Tensor d_recurrent = cell == Cell::gru ? empty(shape, dy.device()) : d_projected;
+    const RecurrentState d_first{zeros(saved[1].shape(), dy.device()),
+                                 is_lstm ? dy[steps].clone() : Tensor()};
     kernels::recurrent_backward(KernelCall("recurrent", dy.device()), r,
                                 {floats_in(dy), floats_in(d_projected), floats_in(d_recurrent),
                                  floats_in(d_first.h), floats_in(d_first.c)});
@@ -179,8 +180,11 @@ RecurrentResult run_recurrent(Cell cell, const Tensor& x, const RecurrentArgumen
   if (steps.lengths.defined() && !detail::is_gpu(x.device()) &&
       any((steps.lengths < 0) | (steps.lengths > x.size(0))).item<bool>())
     fail<ValueError>("recurrent: each length must be from 0 to the input's {} times.", x.size(0));
-  const bool has_kernel = !detail::is_gpu(x.device()) && x.size(1) > 0 &&
-                          kernels::Context(KernelCall("recurrent", x.device())).uses_simd(wide);
+  const bool has_kernel =
+      x.size(1) > 0 &&
+      (detail::is_gpu(x.device())
+           ? wide == DType::f32
+           : kernels::Context(KernelCall("recurrent", x.device())).uses_simd(wide));
   const RecurrentState all = has_kernel ? fused_steps(steps) : composed_steps(steps);
   return {
       without_padding(all.h).to(x.dtype()),

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/format.h"
+#include "data/normalize.h"
 #include "stretto/autograd/ops.h"
 #include "tensor/raw.h"
 
@@ -73,7 +74,8 @@ void shift(const ImageMove& m, int64_t down, int64_t right) {
   }
 }
 
-// A value for each channel, laid out as a whole image, so that the arithmetic runs in long rows.
+// A value for each channel, on the images' scale. For a CPU it is laid out as a whole image, so
+// that the arithmetic runs in long rows.
 Tensor as_image(const char* role, const std::vector<double>& values, const Tensor& images) {
   if (values.size() != 1 && std::ssize(values) != images.size(1)) {
     fail<ShapeError>(
@@ -81,9 +83,10 @@ Tensor as_image(const char* role, const std::vector<double>& values, const Tenso
         "each channel.",
         images.size(1), role, values.size());
   }
-  return tensor(values, DType::f32)
-      .view({1, -1, 1, 1})
-      .expand({1, images.size(1), images.size(2), images.size(3)})
+  const Tensor channels =
+      tensor(values, DType::f32).view({1, -1, 1, 1}) * (images.dtype() == DType::u8 ? 255.0 : 1.0);
+  if (detail::is_gpu(images.device())) return channels.to(images.device());
+  return channels.expand({1, images.size(1), images.size(2), images.size(3)})
       .contiguous(MemoryFormat::channels_last);
 }
 
@@ -115,14 +118,15 @@ Transform normalize(const Normalization& normalization) {
     if (!(stddev > 0))
       fail<ValueError>("normalize: each standard deviation must be positive; got {}.", stddev);
   }
-  return [normalization](Batch& batch, std::span<RandomStream> /*rng*/) {
-    const Tensor images = images_of("normalize", batch);
-    const double full_scale = images.dtype() == DType::u8 ? 255 : 1;
-    const Tensor centred =
-        (images - as_image("mean", normalization.mean, images) * full_scale).to(DType::f32);
-    batch.set("inputs", centred.div_(as_image("standard deviation", normalization.stddev, images) *
-                                     full_scale));
-  };
+  return detail::Normalize{normalization};
 }
 
 }  // namespace stretto::data
+
+void stretto::detail::Normalize::operator()(Batch& batch, std::span<RandomStream> /*rng*/) const {
+  const Tensor images = data::images_of("normalize", batch);
+  const Tensor centred =
+      (images - data::as_image("mean", normalization.mean, images)).to(DType::f32);
+  batch.set("inputs",
+            centred.div_(data::as_image("standard deviation", normalization.stddev, images)));
+}

@@ -352,17 +352,10 @@ void reference_gemm(const Context& context, const Gemm& p) {
   });
 }
 
-// The number of elements from a batch's first to its last, inclusive.
-int64_t extent(const Matrices& m, int64_t batch, int64_t rows, int64_t columns) {
-  if (rows * columns == 0) return 0;
-  return (batch - 1) * m.batch_stride + (rows - 1) * m.row_stride +
-         (columns - 1) * m.column_stride + 1;
-}
-
 // For the kernels that can't convert B as they pack it: calls `multiply` with all of B in f32.
 template <class Multiply>
 void with_f32_b(const Context& context, Gemm p, Multiply multiply) {
-  const int64_t count = p.b.values.dtype == DType::f32 ? 0 : extent(p.b, p.batch, p.k, p.n);
+  const int64_t count = p.b.values.dtype == DType::f32 ? 0 : p.b.extent(p.batch, p.k, p.n);
   const Scratch<float> copy(context, count);
   if (p.b.quantization != Quantization::none)
     dequantize_rows(context, p.b.quantization, p.b.values.data, count, copy.data());
@@ -374,7 +367,7 @@ void with_f32_b(const Context& context, Gemm p, Multiply multiply) {
 
 void reference_in_f32(const Context& context, Gemm p) {
   const int64_t size = p.batch * p.m * p.n;
-  const Converted a(context, DType::f32, p.a.values, extent(p.a, p.batch, p.m, p.k));
+  const Converted a(context, DType::f32, p.a.values, p.a.extent(p.batch, p.m, p.k));
   const Converted out(context, DType::f32, p.out, size, p.accumulate);
   p.a.values = a.array();
   p.out = out.array();
@@ -389,8 +382,8 @@ bool onednn_gemm(const Context& context, const Gemm& p) {
   const DType stored = p.b.values.dtype;
   // A compact weight would have to be widened whole.
   if (stored != DType::f32 && stored != dtype && stored != p.out.dtype) return false;
-  const Converted a(context, dtype, p.a.values, extent(p.a, p.batch, p.m, p.k));
-  const Converted b(context, dtype, p.b.values, extent(p.b, p.batch, p.k, p.n));
+  const Converted a(context, dtype, p.a.values, p.a.extent(p.batch, p.m, p.k));
+  const Converted b(context, dtype, p.b.values, p.b.extent(p.batch, p.k, p.n));
   const Converted sums(context, DType::f32, p.out, p.batch * p.m * p.n, p.accumulate);
   Gemm plain = p;
   plain.a.values = a.array();
@@ -423,9 +416,7 @@ void gemm(const Context& context, const Gemm& problem) {
   if (p.batch * p.m * p.n == 0) return;
   if (p.low_rank.rank > 0 && !fuses_low_rank(context, p))
     return multiply_terms_apart(context, p, gemm);
-  const bool has_one_type = p.b.values.dtype == p.out.dtype;
-  if (context.is_gpu())
-    return has_one_type ? cuda::gemm(context, p) : with_f32_b(context, p, cuda::gemm);
+  if (context.is_gpu()) return cuda::gemm(context, p);
   if (p.out.dtype == DType::f64) return reference_gemm<double>(context, p);
 
   const Converted bias(context, DType::f32, p.bias, p.n);

@@ -172,7 +172,6 @@ void layer_norm_forward(const Context& context, const LayerNorm& norm, Source bi
 
 void layer_norm_backward(const Context& context, const LayerNorm& norm, Source dy, Target dx,
                          Target dweight, Target dbias) {
-  if (context.is_gpu()) return cuda::layer_norm_backward(context, norm, dy, dx, dweight, dbias);
   if (!context.uses_simd(dy.dtype) || norm.columns == 0)
     return reference::backward(norm, dy, dx, dweight, dbias);
   STRETTO_SIMD(context, backward)(context, norm, dy, dx, dweight, dbias);

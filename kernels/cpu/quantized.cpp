@@ -15,6 +15,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/cuda/cuda.h"
 #include "stretto/kernels/parallel.h"
 
 namespace stretto::kernels {
@@ -129,6 +130,8 @@ void quantize_rows(const Context& context, Quantization format, const float* val
 
 void dequantize_rows(const Context& context, Quantization format, const void* blocks, int64_t count,
                      float* values) {
+  if (context.is_gpu())
+    return cuda::dequantize(context, format, {blocks, DType::u8}, count, {values});
   for_each_block(context, format, count, [&]<class Block>(Block, int64_t i) {
     const Block& block = static_cast<const Block*>(blocks)[i];
     const auto scale = static_cast<float>(block.scale);

@@ -8,12 +8,13 @@
 // meet after each step, since the next needs the whole state. The gates are overwritten in place,
 // first by their activations and then by their gradients, and are prefetched during each product.
 //
-// Read forward_cell and backward_cell first, and then recurrent_forward.
+// Read recurrent_formulas-inl.h first, and then recurrent_forward.
 #include "kernels/recurrent.h"
 
 #include <memory>
 
 #include "build_config.h"
+#include "kernels/cuda/cuda.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/recurrent.cpp"
 #include "stretto/kernels/simd.h"
@@ -24,6 +25,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace stretto::kernels::HWY_NAMESPACE {
 namespace {
+
+#include "kernels/recurrent_formulas-inl.h"
 
 constexpr int64_t kTaskRows = 8 * kTileRows;  // whose products for four gates fit in L1
 
@@ -78,28 +81,11 @@ class UnitBlocks {
   Scratch<float> products_;
 };
 
-// Where one vector of one sample's units lies at one step.
-struct UnitPlace {
+struct UnitVector : UnitPlace {
   int64_t lanes;
-  int64_t in_state;  // within one time's state
-  int64_t state;     // and within all the times'
-  int64_t gates;
-  bool is_padding;
-  const float* earlier_h;
-  const float* earlier_c;
 
-  UnitPlace(const Recurrence& r, int64_t step, int64_t row, int64_t unit)
-      : lanes(std::min(kLanes, r.hidden - unit)),
-        in_state(row * r.hidden + unit),
-        state(r.time_of(step) * r.batch * r.hidden + in_state),
-        gates((state - unit) * gate_count(r.cell) + unit),
-        is_padding(r.lengths != nullptr && r.time_of(step) >= r.lengths[row]) {
-    const int64_t earlier = r.time_of(step - 1) * r.batch * r.hidden + in_state;
-    earlier_h = step > 0 ? r.h + earlier : r.first_h + in_state;
-    earlier_c = r.cell != Cell::lstm ? nullptr
-                : step > 0           ? r.cells + earlier
-                                     : r.first_c + in_state;
-  }
+  UnitVector(const Recurrence& r, int64_t step, int64_t row, int64_t unit)
+      : UnitPlace(r, step, row, unit), lanes(std::min(kLanes, r.hidden - unit)) {}
 
   HWY_INLINE Vec get(const float* from) const {
     return lanes == kLanes ? load(from) : load(from, lanes);
@@ -110,84 +96,17 @@ struct UnitPlace {
 };
 
 // `products` has the earlier state's part of each gate, a panel apart.
-HWY_FLATTEN void forward_cell(const Recurrence& r, const UnitPlace& at, const float* products,
-                              const float* bias) {
-  const auto from_input = [&](int64_t gate) {
-    return at.get(r.gates + at.gates + gate * r.hidden);
-  };
-  const auto from_state = [&](int64_t gate) {
+HWY_FLATTEN void forward_units(const Recurrence& r, const UnitVector& at, const float* products,
+                               const float* bias) {
+  forward_cell<Vec>(r, at, [&](int64_t gate) {
     const Vec product = load(products + gate * kPanelWidth);
     return bias != nullptr ? product + at.get(bias + gate * r.hidden) : product;
-  };
-  const auto kept = [&](int64_t gate, Vec value) {
-    at.set(r.gates + at.gates + gate * r.hidden, value);
-    return value;
-  };
-  const auto sigmoid_gate = [&](int64_t gate) {
-    return kept(gate, sigmoid(from_input(gate) + from_state(gate)));
-  };
-  Vec h;
-  if (at.is_padding) {
-    h = at.get(at.earlier_h);
-    if (r.cell == Cell::lstm) at.set(r.cells + at.state, at.get(at.earlier_c));
-  } else if (r.cell == Cell::lstm) {
-    const Vec candidate = kept(2, tanh(from_input(2) + from_state(2)));
-    const Vec c = fma(sigmoid_gate(1), at.get(at.earlier_c), sigmoid_gate(0) * candidate);
-    at.set(r.cells + at.state, c);
-    h = sigmoid_gate(3) * tanh(c);
-  } else if (r.cell == Cell::gru) {
-    at.set(r.cells + at.state, from_state(2));
-    const Vec candidate = kept(2, tanh(fma(sigmoid_gate(0), from_state(2), from_input(2))));
-    h = fma(sigmoid_gate(1), at.get(at.earlier_h) - candidate, candidate);
-  } else {
-    const Vec sum = from_input(0) + from_state(0);
-    h = r.cell == Cell::tanh ? tanh(sum) : relu(sum);
-  }
-  at.set(r.h + at.state, h);
+  });
 }
 
-// `from_later` is what reaches h through the next step's gates. Until the first step is done,
-// d_first_h and d_first_c hold what reaches the state past those gates.
-HWY_FLATTEN void backward_cell(const Recurrence& r, const RecurrentGradients& d,
-                               const UnitPlace& at, Vec from_later) {
-  const Vec one(1);
-  const Vec dh = at.get(d.dh + at.state) + at.get(d.d_first_h + at.in_state) + from_later;
-  std::array<Vec, 4> gates{};  // read first, since their gradients may take their place
-  for (int64_t i = 0; i < gate_count(r.cell); ++i)
-    gates[i] = at.get(r.gates + at.gates + i * r.hidden);
-  const auto gate = [&](int64_t index) { return gates[index]; };
-  const auto set_gate = [&](int64_t index, Vec gradient) {
-    at.set(d.d_projected + at.gates + index * r.hidden, gradient);
-    if (r.cell == Cell::gru) at.set(d.d_recurrent + at.gates + index * r.hidden, gradient);
-  };
-  const auto set_sigmoid_gate = [&](int64_t index, Vec gradient) {
-    set_gate(index, gradient * gate(index) * (one - gate(index)));
-  };
-  Vec bypass(0);
-  if (at.is_padding) {
-    for (int64_t index = 0; index < gate_count(r.cell); ++index) set_gate(index, Vec(0));
-    bypass = dh;
-  } else if (r.cell == Cell::lstm) {
-    const Vec squashed = tanh(at.get(r.cells + at.state));
-    const Vec dc =
-        fma(dh * gate(3), fnma(squashed, squashed, one), at.get(d.d_first_c + at.in_state));
-    set_sigmoid_gate(0, dc * gate(2));
-    set_sigmoid_gate(1, dc * at.get(at.earlier_c));
-    set_gate(2, dc * gate(0) * fnma(gate(2), gate(2), one));
-    set_sigmoid_gate(3, dh * squashed);
-    at.set(d.d_first_c + at.in_state, dc * gate(1));
-  } else if (r.cell == Cell::gru) {
-    const Vec d_candidate = dh * (one - gate(1)) * fnma(gate(2), gate(2), one);
-    set_sigmoid_gate(0, d_candidate * at.get(r.cells + at.state));
-    set_sigmoid_gate(1, dh * (at.get(at.earlier_h) - gate(2)));
-    at.set(d.d_projected + at.gates + 2 * r.hidden, d_candidate);
-    at.set(d.d_recurrent + at.gates + 2 * r.hidden, d_candidate * gate(0));
-    bypass = dh * gate(1);
-  } else {
-    const Vec h = at.get(r.h + at.state);
-    set_gate(0, r.cell == Cell::tanh ? dh * fnma(h, h, one) : relu_backward(dh, h));
-  }
-  at.set(d.d_first_h + at.in_state, bypass);
+HWY_FLATTEN void backward_units(const Recurrence& r, const RecurrentGradients& d,
+                                const UnitVector& at, Vec from_later) {
+  backward_cell(r, d, at, from_later);
 }
 
 // For a block's part of an array whose rows are `width` long, to be fetched during a product.
@@ -248,8 +167,8 @@ void recurrent_forward(const Context& context, const Recurrence& r, const float*
       }
       for (int64_t row = 0; row < block.rows; ++row, products += gates * kPanelWidth) {
         for (int64_t i = 0; i < block.units; i += kLanes)
-          forward_cell(r, UnitPlace(r, step, block.row + row, block.unit + i), products + i,
-                       bias != nullptr ? bias + block.unit + i : nullptr);
+          forward_units(r, UnitVector(r, step, block.row + row, block.unit + i), products + i,
+                        bias != nullptr ? bias + block.unit + i : nullptr);
       }
     });
   }
@@ -276,9 +195,9 @@ void recurrent_backward(const Context& context, const Recurrence& r, const Recur
       }
       for (int64_t row = 0; row < block.rows; ++row, products += kPanelWidth) {
         for (int64_t i = 0; i < block.units; i += kLanes) {
-          const UnitPlace at(r, std::max<int64_t>(step, 0), block.row + row, block.unit + i);
+          const UnitVector at(r, std::max<int64_t>(step, 0), block.row + row, block.unit + i);
           const Vec from_later = is_last ? Vec(0) : load(products + i);
-          if (step >= 0) backward_cell(r, d, at, from_later);
+          if (step >= 0) backward_units(r, d, at, from_later);
           else at.set(d.d_first_h + at.in_state, at.get(d.d_first_h + at.in_state) + from_later);
         }
       }
@@ -294,10 +213,12 @@ HWY_AFTER_NAMESPACE();
 namespace stretto::kernels {
 
 void recurrent_forward(const Context& context, const Recurrence& r, const float* bias) {
+  if (context.is_gpu()) return cuda::recurrent_forward(context, r, bias);
   STRETTO_SIMD(context, recurrent_forward)(context, r, bias);
 }
 
 void recurrent_backward(const Context& context, const Recurrence& r, const RecurrentGradients& d) {
+  if (context.is_gpu()) return cuda::recurrent_backward(context, r, d);
   STRETTO_SIMD(context, recurrent_backward)(context, r, d);
 }
 

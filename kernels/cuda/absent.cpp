@@ -13,6 +13,7 @@ void* activate(int device);
 namespace stretto::kernels::cuda {
 
 int device_count() { return 0; }
+int64_t fallback_count(int /*device*/) { return 0; }
 
 void* activate(int device) {
   fail<ValueError>(
@@ -21,8 +22,14 @@ void* activate(int device) {
       device);
 }
 
+bool run_as_graph(int device, std::shared_ptr<void>& /*graphs*/,
+                  const std::function<void()>& /*step*/) {
+  return activate(device) != nullptr;
+}
+
 void* allocate(int device, int64_t /*bytes*/) { return activate(device); }
 void release(int /*device*/, void* /*memory*/) noexcept {}
+void wait_for_capture(int /*device*/) noexcept {}
 void wait(Device /*device*/) noexcept {}
 void upload(int device, void* /*to*/, const void* /*from*/, int64_t /*bytes*/) { activate(device); }
 void download(int device, void* /*to*/, const void* /*from*/, int64_t /*bytes*/) {

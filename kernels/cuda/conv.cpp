@@ -4,6 +4,7 @@
 // This file only describes the tensors; cuDNN chooses the algorithm and divides the work. It takes
 // sizes in PyTorch's order (N, C, H, W), and the strides tell it that the memory is channels-last.
 // The bias, and adding to an earlier gradient, are element-wise passes afterwards.
+#include "base/format.h"
 #include "kernels/cuda/cudnn_graph.h"
 #include "kernels/cuda/own.h"
 
@@ -30,6 +31,21 @@ Argument outputs(Role role, const ConvShape& s, Source y) {
 Argument filters(Role role, const ConvShape& s, Source weight) {
   return channels_last(role, weight,
                        {s.out_channels, s.group_inputs(), s.rows.taps, s.columns.taps});
+}
+
+// False, after saying so, if our own kernel must run instead.
+bool through_cudnn(const Context& context, const ConvShape& s, const cudnn::Operation& operation) {
+  if (s.in_pixels() == 0 || s.out_pixels() == 0) return false;
+  const DType dtype = operation.arguments[0].values.dtype;
+  if (dtype != DType::f64 && cudnn::run(context, operation)) return true;
+  note_fallback(
+      context,
+      formatted("A {} x {} convolution of [{}, {}, {}, {}] to {} channels", s.rows.taps,
+                s.columns.taps, s.batch, s.in_channels, s.rows.in, s.columns.in, s.out_channels),
+      dtype == DType::f64 ? "only our own direct kernel takes f64"
+                          : formatted("cuDNN has no engine for it in {} that sums in f32{}", dtype,
+                                      context.deterministic ? " and is deterministic" : ""));
+  return false;
 }
 
 // to[rows][columns] += row[columns]
@@ -73,7 +89,7 @@ cudnn::Operation cudnn::conv_weight_gradient(const ConvShape& shape, Source dy, 
 }
 
 void conv_forward(const Context& context, const ConvShape& s, const ConvForward& a) {
-  if (!cudnn::run(context, cudnn::conv_forward(s, a.x, a.weight, a.y)))
+  if (!through_cudnn(context, s, cudnn::conv_forward(s, a.x, a.weight, a.y)))
     own::conv_forward(context, s, a.x, a.weight, a.y);
   if (a.bias) add_to_rows(context, a.bias, a.y, s.out_pixels(), s.out_channels);
 }
@@ -88,11 +104,11 @@ void conv_backward(const Context& context, const ConvShape& s, const ConvBackwar
     if (accumulate) add_to_rows(context, result, to, 1, count);
   };
   write(a.dx, s.in_pixels() * s.in_channels, a.accumulate_dx, [&](Target dx) {
-    if (!cudnn::run(context, cudnn::conv_input_gradient(s, a.dy, a.weight, dx)))
+    if (!through_cudnn(context, s, cudnn::conv_input_gradient(s, a.dy, a.weight, dx)))
       own::conv_input_gradient(context, s, a.dy, a.weight, dx);
   });
   write(a.dweight, s.out_channels * s.filter_size(), a.accumulate_dweight, [&](Target dweight) {
-    if (!cudnn::run(context, cudnn::conv_weight_gradient(s, a.dy, a.x, dweight)))
+    if (!through_cudnn(context, s, cudnn::conv_weight_gradient(s, a.dy, a.x, dweight)))
       own::conv_weight_gradient(context, s, a.dy, a.x, dweight);
   });
 }

@@ -2,17 +2,21 @@
 // `kernels` does, on the context's stream, and returns at once.
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <string>
 
 #include "kernels/attention.h"
 #include "kernels/batch_norm.h"
 #include "kernels/conv.h"
+#include "kernels/cuda/fused.h"
 #include "kernels/dropout.h"
 #include "kernels/elementwise.h"
 #include "kernels/gemm.h"
 #include "kernels/indexing.h"
 #include "kernels/optimizers.h"
 #include "kernels/pool.h"
+#include "kernels/recurrent.h"
 #include "kernels/reduce.h"
 #include "kernels/resample.h"
 #include "kernels/rotary.h"
@@ -48,7 +52,6 @@ STRETTO_CUDA_KERNEL(channel_moments, Source, int64_t, int64_t, Target, Target)
 STRETTO_CUDA_KERNEL(batch_norm_forward, const BatchNorm&, Target)
 STRETTO_CUDA_KERNEL(batch_norm_backward, const BatchNorm&, const BatchNormGradients&)
 STRETTO_CUDA_KERNEL(layer_norm_forward, const LayerNorm&, Source, double, Target)
-STRETTO_CUDA_KERNEL(layer_norm_backward, const LayerNorm&, Source, Target, Target, Target)
 STRETTO_CUDA_KERNEL(residual_layer_norm, const DropoutSum&, const LayerNorm&, Source, double,
                     Target)
 STRETTO_CUDA_KERNEL(softmax, const Logits&, bool, Target)
@@ -62,6 +65,27 @@ STRETTO_CUDA_KERNEL(optimizer_step, const AdamStep&, std::span<const ParameterRa
 STRETTO_CUDA_KERNEL(optimizer_step, const LambStep&, std::span<const ParameterRange>)
 STRETTO_CUDA_KERNEL(optimizer_step, const RootMeanSquareStep&, std::span<const ParameterRange>)
 STRETTO_CUDA_KERNEL(row_adam_step, const RowAdamStep&)
+STRETTO_CUDA_KERNEL(recurrent_forward, const Recurrence&, const float*)
+STRETTO_CUDA_KERNEL(recurrent_backward, const Recurrence&, const RecurrentGradients&)
+
+// These have no namesake, or do more than it.
+STRETTO_CUDA_KERNEL(dequantize, Quantization, Source, int64_t, Target)
+STRETTO_CUDA_KERNEL(bias_gradient, const BiasGradient&)
+STRETTO_CUDA_KERNEL(gated_activation_backward, const GatedGradients&)
+STRETTO_CUDA_KERNEL(head_cross_entropy, const Logits&, HeadLogits, const Labels&, Target, Target)
+// Given a DropoutSum, it also writes dropout(dx) to that sum's y.
+STRETTO_CUDA_KERNEL(layer_norm_backward, const LayerNorm&, const LayerNormGradients&,
+                    const DropoutSum*)
+// For one query of each sample, with no dropout, and not in f64.
+STRETTO_CUDA_KERNEL(decode_attention, const Attention&, Target)
+// For 16-bit heads of up to kWidestFlashHead that `can_vectorize`. After the output come its
+// log-sum-exps [rows, heads] in f32. dk and dv have the shape of k and v.
+STRETTO_CUDA_KERNEL(flash_attention_forward, const Attention&, Target, Target)
+STRETTO_CUDA_KERNEL(flash_attention_backward, const Attention&, Source, Source,
+                    const AttentionGradients&)
+
+// Counts a call that has no fast path. Its work and the reason are logged, once for each reason.
+STRETTO_CUDA_KERNEL(note_fallback, const std::string& /*work*/, const std::string& /*reason*/)
 // NOLINTEND(misc-definitions-in-headers)
 
 // 0 without a driver, or in a build without CUDA.
@@ -70,16 +94,27 @@ int device_count();
 // can't be used. All threads share that stream, so memory that is freed may be used again at once.
 void* activate(int device);
 
+// How many calls this process has made there that had no fast path.
+int64_t fallback_count(int device);
+
+// Runs a step, whose launches reach the GPU as one CUDA graph. That is kept in `graphs`, which
+// starts null, for the next step to update. Returns false once, if it gives up because the steps
+// vary.
+bool run_as_graph(int device, std::shared_ptr<void>& graphs, const std::function<void()>& step);
+
 // Aligned to 256 bytes, or null if there is no room.
 void* allocate(int device, int64_t bytes);
 void release(int device, void* memory) noexcept;
+// Returns once no other thread is holding back launches for a graph. Until then, memory which that
+// thread has freed may still be in use.
+void wait_for_capture(int device) noexcept;
 
 // Copies through pinned memory, so `from` may go as soon as this returns.
 void upload(int device, void* to, const void* from, int64_t bytes);
 // The same on a second stream, to overlap with kernels. Kernels launched after the result has been
 // destroyed see the values; `to` must not be freed before that.
 std::shared_ptr<void> upload_ahead(int device, void* to, const void* from, int64_t bytes);
-// Waits for a GPU, if it is one. What has gone wrong there is left for `download`.
+// Waits for a GPU's kernels, if it is one. What has gone wrong there is left for `download`.
 void wait(Device device) noexcept;
 // Waits for the device, and throws what its kernels have flagged. `bytes` may be 0.
 void download(int device, void* to, const void* from, int64_t bytes);

@@ -5,7 +5,8 @@
 //   find_plan       takes the first that meets our rules on precision and determinism
 //   execute         binds the pointers and a workspace to that plan, and launches it
 //
-// Finding a plan is slow, so plans are cached by shapes, strides, types and alignments.
+// Finding a plan is slow, so plans are cached by shapes, strides, types and alignments. One whose
+// workspace doesn't fit in memory is replaced by a leaner one.
 #include "kernels/cuda/cudnn_graph.h"
 
 #include <algorithm>
@@ -13,6 +14,8 @@
 #include <mutex>
 #include <numeric>
 
+#include <set>
+#include <utility>
 #include "base/format.h"
 #include "kernels/cuda/runtime.h"
 
@@ -22,6 +25,7 @@ namespace {
 constexpr std::uint32_t kFullAlignment = 32;
 constexpr int64_t kMostWorkspace = int64_t{1} << 30;
 constexpr std::size_t kMostCached = 1024;
+constexpr std::size_t kOldestVersion = 91200;  // the first for CUDA 13
 
 void check(cudnnStatus_t status, const char* call) {
   if (status != CUDNN_STATUS_SUCCESS)
@@ -84,8 +88,7 @@ cudnnDataType_t type_of(DType dtype) {
 }
 
 int64_t alignment(const Argument& argument) {
-  return argument.is_on_host ? size_of(argument.values.dtype)
-                             : alignment_of(argument.values.data, kFullAlignment);
+  return alignment_of(argument.values.data, kFullAlignment);
 }
 
 Descriptor describe(const Argument& argument, int64_t id) {
@@ -98,8 +101,6 @@ Descriptor describe(const Argument& argument, int64_t id) {
              std::vector(argument.strides.begin(), argument.strides.end()));
   tensor.set(CUDNN_ATTR_TENSOR_UNIQUE_ID, std::vector{id});
   tensor.set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, std::vector{alignment(argument)});
-  if (argument.is_on_host)
-    tensor.set(CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN, std::vector<char>{1});
   tensor.finalize();
   return tensor;
 }
@@ -124,11 +125,10 @@ std::optional<Descriptor> graph_of(const Operation& operation, cudnnHandle_t han
   int64_t id = 0;
   for (const Argument& argument : operation.arguments)
     node.set(argument.role, describe(argument, ++id));
-  if (const std::optional<Convolution>& c = operation.convolution) {
-    node.set(c->role, describe(*c));
-    node.set(c->alpha_role, CUDNN_TYPE_FLOAT, std::vector{1.0F});
-    node.set(c->beta_role, CUDNN_TYPE_FLOAT, std::vector{0.0F});
-  }
+  const Convolution& c = operation.convolution;
+  node.set(c.role, describe(c));
+  node.set(c.alpha_role, CUDNN_TYPE_FLOAT, std::vector{1.0F});
+  node.set(c.beta_role, CUDNN_TYPE_FLOAT, std::vector{0.0F});
   node.finalize();
   Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
   graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, node);
@@ -137,11 +137,19 @@ std::optional<Descriptor> graph_of(const Operation& operation, cudnnHandle_t han
   return graph.finalize() ? std::optional(graph) : std::nullopt;
 }
 
+// The GPU to plan for: the one behind a handle, or else one that is only described.
+struct PlanTarget {
+  cudnnHandle_t handle;
+  std::optional<Descriptor> described;
+};
+
 // The best first.
-std::vector<Descriptor> engine_configs(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
+std::vector<Descriptor> engine_configs(const PlanTarget& target, const Descriptor& graph,
+                                       cudnnBackendHeurMode_t mode) {
   Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph);
   heuristic.set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, std::vector{mode});
+  if (target.described) heuristic.set(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, *target.described);
   const int64_t most =
       heuristic.finalize()
           ? heuristic.read(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, nullptr)
@@ -159,44 +167,53 @@ std::vector<Descriptor> engine_configs(const Descriptor& graph, cudnnBackendHeur
   return configs;
 }
 
-// On f32, tensor cores mean TF32.
-bool is_allowed(const Context& context, DType dtype, const Descriptor& config) {
+using Notes = std::set<cudnnBackendNumericalNote_t>;
+
+std::optional<Notes> notes_of(const Descriptor& config) {
   const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendDescriptor_t handle = engine.get();
   if (config.read(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &handle) < 0)
-    return false;
+    return std::nullopt;
   std::array<cudnnBackendNumericalNote_t, CUDNN_NUMERICAL_NOTE_TYPE_COUNT> notes{};
   const int64_t count = engine.read(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
                                     notes.size(), notes.data());
-  return count >= 0 &&
-         std::none_of(
-             notes.begin(), notes.begin() + std::min(count, std::ssize(notes)), [&](auto note) {
-               return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
-                      (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && context.deterministic) ||
-                      (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && dtype == DType::f32 &&
-                       !context.tf32);
-             });
+  if (count < 0) return std::nullopt;
+  return Notes(notes.begin(), notes.begin() + std::min(count, std::ssize(notes)));
+}
+
+// Sums must stay in f32. On f32, tensor cores mean TF32.
+bool is_allowed(const Context& context, DType dtype, const Notes& notes) {
+  return !notes.contains(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) &&
+         !notes.contains(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) &&
+         !(notes.contains(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) && context.deterministic) &&
+         !(notes.contains(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) && dtype == DType::f32 &&
+           !context.tf32);
 }
 
 struct Plan {
   Descriptor descriptor{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
-  int64_t workspace = 0;
+  Choice choice{};
 };
 
-std::optional<Plan> find_plan(const Context& context, cudnnHandle_t handle,
-                              const Operation& operation) {
-  const std::optional<Descriptor> graph = graph_of(operation, handle);
+std::optional<Plan> find_plan(const Context& context, const PlanTarget& target,
+                              const Operation& operation, int64_t most_workspace) {
+  const std::optional<Descriptor> graph = graph_of(operation, target.handle);
   if (!graph) return std::nullopt;
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    for (const Descriptor& config : engine_configs(*graph, mode)) {
-      if (!is_allowed(context, operation.arguments[0].values.dtype, config)) continue;
-      Plan plan;
+    for (const Descriptor& config : engine_configs(target, *graph, mode)) {
+      const std::optional<Notes> notes = notes_of(config);
+      if (!notes || !is_allowed(context, operation.arguments[0].values.dtype, *notes)) continue;
+      Plan plan{.choice = {notes->contains(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)}};
       plan.descriptor.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
-      plan.descriptor.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, std::vector{handle});
+      if (target.described)
+        plan.descriptor.set(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, *target.described);
+      else
+        plan.descriptor.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE,
+                            std::vector{target.handle});
       if (plan.descriptor.finalize() &&
           plan.descriptor.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1,
-                               &plan.workspace) >= 0 &&
-          plan.workspace <= kMostWorkspace)
+                               &plan.choice.workspace_bytes) >= 0 &&
+          plan.choice.workspace_bytes <= most_workspace)
         return plan;
     }
   }
@@ -210,60 +227,98 @@ std::vector<int64_t> key_of(const Context& context, const Operation& operation) 
     for (const Four& numbers : {argument.sizes, argument.strides})
       key.insert(key.end(), numbers.begin(), numbers.end());
   }
-  if (const std::optional<Convolution>& c = operation.convolution) {
-    for (const Window& w : {c->rows, c->columns})
-      key.insert(key.end(), {w.stride, w.padding, w.dilation});
-  }
+  for (const Window& w : {operation.convolution.rows, operation.convolution.columns})
+    key.insert(key.end(), {w.stride, w.padding, w.dilation});
   return key;
 }
 
-void execute(const Context& context, cudnnHandle_t handle, const Plan& plan,
-             const Operation& operation) {
-  const Scratch<std::byte> workspace(context, plan.workspace);
-  std::vector<const void*> pointers;
-  for (const Argument& argument : operation.arguments) pointers.push_back(argument.values.data);
-  std::vector<int64_t> ids(pointers.size());
-  std::iota(ids.begin(), ids.end(), 1);
-  Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-  pack.set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, pointers);
-  pack.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids);
-  pack.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR,
-           std::vector<void*>{workspace.data()});
-  if (!pack.finalize()) fail<DeviceError>("cuDNN refused an operation's arrays.");
-  check(cudnnBackendExecute(handle, plan.descriptor.get(), pack.get()), "cudnnBackendExecute");
-}
+// One GPU's handle, which serves one thread at a time, and its plans.
+class Library {
+ public:
+  Library() {
+    if (const std::size_t version = cudnnGetVersion(); version < kOldestVersion)
+      fail<ValueError>(
+          "the cuDNN that was loaded is older than 9.12: its version number is {}. Install a later "
+          "one for CUDA 13, and put it first on LD_LIBRARY_PATH.",
+          version);
+    check(cudnnCreate(&handle_), "cudnnCreate");
+  }
 
-struct Library {
-  cudnnHandle_t handle = nullptr;
-  std::map<std::vector<int64_t>, std::optional<Plan>> plans;
+  static Library& of(const Context& context) {
+    static std::mutex mutex;
+    static auto& libraries = *new std::map<int, Library>();
+    const std::lock_guard lock(mutex);
+    return libraries[context.device.index];
+  }
+
+  std::optional<Plan> plan(const Context& context, const Operation& operation,
+                           int64_t most_workspace) {
+    const std::vector<int64_t> key = key_of(context, operation);
+    const std::lock_guard lock(mutex_);
+    const auto known = plans_.find(key);
+    if (known != plans_.end() &&
+        (!known->second || known->second->choice.workspace_bytes <= most_workspace))
+      return known->second;
+    std::optional<Plan> found = find_plan(context, {handle_}, operation, most_workspace);
+    if (known != plans_.end() && !found) return found;
+    if (known != plans_.end() || plans_.size() > kMostCached)
+      wait(context.device);  // no plan may go while it is running
+    if (plans_.size() > kMostCached) plans_.clear();
+    return plans_[key] = found;
+  }
+
+  void execute(const Context& context, const Plan& plan, const Operation& operation) {
+    const Scratch<std::byte> workspace(context, plan.choice.workspace_bytes);
+    std::vector<const void*> pointers;
+    for (const Argument& argument : operation.arguments) pointers.push_back(argument.values.data);
+    std::vector<int64_t> ids(pointers.size());
+    std::iota(ids.begin(), ids.end(), 1);
+    Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+    pack.set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, pointers);
+    pack.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids);
+    pack.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR,
+             std::vector<void*>{workspace.data()});
+    if (!pack.finalize()) fail<DeviceError>("cuDNN refused an operation's arrays.");
+    const std::lock_guard lock(mutex_);
+    if (std::exchange(stream_, stream_of(context)) != stream_of(context))
+      check(cudnnSetStream(handle_, stream_), "cudnnSetStream");
+    check(cudnnBackendExecute(handle_, plan.descriptor.get(), pack.get()), "cudnnBackendExecute");
+  }
+
+ private:
+  std::mutex mutex_;
+  cudnnHandle_t handle_ = nullptr;
+  cudaStream_t stream_ = nullptr;
+  std::map<std::vector<int64_t>, std::optional<Plan>> plans_;
 };
 
 }  // namespace
 
 bool is_well_formed(const Operation& operation) { return graph_of(operation, nullptr).has_value(); }
 
+std::optional<Choice> choice_on(const std::string& described_gpu, const Context& context,
+                                const Operation& operation) {
+  Descriptor properties(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
+  properties.set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
+                 std::vector(described_gpu.begin(), described_gpu.end()));
+  if (!properties.finalize()) fail<DeviceError>("cuDNN doesn't take this description of a GPU.");
+  const std::optional<Plan> plan =
+      find_plan(context, {nullptr, properties}, operation, kMostWorkspace);
+  return plan ? std::optional(plan->choice) : std::nullopt;
+}
+
 bool run(const Context& context, const Operation& operation) {
-  for (const Argument& argument : operation.arguments) {
-    if (argument.values.dtype == DType::f64 || Shape(argument.sizes).numel() == 0) return false;
+  Library& library = Library::of(context);
+  for (std::optional<Plan> plan = library.plan(context, operation, kMostWorkspace); plan;) {
+    try {
+      library.execute(context, *plan, operation);
+      return true;
+    } catch (const OutOfMemoryError&) {
+      plan = library.plan(context, operation, plan->choice.workspace_bytes / 2);
+      if (!plan) throw;
+    }
   }
-  static std::mutex mutex;  // a handle serves one thread at a time
-  static auto& libraries = *new std::map<int, Library>();
-  const std::lock_guard lock(mutex);
-  Library& library = libraries[context.device.index];
-  if (library.handle == nullptr) {
-    check(cudnnCreate(&library.handle), "cudnnCreate");
-    check(cudnnSetStream(library.handle, stream_of(context)), "cudnnSetStream");
-  }
-  if (library.plans.size() > kMostCached) {
-    wait(context.device);  // no plan may go while it is running
-    library.plans.clear();
-  }
-  const std::vector<int64_t> key = key_of(context, operation);
-  auto known = library.plans.find(key);
-  if (known == library.plans.end())
-    known = library.plans.emplace(key, find_plan(context, library.handle, operation)).first;
-  if (known->second) execute(context, library.handle, *known->second, operation);
-  return known->second.has_value();
+  return false;
 }
 
 }  // namespace stretto::kernels::cuda::cudnn

@@ -18,7 +18,6 @@ struct Argument {
   Source values;
   Four sizes;
   Four strides;
-  bool is_on_host = false;  // a single number, passed by value
 };
 
 struct Convolution {
@@ -32,19 +31,23 @@ struct Convolution {
 struct Operation {
   cudnnBackendDescriptorType_t kind;
   std::vector<Argument> arguments;
-  std::optional<Convolution> convolution;
+  Convolution convolution;
 };
 
 // The operations that Stretto asks for.
 Operation conv_forward(const ConvShape& shape, Source x, Source weight, Target y);
 Operation conv_input_gradient(const ConvShape& shape, Source dy, Source weight, Target dx);
 Operation conv_weight_gradient(const ConvShape& shape, Source dy, Source x, Target dweight);
-// None for what cuDNN's attention can't express. `scale` must last until it has run.
-std::optional<Operation> attention_forward(const Attention& attention, const float* scale,
-                                           Target out);
 
 // Whether cuDNN takes it as a well-formed graph. That needs no GPU.
 bool is_well_formed(const Operation& operation);
+// What `run` would choose on a GPU that cuDNN has described in JSON. That needs none either.
+struct Choice {
+  bool uses_tensor_cores;
+  int64_t workspace_bytes;
+};
+std::optional<Choice> choice_on(const std::string& described_gpu, const Context& context,
+                                const Operation& operation);
 // False if cuDNN has no engine for it that the context allows.
 bool run(const Context& context, const Operation& operation);
 

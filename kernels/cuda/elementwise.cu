@@ -3,7 +3,7 @@
 //
 // The host first merges the dimensions that are contiguous in every operand. Then a thread takes
 // one Pack of the output, and turns its index into an offset in each operand. Threads follow the
-// output's order in memory, so stores coalesce. Aligned rows are vectorized, four values at a time.
+// output's order in memory, so stores coalesce. Aligned rows are vectorized.
 #include "kernels/cuda/values.cuh"
 
 namespace stretto::kernels::cuda {
@@ -126,9 +126,9 @@ void map(const Context& context, MapOp op, DType dtype, const Shape& shape,
     }
     int64_t done = 0;
     if constexpr (std::is_same_v<T, float>) {
-      if ((g.rank == 1 || g.sizes[0] % 4 == 0) && has_aligned_rows(g, operands))
-        done = count / 4 * 4;
-      map_range<Pack<float, 4>>(context, op, g, operands, 0, done);
+      if ((g.rank == 1 || g.sizes[0] % kVector == 0) && has_aligned_rows(g, operands))
+        done = count / kVector * kVector;
+      map_range<Pack<float, kVector>>(context, op, g, operands, 0, done);
     }
     map_range<Pack<T, 1>>(context, op, g, operands, done, count);
   });

@@ -2,11 +2,11 @@
 //
 // cuBLASLt is column-major, and a row-major matrix is its own transpose in that order. So we ask it
 // for out^T = B^T A^T, which moves no data. The library chooses the kernel and divides the work;
-// its choice is cached for each shape and alignment. There are three attempts:
+// its choice is cached for each shape and alignment. The attempts, in order:
 //
 //   1. the GEMM with bias and activation fused, as cuBLASLt's epilogue
-//   2. the plain GEMM, followed by our own epilogue kernel
-//   3. our tiled GEMM, in own_gemm.cu
+//   2. with only the bias fused, or nothing, followed by our own epilogue kernel
+//   3. our tiled GEMM, in own_gemm.cu, which is slow
 #include <cublasLt.h>
 
 #include <array>
@@ -126,7 +126,8 @@ struct Library {
 // The epilogue that applies both the bias and the activation, if cuBLASLt has one. Its GELU is the
 // tanh form, and may be too inexact for f32.
 std::optional<cublasLtEpilogue_t> epilogue_for(const Gemm& p) {
-  if (p.batch > 1 || p.out.dtype == DType::f64) return std::nullopt;
+  if (p.batch > 1 || p.out.dtype == DType::f64 || (p.bias && p.bias.dtype != p.out.dtype))
+    return std::nullopt;
   unsigned epilogue = p.bias ? CUBLASLT_EPILOGUE_BIAS : 0;
   if (p.activation == Activation::relu && !p.activated) epilogue |= CUBLASLT_EPILOGUE_RELU;
   else if (p.activation == Activation::gelu_tanh && size_of(p.out.dtype) == 2 && p.n % 8 == 0 &&
@@ -144,9 +145,9 @@ class LtGemm {
         p_(p),
         epilogue_(epilogue),
         is_wide_(p.out.dtype == DType::f64),
-        compute_(is_wide_                                    ? CUBLAS_COMPUTE_64F
-                 : context.tf32 && p.out.dtype == DType::f32 ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                             : CUBLAS_COMPUTE_32F),
+        compute_(is_wide_                                         ? CUBLAS_COMPUTE_64F
+                 : context.tf32 && p.a.values.dtype == DType::f32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                                  : CUBLAS_COMPUTE_32F),
         result_(is_fused() && p.activated ? p.activated : p.out),
         operands_{first, second, Operand{result_, p.n, p.m, p.n, p.batch > 1 ? p.m * p.n : 0}},
         layouts_{Layout(first, p.batch), Layout(second, p.batch), Layout(operands_[2], p.batch)},
@@ -161,9 +162,22 @@ class LtGemm {
     }
   }
 
-  // False if the library has no algorithm for it.
+  // False if the library has no algorithm for it. If memory is short, it takes one with no
+  // workspace.
   bool run() const {
-    const auto [handle, chosen] = choose();
+    try {
+      return run(choose(kMostWorkspace, false));
+    } catch (const OutOfMemoryError&) {
+      if (!run(choose(0, true))) throw;
+      return true;
+    }
+  }
+
+ private:
+  using Choice = std::optional<cublasLtMatmulHeuristicResult_t>;
+
+  bool run(const std::pair<cublasLtHandle_t, Choice>& choice) const {
+    const auto& [handle, chosen] = choice;
     if (!chosen) return false;
     const Scratch<std::byte> workspace(context_, static_cast<int64_t>(chosen->workspaceSize));
     const std::array<double, 2> wide{1, p_.accumulate ? 1.0 : 0.0};
@@ -180,16 +194,14 @@ class LtGemm {
     return status == CUBLAS_STATUS_SUCCESS;
   }
 
- private:
-  using Choice = std::optional<cublasLtMatmulHeuristicResult_t>;
-
   bool is_fused() const { return epilogue_ != CUBLASLT_EPILOGUE_DEFAULT; }
 
-  std::pair<cublasLtHandle_t, Choice> choose() const {
+  std::pair<cublasLtHandle_t, Choice> choose(std::uint64_t most_workspace, bool replaces) const {
     static std::mutex mutex;
     static auto& libraries = *new std::map<int, Library>();
     std::vector<int64_t> key{p_.batch,
                              static_cast<int64_t>(p_.out.dtype),
+                             static_cast<int64_t>(p_.a.values.dtype),
                              compute_,
                              epilogue_,
                              alignment_of(p_.bias.data, kFullAlignment),
@@ -201,15 +213,17 @@ class LtGemm {
     Library& library = libraries[context_.device.index];
     if (library.handle == nullptr) check(cublasLtCreate(&library.handle), "cublasLtCreate");
     if (library.algorithms.size() > kMostCached) library.algorithms.clear();
-    auto known = library.algorithms.find(key);
-    if (known == library.algorithms.end())
-      known = library.algorithms.emplace(key, query_heuristic(library.handle)).first;
-    return {library.handle, known->second};
+    if (const auto known = library.algorithms.find(key);
+        known != library.algorithms.end() && !replaces)
+      return {library.handle, known->second};
+    const Choice choice = query_heuristic(library.handle, most_workspace);
+    if (choice || !replaces) library.algorithms[key] = choice;
+    return {library.handle, choice};
   }
 
-  Choice query_heuristic(cublasLtHandle_t handle) const {
+  Choice query_heuristic(cublasLtHandle_t handle, std::uint64_t most_workspace) const {
     const Preference preference(cublasLtMatmulPreferenceCreate);
-    preference.set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostWorkspace);
+    preference.set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, most_workspace);
     // Partial sums stay in f32, whatever the output's type.
     preference.set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                    std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
@@ -238,19 +252,53 @@ class LtGemm {
   Matmul matmul_;
 };
 
+// False if cuBLASLt takes none of the attempts.
+bool through_library(const Context& context, const Gemm& p) {
+  const Transposed first(context, p.b, p.batch, p.k, p.n);
+  const Transposed second(context, p.a, p.batch, p.m, p.k);
+  const auto runs_fused = [&](const Gemm& part) {
+    const auto epilogue = epilogue_for(part);
+    return epilogue && LtGemm(context, part, *first, *second, *epilogue).run();
+  };
+  if (runs_fused(p)) return true;
+  Gemm with_bias = p;
+  with_bias.activation = Activation::none;
+  with_bias.activated = {};
+  Gemm rest = p;
+  if (p.activation != Activation::none && runs_fused(with_bias)) rest.bias = {};
+  else if (!LtGemm(context, p, *first, *second, CUBLASLT_EPILOGUE_DEFAULT).run()) return false;
+  own::gemm_epilogue(context, rest);
+  return true;
+}
+
+// For operands of one type.
+void multiply(const Context& context, const Gemm& p) {
+  const DType dtype = p.a.values.dtype;
+  const bool has_types = p.out.dtype == dtype || (p.out.dtype == DType::f32 && size_of(dtype) == 2);
+  const bool fits = std::max({p.batch, p.m, p.n, p.k}) <= std::numeric_limits<std::int32_t>::max();
+  if (p.k > 0 && has_types && fits && through_library(context, p)) return;
+  if (p.k > 0)
+    note_fallback(
+        context, formatted("A GEMM of {} x {} by {} x {}", p.m, p.k, p.k, p.n),
+        fits ? formatted("cuBLASLt has no algorithm for it from {} to {}", dtype, p.out.dtype)
+             : "cuBLASLt takes no size beyond 32 bits");
+  own::gemm(context, p);
+}
+
 }  // namespace
 
 void gemm(const Context& context, const Gemm& p) {
-  if (p.k == 0 || std::max({p.batch, p.m, p.n, p.k}) > std::numeric_limits<std::int32_t>::max())
-    return own::gemm(context, p);
-  const Transposed first(context, p.b, p.batch, p.k, p.n);
-  const Transposed second(context, p.a, p.batch, p.m, p.k);
-  if (const auto epilogue = epilogue_for(p);
-      epilogue && LtGemm(context, p, *first, *second, *epilogue).run())
-    return;
-  if (LtGemm(context, p, *first, *second, CUBLASLT_EPILOGUE_DEFAULT).run())
-    own::gemm_epilogue(context, p);
-  else own::gemm(context, p);
+  const DType dtype = p.a.values.dtype;
+  if (p.b.values.dtype == dtype) return multiply(context, p);
+  if (own::suits_gemv(p)) return own::gemv(context, p);
+  const int64_t count = p.b.extent(p.batch, p.k, p.n);
+  const Scratch<std::byte> memory(context, count * size_of(dtype));
+  const Target expanded{memory.data(), dtype};
+  if (p.b.quantization == Quantization::none) cast(context, p.b.values, expanded, count);
+  else dequantize(context, p.b.quantization, p.b.values, count, expanded);
+  Gemm alike = p;
+  alike.b = {expanded, p.b.batch_stride, p.b.row_stride, p.b.column_stride};
+  multiply(context, alike);
 }
 
 }  // namespace stretto::kernels::cuda

@@ -2,8 +2,9 @@
 //
 // In a gather, a thread copies one unit of the output, of up to 16 bytes. A scatter may name one
 // position several times, and atomic adds would make its sums vary from run to run. So it sorts the
-// indices first, and one thread walks each run of equal ones, for one column. A position that is
-// named very often is therefore slow. An index out of range is skipped and flagged as a Fault.
+// indices first, and one thread walks each run of equal ones, for one column. A long run, such as
+// BERT's token type gives, is first summed in fixed chunks. An index out of range is skipped and
+// flagged as a Fault.
 #include "kernels/cuda/values.cuh"
 
 namespace stretto::kernels::cuda {
@@ -67,6 +68,39 @@ __device__ T placed(const T& old, const T& value) {
   else return value;
 }
 
+// The entries of one column of one list, in the order of the places that they name.
+template <class T>
+struct SortedEntries {
+  static constexpr int64_t kChunk = 128;
+  const T* values;
+  const int64_t* places;
+  const int64_t* order;
+  int64_t count;
+  int64_t inner;
+  bool per_line;
+
+  __device__ SortedEntries of_line(int64_t outer, int64_t column) const {
+    const int64_t line = outer * count * inner + column;
+    const int64_t list = per_line ? line : 0;
+    return {values + line, places + list, order + list, count, inner, per_line};
+  }
+  __device__ int64_t entry(int64_t rank) const { return order[per_line ? rank * inner : rank]; }
+  __device__ int64_t place(int64_t rank) const {
+    return places[entry(rank) * (per_line ? inner : 1)];
+  }
+  __device__ bool continues(int64_t rank) const {
+    return rank > 0 && rank < count && place(rank - 1) == place(rank);
+  }
+  // Takes in the entry at `rank`, and those after it in its run and its chunk.
+  template <bool kAdds>
+  __device__ T walk(int64_t& rank, T result) const {
+    do {
+      result = placed<kAdds>(result, values[entry(rank++) * inner]);
+    } while (rank % kChunk != 0 && continues(rank));
+    return result;
+  }
+};
+
 // Each list is sorted, so that one thread takes all the entries for one place, in their order.
 // That needs no atomics, and gives the same sums every time.
 template <bool kAdds, class T>
@@ -83,19 +117,30 @@ void scatter_sorted(const Context& context, const T* values, Axis axis, const In
   for_each_index(context, entries, [=] __device__(int64_t i) { places[i] = positions[i]; });
   cuda::arg_sort(context, {places, DType::i64}, lists, count, false, order);
 
+  constexpr int64_t kChunk = SortedEntries<T>::kChunk;
+  const SortedEntries<T> all{values, places, order, count, axis.inner, per_line};
+  const int64_t later_chunks = std::max<int64_t>(count - 1, 0) / kChunk;
+  const Scratch<T> totals(context, axis.outer * later_chunks * axis.inner);
+  T* continued = totals.data();  // what each of those adds to a run that began before it
+  for_each_index(context, axis.outer * later_chunks * axis.inner, [=] __device__(int64_t index) {
+    int64_t outer = index;
+    const int64_t column = take(outer, axis.inner);
+    int64_t rank = (take(outer, later_chunks) + 1) * kChunk;
+    const SortedEntries<T> line = all.of_line(outer, column);
+    if (line.continues(rank)) continued[index] = line.template walk<kAdds>(rank, T{});
+  });
+
   for_each_index(context, axis.outer * count * axis.inner, [=] __device__(int64_t outer) {
     const int64_t column = take(outer, axis.inner);
     int64_t rank = take(outer, count);
-    const int64_t line = outer * count * axis.inner + column;
-    const int64_t list = per_line ? line : 0;
-    const auto entry = [&](int64_t r) { return order[list + r * lists.inner]; };
-    const auto place = [&](int64_t r) { return places[list + entry(r) * lists.inner]; };
-    const int64_t position = place(rank);
-    if (position < 0 || (rank > 0 && place(rank - 1) == position)) return;
+    const SortedEntries<T> line = all.of_line(outer, column);
+    const int64_t position = line.place(rank);
+    if (position < 0 || line.continues(rank)) return;
     T& target = out[(outer * axis.size + position) * axis.inner + column];
-    T result = kAdds ? target : T{};
-    for (; rank < count && place(rank) == position; ++rank)
-      result = placed<kAdds>(result, values[line + entry(rank) * axis.inner]);
+    T result = line.template walk<kAdds>(rank, kAdds ? target : T{});
+    for (; rank < count && line.place(rank) == position; rank += kChunk)
+      result = placed<kAdds>(
+          result, continued[(outer * later_chunks + rank / kChunk - 1) * axis.inner + column]);
     target = result;
   });
 }

@@ -5,24 +5,27 @@
 // row. Both are grid-stride loops: the grid is only as large as fills the GPU, and loops over the
 // rest. Reductions use shuffles within a warp, and shared memory between warps.
 //
-// This is the only file that differs between nvcc and the tests' emulator.
+// Only this file and instructions.cuh differ between nvcc and the tests' emulator.
 #pragma once
 
 #include <algorithm>
 #include <bit>
 
+#include <cmath>
 #include "kernels/cuda/runtime.h"
 
 namespace stretto::kernels::cuda {
 
 constexpr int kWarp = 32;
 constexpr int kBlock = 256;
+constexpr int kLargestBlock = 1024;
 constexpr unsigned kAllLanes = 0xFFFFFFFF;
 
 struct Grid {
   int64_t tasks;  // a block takes one at a time
   int threads = kBlock;
   int shared_bytes = 0;
+  bool loops = true;  // or else each task gets a block, which balances tasks of unequal lengths
 };
 
 template <class... Arguments>
@@ -30,7 +33,8 @@ void launch(const Context& context, void (*kernel)(Arguments...), const Grid& gr
             std::type_identity_t<Arguments>... arguments) {
   constexpr int kUsualSharedBytes = 48 << 10;
   if (grid.tasks == 0) return;
-  const auto blocks = static_cast<unsigned>(std::min(grid.tasks, most_blocks(context)));
+  const auto blocks =
+      static_cast<unsigned>(grid.loops ? std::min(grid.tasks, most_blocks(context)) : grid.tasks);
   if (grid.shared_bytes > kUsualSharedBytes) {
     check(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
                                cudaFuncAttributeMaxDynamicSharedMemorySize, grid.shared_bytes),
@@ -62,8 +66,8 @@ __global__ void __launch_bounds__(kBlock) each_index(int64_t count, Body body) {
   for (int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += step) body(i);
 }
 
-template <class Body>
-__global__ void __launch_bounds__(kBlock) each_task(int64_t count, Body body) {
+template <int kMostThreads, class Body>
+__global__ void __launch_bounds__(kMostThreads) each_task(int64_t count, Body body) {
   for (int64_t task = blockIdx.x; task < count; task += gridDim.x) body(task);
 }
 
@@ -74,16 +78,30 @@ void for_each_index(const Context& context, int64_t count, const Body& body) {
 }
 
 // Calls `body(task)` on all the threads of one block, for each task.
-template <class Body>
+template <int kMostThreads = kBlock, class Body>
 void for_each_task(const Context& context, const Grid& grid, const Body& body) {
-  launch(context, each_task<Body>, grid, grid.tasks, body);
+  launch(context, each_task<kMostThreads, Body>, grid, grid.tasks, body);
 }
 
-// A block for each row, with about four of its items to a thread, and room for `block_reduce`.
-inline Grid grid_for_rows(int64_t rows, int64_t items) {
-  return {rows, static_cast<int>(std::clamp<int64_t>(round_up(items / 4, kWarp), kWarp, kBlock)),
-          kBlock / kWarp * sizeof(double)};
+// A block for each row, with a thread for each of its items if it can, and room for `block_reduce`.
+inline Grid grid_for_rows(int64_t rows, int64_t items, int most_threads = kBlock) {
+  return {rows, static_cast<int>(std::clamp<int64_t>(round_up(items, kWarp), kWarp, most_threads)),
+          kLargestBlock / kWarp * sizeof(double)};
 }
+
+struct Plus {
+  template <class T>
+  __device__ T operator()(const T& a, const T& b) const {
+    return a + b;
+  }
+};
+
+struct Larger {
+  template <class T>
+  __device__ T operator()(T a, T b) const {
+    return std::fmax(a, b);
+  }
+};
 
 // A butterfly reduction over each `kLanes` neighbouring threads, which all get the result.
 template <int kLanes, class T, class Merge>
@@ -109,7 +127,7 @@ __device__ T block_reduce(T value, Merge merge) {
 
 template <class T>
 __device__ T block_sum(T value) {
-  return block_reduce(value, [](T a, T b) { return a + b; });
+  return block_reduce(value, Plus{});
 }
 
 __device__ inline void raise(FaultFlag flag, Fault::Kind kind, int64_t value = 0,

@@ -1,11 +1,14 @@
-// Layer normalization (Ba et al., 2016) of each row of x [rows, columns]. The forward pass can
-// first compute x itself, as dropout(input) + residual, which saves a transformer block one launch.
-// RMS normalization is the same with a mean of 0.
+// Layer normalization (Ba et al., 2016) of each row of x [rows, columns]. RMS normalization is the
+// same with a mean of 0. Each array may have its own type, so no cast is a pass of its own.
 //
-// A block takes a row, and its threads take interleaved Packs of it. The forward pass reads the row
-// three times: for the mean, for the variance about that mean, and to write y. It saves the mean
-// and 1 / deviation. dx needs two sums along the row, and is divided in the same way. The gradients
-// of weight and bias are sums down the columns, which reduce.cuh spreads over blocks.
+// A block takes a row, and its threads take interleaved Packs of it. The forward pass can first
+// compute x itself, as dropout(branch) + residual. It then reads the row, from cache, for the mean,
+// for the variance about that mean, and to write y. It saves the mean and 1 / deviation.
+//
+// In the backward pass a block takes a run of rows. On its way to dx it sums the gradients of
+// weight and bias over that run, in shared memory, and reduce.cuh adds up the blocks' sums.
+#include <optional>
+
 #include "kernels/cuda/random.cuh"
 #include "kernels/cuda/reduce.cuh"
 
@@ -23,7 +26,7 @@ void layer_norm_rows(const Context& context, const DeviceDropoutSum<P>& sum, con
     T total = 0;
     for_thread_packs<P>(n.columns, [&](int64_t c) {
       if (sum.y) sum.write(sample, first + c);
-      total += load<P>(n.x, first + c).sum();
+      if (n.mean) total += load<P>(n.x, first + c).sum();
     });
     const T mean = n.mean ? block_sum(total) / n.columns : 0;
     T squares = 0;
@@ -33,9 +36,10 @@ void layer_norm_rows(const Context& context, const DeviceDropoutSum<P>& sum, con
     });
     const T scale = 1 / sqrt(block_sum(squares) / n.columns + static_cast<T>(eps));
     for_thread_packs<P>(n.columns, [&](int64_t c) {
-      store(y, first + c,
-            (load<P>(n.x, first + c) - mean) * scale * load_or<P>(n.weight, c, 1) +
-                load_or<P>(bias, c, 0));
+      const P result = multiply_add((load<P>(n.x, first + c) - mean) * scale,
+                                    load_or<P>(n.weight, c, 1), load_or<P>(bias, c, 0));
+      store(y, first + c, result);
+      if (n.narrow_y) store(n.narrow_y, first + c, result);
     });
     if (threadIdx.x > 0) return;
     if (n.mean) n.mean.as<T>()[row] = mean;
@@ -43,57 +47,92 @@ void layer_norm_rows(const Context& context, const DeviceDropoutSum<P>& sum, con
   });
 }
 
+// `sums` is null, or has the weight's gradient and then the bias's.
 template <class P>
-__device__ P standardised(const LayerNorm& n, int64_t row, int64_t column) {
+__device__ void row_gradients(const LayerNorm& n, const LayerNormGradients& g,
+                              const DeviceDropoutSum<P>& branch, int64_t row, P* sums) {
   using T = typename P::Value;
+  const int64_t first = row * n.columns;
   const T mean = n.mean ? n.mean.as<T>()[row] : 0;
-  return (load<P>(n.x, row * n.columns + column) - mean) * n.inverse_deviation.as<T>()[row];
-}
-
-template <class P>
-void layer_norm_input_gradient(const Context& context, const LayerNorm& n, Source dy, Target dx) {
-  using T = typename P::Value;
-  for_each_task(context, grid_for_rows(n.rows, n.columns / P::kSize), [=] __device__(int64_t row) {
-    const auto gradient = [&](int64_t c) {
-      return load<P>(dy, row * n.columns + c) * load_or<P>(n.weight, c, 1);
-    };
-    T offset = 0;
-    T slope = 0;
-    for_thread_packs<P>(n.columns, [&](int64_t c) {
-      const P g = gradient(c);
-      offset += g.sum();
-      slope += (g * standardised<P>(n, row, c)).sum();
-    });
-    offset = n.mean ? block_sum(offset) / n.columns : 0;
-    slope = block_sum(slope) / n.columns;
-    for_thread_packs<P>(n.columns, [&](int64_t c) {
-      store(dx, row * n.columns + c,
-            (gradient(c) - offset - standardised<P>(n, row, c) * slope) *
-                n.inverse_deviation.as<T>()[row]);
-    });
+  const T scale = n.inverse_deviation.as<T>()[row];
+  const auto standardised = [&](int64_t c) { return (load<P>(n.x, first + c) - mean) * scale; };
+  T offset = 0;
+  T slope = 0;
+  for_thread_packs<P>(n.columns, [&](int64_t c) {
+    const P dy = load<P>(g.dy, first + c);
+    const P along_x = dy * standardised(c);
+    const P weight = load_or<P>(n.weight, c, 1);
+    offset += (dy * weight).sum();
+    slope += (along_x * weight).sum();
+    if (sums == nullptr) return;
+    sums[c / P::kSize] = sums[c / P::kSize] + along_x;
+    sums[(n.columns + c) / P::kSize] = sums[(n.columns + c) / P::kSize] + dy;
+  });
+  if (!g.dx) return;
+  offset = n.mean ? block_sum(offset) / n.columns : 0;
+  slope = block_sum(slope) / n.columns;
+  const int64_t sample = branch.y ? branch.samples.sample_of(row) : 0;
+  for_thread_packs<P>(n.columns, [&](int64_t c) {
+    P dx =
+        (load<P>(g.dy, first + c) * load_or<P>(n.weight, c, 1) - offset - standardised(c) * slope) *
+        scale;
+    const P earlier = g.accumulate_dx ? load<P>(g.dx, first + c) : P::all(0);
+    store(g.dx, first + c, dx + earlier);
+    if (g.branch_takes_accumulated) dx = dx + earlier;
+    if (branch.y) store(branch.y, first + c, branch.dropped(dx, sample, first + c));
   });
 }
 
 template <class P>
-void layer_norm_weight_gradients(const Context& context, const LayerNorm& n, Source dy,
-                                 Target dweight, Target dbias) {
-  using Sums = TwoSums<P::kSize>;
-  const auto term = [=] __device__(int64_t /*outer*/, int64_t row, int64_t pack) {
-    const P g = load<P>(dy, row * n.columns + pack * P::kSize);
-    return Sums::of(g * standardised<P>(n, row, pack * P::kSize), g);
+void layer_norm_gradients(const Context& context, const LayerNorm& n, const LayerNormGradients& g,
+                          const DeviceDropoutSum<P>& branch) {
+  constexpr int64_t kEnoughBlocks = 1024;
+  constexpr int64_t kMostSharedBytes = 32 << 10;
+  const int64_t packs = g.dweight || g.dbias ? 2 * n.columns / P::kSize : 0;
+  const int64_t run = packs > 0 ? std::clamp<int64_t>(n.rows / kEnoughBlocks, 4, 32) : 1;
+  const int64_t runs = divide_up(n.rows, run);
+  const Scratch<P> scratch(context, runs * packs);
+  P* partial = scratch.data();
+  // Sums that don't fit are kept where they end up.
+  const bool fits = packs * int64_t{sizeof(P)} <= kMostSharedBytes;
+  Grid grid = grid_for_rows(runs, n.columns / P::kSize);
+  const int skipped = grid.shared_bytes / int{sizeof(P)};
+  if (fits) grid.shared_bytes += static_cast<int>(packs * sizeof(P));
+
+  for_each_task(context, grid, [=] __device__(int64_t task) {
+    P* sums = packs == 0 ? nullptr : fits ? shared_memory<P>() + skipped : partial + task * packs;
+    const auto for_own_sums = [&](auto visit) {
+      for (int64_t i = threadIdx.x; i < packs / 2; i += blockDim.x) {
+        visit(i);
+        visit(packs / 2 + i);
+      }
+    };
+    for_own_sums([&](int64_t i) { sums[i] = P::all(0); });
+    for (int64_t row = task * run; row < std::min((task + 1) * run, n.rows); ++row)
+      row_gradients(n, g, branch, row, sums);
+    if (fits) for_own_sums([&](int64_t i) { partial[task * packs + i] = sums[i]; });
+  });
+
+  using Sums = ColumnSums<P::kSize, 1>;
+  const Source of_blocks{partial, dtype_of<typename P::Value>()};
+  const auto of_runs = [=] __device__(RowRun some, int64_t column) {
+    P sum = P::all(0);
+    some.for_each(
+        [&](int64_t i) { sum = sum + load<P>(of_blocks, i * packs * P::kSize + column); });
+    return Sums::of(sum);
   };
-  const auto finish = [=] __device__(int64_t pack, const Sums& sums) {
-    store_sums<P>(dweight, pack * P::kSize, sums.first);
-    store_sums<P>(dbias, pack * P::kSize, sums.second);
+  const auto finish = [=] __device__(int64_t column, const Sums& sums) {
+    if (column < n.columns) store_sums<P>(g.dweight, column, sums.at[0]);
+    else store_sums<P>(g.dbias, column - n.columns, sums.at[0]);
   };
-  reduce_axis(context, {1, n.rows, n.columns / P::kSize}, Sums{}, term, Plus{}, finish);
+  sum_down_rows<P, Sums>(context, runs, packs * P::kSize, of_runs, finish);
 }
 
 }  // namespace
 
 void layer_norm_forward(const Context& context, const LayerNorm& norm, Source bias, double eps,
                         Target y) {
-  with_pack(y.dtype, can_vectorize(norm.columns, {norm.x, norm.weight, bias, y}),
+  with_pack(y.dtype, can_vectorize(norm.columns, {norm.x, norm.weight, bias, y, norm.narrow_y}),
             [&]<class P>(P) { layer_norm_rows<P>(context, {}, norm, bias, eps, y); });
 }
 
@@ -101,17 +140,22 @@ void residual_layer_norm(const Context& context, const DropoutSum& sum, const La
                          Source bias, double eps, Target y) {
   const UploadedSequences samples(context, sum.samples);
   with_pack(y.dtype,
-            can_vectorize(norm.columns, {sum.x, sum.residual, norm.x, norm.weight, bias, y}),
+            can_vectorize(norm.columns,
+                          {sum.x, sum.residual, norm.x, norm.weight, bias, y, norm.narrow_y}),
             [&]<class P>(P) { layer_norm_rows<P>(context, {sum, samples}, norm, bias, eps, y); });
 }
 
-void layer_norm_backward(const Context& context, const LayerNorm& norm, Source dy, Target dx,
-                         Target dweight, Target dbias) {
-  with_pack(dy.dtype, can_vectorize(norm.columns, {norm.x, norm.weight, dy, dx, dweight, dbias}),
+void layer_norm_backward(const Context& context, const LayerNorm& norm, const LayerNormGradients& g,
+                         const DropoutSum* branch) {
+  std::optional<UploadedSequences> samples;
+  if (branch != nullptr) samples.emplace(context, branch->samples);
+  with_pack(g.dy.dtype,
+            can_vectorize(norm.columns, {norm.x, norm.weight, g.dy, g.dx, g.dweight, g.dbias,
+                                         samples ? branch->y : Target()}),
             [&]<class P>(P) {
-              if (dx) layer_norm_input_gradient<P>(context, norm, dy, dx);
-              if (dweight || dbias)
-                layer_norm_weight_gradients<P>(context, norm, dy, dweight, dbias);
+              layer_norm_gradients<P>(
+                  context, norm, g,
+                  samples ? DeviceDropoutSum<P>(*branch, *samples) : DeviceDropoutSum<P>{});
             });
 }
 

@@ -12,28 +12,34 @@ cuda_libraries = [
 ]
 
 cuda_kernel_names = [
+  'activations',
   'batch_norm',
+  'compact_weights',
+  'decode_attention',
   'elementwise',
+  'flash_attention',
   'indexing',
   'layer_norm',
   'optimizers',
-  'own_attention',
   'own_conv',
   'own_gemm',
   'pool',
   'random',
+  'recurrent',
   'reduce',
   'resample',
   'rotary',
   'softmax',
   'sort',
+  'tiled_attention',
 ]
-cuda_wrappers = files('attention.cpp', 'conv.cpp', 'cudnn_graph.cpp', 'runtime.cpp')
+cuda_wrappers = files('conv.cpp', 'cudnn_graph.cpp', 'graph.cpp', 'runtime.cpp')
 cuda_gemm_wrapper = files('gemm.cpp')
 
 nvcc_command = [
   nvcc, '-std=c++20', '-O2', '-ccbin', cpp.cmd_array()[-1], '-Xcompiler=-fPIC,-ffunction-sections',
   '--extended-lambda', '--expt-relaxed-constexpr', '-Xptxas=--warn-on-spills',
+  '--fmad=false',  # as -ffp-contract=off
   # One translation to PTX serves both architectures, and later ones at run time.
   '-gencode=arch=compute_80,code=[sm_80,sm_90,compute_80]',
   '-I' + meson.project_source_root(), '-I' + meson.project_source_root() / 'kernels/include',

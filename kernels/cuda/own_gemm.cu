@@ -37,8 +37,7 @@ void bias_and_activation(const Context& context, const Gemm& p) {
     int64_t row = index;
     const P sum = load<P>(p.out, index) + load_or<P>(p.bias, take(row, p.n), 0);
     if (p.activated && p.bias) store(p.out, index, sum);
-    store(p.activated ? p.activated : p.out, index,
-          P::of([&](int i) { return activate(p.activation, sum.at[i]); }));
+    store(p.activated ? p.activated : p.out, index, activate(p.activation, sum));
   });
 }
 

@@ -1,7 +1,6 @@
 // Uniform random numbers, and dropout with an optional residual: y = dropout(x) + residual.
 //
-// A thread takes one Pack. Where rows allow it that is four values, which is what one call of the
-// generator gives: see random.cuh.
+// A thread takes one Pack. One call of the generator serves four of its values: see random.cuh.
 #include "kernels/cuda/random.cuh"
 
 namespace stretto::kernels::cuda {
@@ -33,7 +32,7 @@ void apply_dropout(const Context& context, const DropoutSum& host) {
 void random_uniform(const Context& context, std::uint64_t key, int64_t first_sample,
                     int64_t samples, int64_t size, float* out) {
   (can_vectorize(size, {Source{out}})
-       ? fill_uniform<Pack<float, 4>>
+       ? fill_uniform<Pack<float, kVector>>
        : fill_uniform<Pack<float, 1>>)(context, key, first_sample, samples, size, {out});
 }
 

@@ -9,11 +9,9 @@
 
 namespace stretto::kernels::cuda {
 
-// A sample's uniform numbers in [0, 1), from its element `first`, which is a multiple of the pack's
-// size. They match the CPU's `random_words`.
-template <int kCount>
-__device__ Pack<float, kCount> philox_uniform(std::uint64_t key, std::uint64_t sample,
-                                              std::uint64_t first) {
+// They match the CPU's `random_words`.
+__device__ inline Pack<std::uint32_t, 4> philox(std::uint64_t key, std::uint64_t sample,
+                                                std::uint64_t first) {
   const auto low = [](std::uint64_t value) { return static_cast<std::uint32_t>(value); };
   std::uint32_t words[4] = {low(first / 4), low(first / 4 >> 32U), low(sample), low(sample >> 32U)};
 #pragma unroll
@@ -25,12 +23,22 @@ __device__ Pack<float, kCount> philox_uniform(std::uint64_t key, std::uint64_t s
     words[2] = low(left >> 32U) ^ words[3] ^ (low(key >> 32U) + round * 0xBB67AE85U);
     words[3] = low(left);
   }
+  return {{words[0], words[1], words[2], words[3]}};
+}
+
+// A sample's uniform numbers in [0, 1), from its element `first`, which is a multiple of the pack's
+// size.
+template <int kCount>
+__device__ Pack<float, kCount> philox_uniform(std::uint64_t key, std::uint64_t sample,
+                                              std::uint64_t first) {
+  Pack<std::uint32_t, 4> words{};
   return Pack<float, kCount>::of([&](int i) {
-    const auto place = kCount == 4 ? i : first % 4;
-    const std::uint32_t word = place == 0   ? words[0]
-                               : place == 1 ? words[1]
-                               : place == 2 ? words[2]
-                                            : words[3];
+    if (i % 4 == 0) words = philox(key, sample, first + i);
+    const auto place = kCount > 1 ? i % 4 : first % 4;
+    const std::uint32_t word = place == 0   ? words.at[0]
+                               : place == 1 ? words.at[1]
+                               : place == 2 ? words.at[2]
+                                            : words.at[3];
     return static_cast<float>(word >> 8U) * 0x1p-24F;
   });
 }
@@ -103,8 +111,11 @@ struct DeviceDropoutSum {
         residual(sum.residual),
         y(sum.y) {}
 
+  __device__ P dropped(const P& values, int64_t sample, int64_t index) const {
+    return drop(values, sample, index - samples.start(sample) * columns);
+  }
   __device__ void write(int64_t sample, int64_t index) const {
-    const P kept = drop(load<P>(x, index), sample, index - samples.start(sample) * columns);
+    const P kept = dropped(load<P>(x, index), sample, index);
     store(y, index, residual ? kept + load<P>(residual, index) : kept);
   }
 };

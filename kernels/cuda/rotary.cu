@@ -1,31 +1,33 @@
 // Rotary position embeddings (Su et al., 2021): each pair of a head's values turns by the angle
 // position * frequency.
 //
-// A thread takes one pair of one row, computes its sine and cosine once, and walks the row's heads.
-// Neighbouring threads take neighbouring pairs, so loads and stores coalesce. The angle is reduced
-// to one turn in double, as on the CPU.
+// A thread takes a Pack of pairs of one row, computes their sines and cosines once, and walks the
+// row's heads. Neighbouring threads take neighbouring Packs, so loads and stores coalesce. The
+// angle is reduced to one turn in double, as on the CPU.
 #include "kernels/cuda/values.cuh"
 
 namespace stretto::kernels::cuda {
 namespace {
 
 // The frequencies are in device memory here.
-template <class T>
+template <class P>
 void rotate_pairs(const Context& context, const Rotary& r, Source x, Target y) {
-  for_each_index(context, r.rows * r.pairs, [=] __device__(int64_t index) {
-    constexpr double kTurn = 2 * std::numbers::pi;
-    const int64_t row = quotient(index, r.pairs);
-    const int64_t pair = index - row * r.pairs;
-    const double turns = static_cast<double>(r.positions[row]) * r.frequencies[pair] / kTurn;
-    const auto angle = static_cast<T>((turns - std::nearbyint(turns)) * kTurn);
-    const T cosine = cos(angle);
-    const T sine = sin(angle);
+  for_each_index(context, r.rows * r.pairs / P::kSize, [=] __device__(int64_t pack) {
+    int64_t row = pack * P::kSize;
+    const int64_t pair = take(row, r.pairs);
+    const auto position = static_cast<double>(r.positions[row]) * (std::numbers::inv_pi / 2);
+    const P half_turns = P::of([&](int i) {
+      const double turns = position * r.frequencies[pair + i];
+      return static_cast<typename P::Value>(2 * (turns - std::nearbyint(turns)));
+    });
+    const P cosine = P::of([&](int i) { return cospi(half_turns.at[i]); });
+    const P sine = P::of([&](int i) { return sinpi(half_turns.at[i]); });
     for (int64_t head = 0; head < r.heads; ++head) {
       const int64_t i = (row * r.heads + head) * 2 * r.pairs + pair;
-      const T a = load_one<T>(x, i);
-      const T b = load_one<T>(x, i + r.pairs);
-      store_one(y, i, a * cosine - b * sine);
-      store_one(y, i + r.pairs, a * sine + b * cosine);
+      const P a = load<P>(x, i);
+      const P b = load<P>(x, i + r.pairs);
+      store(y, i, a * cosine - b * sine);
+      store(y, i + r.pairs, a * sine + b * cosine);
     }
   });
 }
@@ -36,7 +38,8 @@ void rotate(const Context& context, const Rotary& rotary, Source x, Target y) {
   const Uploaded<double> frequencies(context, rotary.frequencies, rotary.pairs);
   Rotary on_device = rotary;
   on_device.frequencies = frequencies.data();
-  (y.dtype == DType::f64 ? rotate_pairs<double> : rotate_pairs<float>)(context, on_device, x, y);
+  with_pack(y.dtype, can_vectorize(rotary.pairs, {x, y}),
+            [&]<class P>(P) { rotate_pairs<P>(context, on_device, x, y); });
 }
 
 }  // namespace stretto::kernels::cuda

@@ -1,18 +1,17 @@
 // Devices, streams, memory and copies, on the CUDA runtime API. It launches no kernel.
 //
-// Each GPU has two streams. All kernels run on the first, in order, so memory can be reused as soon
-// as the host has freed it. The second carries the loader's uploads, which overlap with the
+// All of a GPU's kernels run on one stream, in order, so memory can be reused as soon
+// as the host has freed it. A second carries the loader's uploads, which overlap with the
 // kernels; events order the two. An upload goes through a pinned staging buffer, so the host need
 // not wait for it. A download does wait, and then throws any Fault that a kernel has flagged.
 #include "kernels/cuda/runtime.h"
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
 #include <map>
 #include <mutex>
 
 #include "base/format.h"
+#include "kernels/cuda/gpu.h"
 
 namespace stretto::kernels::cuda {
 namespace {
@@ -25,89 +24,6 @@ int attribute(cudaDeviceAttr which, int device) {
   check(cudaDeviceGetAttribute(&value, which, device), "cudaDeviceGetAttribute");
   return value;
 }
-
-cudaEvent_t new_event() {
-  cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreate");
-  return event;
-}
-
-// Pinned buffers, each of which is free again once the copy from it has run.
-class Staging {
- public:
-  void send(cudaStream_t stream, void* to, const void* from, int64_t bytes) {
-    for (int64_t done = 0; done < bytes; done += kLargest) {
-      const int64_t count = std::min(kLargest, bytes - done);
-      const Buffer buffer = take(count);
-      std::memcpy(buffer.data, static_cast<const char*>(from) + done, count);
-      check(cudaMemcpyAsync(static_cast<char*>(to) + done, buffer.data, count,
-                            cudaMemcpyHostToDevice, stream),
-            "cudaMemcpyAsync");
-      check(cudaEventRecord(buffer.copied, stream), "cudaEventRecord");
-    }
-  }
-
- private:
-  static constexpr int64_t kSmallest = 1 << 12;
-  static constexpr int64_t kLargest = 1 << 23;
-  static constexpr int64_t kBytesOfEachSize = 1 << 26;
-
-  struct Buffer {
-    void* data;
-    cudaEvent_t copied;
-  };
-
-  // Buffers of one size are used in turn, so the first is the likeliest to be free.
-  Buffer take(int64_t bytes) {
-    const auto size =
-        static_cast<int64_t>(std::bit_ceil<std::uint64_t>(std::max(bytes, kSmallest)));
-    std::vector<Buffer>& buffers = by_size_[size];
-    const bool may_grow = std::ssize(buffers) * size < kBytesOfEachSize;
-    if (buffers.empty() || (may_grow && cudaEventQuery(buffers[0].copied) != cudaSuccess)) {
-      cudaGetLastError();  // "not ready" is no fault of the next launch
-      void* data = nullptr;
-      check(cudaHostAlloc(&data, size, cudaHostAllocDefault), "cudaHostAlloc");
-      return buffers.emplace_back(Buffer{data, new_event()});
-    }
-    if (!may_grow) check(cudaEventSynchronize(buffers[0].copied), "cudaEventSynchronize");
-    std::rotate(buffers.begin(), buffers.begin() + 1, buffers.end());
-    return buffers.back();
-  }
-
-  std::map<int64_t, std::vector<Buffer>> by_size_;
-};
-
-// It lasts as long as the process, since the runtime may shut down before any destructor.
-struct Gpu {
-  cudaStream_t stream = nullptr;
-  cudaStream_t copy_stream = nullptr;
-  int64_t most_blocks;
-  Fault* fault = nullptr;
-
-  std::mutex mutex;  // guards the next two
-  Staging staging;
-  std::vector<std::string> ops;
-  std::mutex copy_mutex;  // a loader's long copies must not hold up the launches
-  Staging copy_staging;
-
-  explicit Gpu(int device)
-      : most_blocks(int64_t{kBlocksPerProcessor} *
-                    attribute(cudaDevAttrMultiProcessorCount, device)) {
-    if (const int major = attribute(cudaDevAttrComputeCapabilityMajor, device);
-        major < kOldestArchitecture)
-      fail<ValueError>("cuda:{} has compute capability {}, and Stretto needs {} or later. Use cpu.",
-                       device, major, kOldestArchitecture);
-    check(cudaSetDevice(device), "cudaSetDevice");
-    for (cudaStream_t* each : {&stream, &copy_stream})
-      check(cudaStreamCreateWithFlags(each, cudaStreamNonBlocking), "cudaStreamCreate");
-    check(cudaMalloc(reinterpret_cast<void**>(&fault), sizeof(Fault)), "cudaMalloc");
-    clear_fault();
-  }
-
-  void clear_fault() const {
-    check(cudaMemsetAsync(fault, 0, sizeof(Fault), stream), "cudaMemsetAsync");
-  }
-};
 
 void require_device(int device) {
   int count = 0;
@@ -125,14 +41,27 @@ void require_device(int device) {
         device, count);
 }
 
-Gpu& current(int device) {
-  static std::mutex mutex;
-  static auto& gpus = *new std::map<int, Gpu>();
-  const std::lock_guard lock(mutex);
-  if (!gpus.contains(device)) require_device(device);
-  Gpu& gpu = gpus.try_emplace(device, device).first->second;
-  check(cudaSetDevice(device), "cudaSetDevice");
-  return gpu;
+void clear_fault(const Gpu& gpu) {
+  check(cudaMemsetAsync(gpu.fault, 0, sizeof(Fault), gpu.stream), "cudaMemsetAsync");
+}
+
+// The caller holds the mutex, so that no collective starts meanwhile.
+void free_unless_deferred(Gpu& gpu) {
+  if (gpu.frees_deferred > 0) return;
+  for (void* memory : std::exchange(gpu.to_free, {})) {
+    if (cudaSetDevice(gpu.index) != cudaSuccess || cudaFree(memory) != cudaSuccess)
+      cudaGetLastError();
+  }
+}
+
+// For the functions that must not throw. What is wrong with a device shows again at its next use.
+template <class Action>
+void try_with_gpu(int device, Action action) noexcept {
+  try {
+    action(current_gpu(device));
+  } catch (const std::exception&) {
+    cudaGetLastError();
+  }
 }
 
 [[noreturn]] void report(const Fault& fault, const std::string& op) {
@@ -153,6 +82,32 @@ Gpu& current(int device) {
 
 }  // namespace
 
+Gpu::Gpu(int device)
+    : index(device),
+      most_blocks(int64_t{kBlocksPerProcessor} *
+                  attribute(cudaDevAttrMultiProcessorCount, device)) {
+  if (const int major = attribute(cudaDevAttrComputeCapabilityMajor, device);
+      major < kOldestArchitecture)
+    fail<ValueError>(
+        "cuda:{} has compute capability {}.{}, and Stretto needs {}.0 (Ampere) or later. Use cpu.",
+        device, major, attribute(cudaDevAttrComputeCapabilityMinor, device), kOldestArchitecture);
+  check(cudaSetDevice(device), "cudaSetDevice");
+  for (cudaStream_t* each : {&stream, &copy_stream, &capture_stream})
+    check(cudaStreamCreateWithFlags(each, cudaStreamNonBlocking), "cudaStreamCreate");
+  check(cudaMalloc(reinterpret_cast<void**>(&fault), sizeof(Fault)), "cudaMalloc");
+  clear_fault(*this);
+}
+
+Gpu& current_gpu(int device) {
+  static std::mutex mutex;
+  static auto& gpus = *new std::map<int, Gpu>();
+  const std::lock_guard lock(mutex);
+  if (!gpus.contains(device)) require_device(device);
+  Gpu& gpu = gpus.try_emplace(device, device).first->second;
+  check(cudaSetDevice(device), "cudaSetDevice");
+  return gpu;
+}
+
 void check(cudaError_t status, const char* call) {
   if (status == cudaSuccess) return;
   cudaGetLastError();
@@ -166,22 +121,48 @@ int device_count() {
   return 0;
 }
 
-void* activate(int device) { return current(device).stream; }
+void* activate(int device) {
+  const Gpu& gpu = current_gpu(device);
+  return is_capturing(gpu) ? gpu.capture_stream : gpu.stream;
+}
 
-int64_t most_blocks(const Context& context) { return current(context.device.index).most_blocks; }
+int64_t most_blocks(const Context& context) {
+  return current_gpu(context.device.index).most_blocks;
+}
 
 FaultFlag fault_flag(const Context& context, const char* op) {
-  Gpu& gpu = current(context.device.index);
+  Gpu& gpu = current_gpu(context.device.index);
   const std::lock_guard lock(gpu.mutex);
   const auto number = std::find(gpu.ops.begin(), gpu.ops.end(), op) - gpu.ops.begin();
   if (number == std::ssize(gpu.ops)) gpu.ops.emplace_back(op);
   return {gpu.fault, static_cast<int>(number)};
 }
 
+void note_fallback(const Context& context, const std::string& work, const std::string& reason) {
+  Gpu& gpu = current_gpu(context.device.index);
+  std::unique_lock lock(gpu.mutex);
+  ++gpu.fallbacks;
+  if (!gpu.logged_reasons.insert(reason).second) return;
+  lock.unlock();
+  context.workspace->log(
+      formatted("{} takes a slow path on {}: {}.", work, context.device, reason));
+}
+
+int64_t fallback_count(int device) {
+  Gpu& gpu = current_gpu(device);
+  const std::lock_guard lock(gpu.mutex);
+  return gpu.fallbacks;
+}
+
 void* allocate(int device, int64_t bytes) {
-  current(device);
+  const Gpu& gpu = current_gpu(device);
   void* memory = nullptr;
-  const cudaError_t status = cudaMalloc(&memory, bytes);
+  cudaError_t status = cudaMalloc(&memory, bytes);
+  if (status == cudaErrorMemoryAllocation && is_capturing(gpu)) {
+    cudaGetLastError();
+    launch_captured(gpu);  // which lets go of what was freed meanwhile
+    status = cudaMalloc(&memory, bytes);
+  }
   if (status != cudaErrorMemoryAllocation) check(status, "cudaMalloc");
   cudaGetLastError();
   return status == cudaSuccess ? memory : nullptr;
@@ -189,21 +170,44 @@ void* allocate(int device, int64_t bytes) {
 
 // cudaFree waits for the kernels that may still use the memory.
 void release(int device, void* memory) noexcept {
-  if (cudaSetDevice(device) != cudaSuccess || cudaFree(memory) != cudaSuccess) cudaGetLastError();
+  try_with_gpu(device, [&](Gpu& gpu) {
+    const std::lock_guard lock(gpu.mutex);
+    gpu.to_free.push_back(memory);
+    free_unless_deferred(gpu);
+  });
+}
+
+std::shared_ptr<void> defer_frees(int device) {
+  Gpu& gpu = current_gpu(device);
+  const auto count = [](Gpu* own, int change) {
+    const std::lock_guard lock(own->mutex);
+    own->frees_deferred += change;
+    free_unless_deferred(*own);
+  };
+  count(&gpu, 1);
+  return {&gpu, [count](Gpu* own) { count(own, -1); }};
+}
+
+void wait_for_capture(int device) noexcept {
+  try_with_gpu(device, [](Gpu& gpu) {
+    if (!is_capturing(gpu)) const std::lock_guard until_launched(gpu.capture_mutex);
+  });
 }
 
 void upload(int device, void* to, const void* from, int64_t bytes) {
-  Gpu& gpu = current(device);
+  Gpu& gpu = current_gpu(device);
+  if (is_capturing(gpu)) return gpu.capture_staging.send(gpu.capture_stream, to, from, bytes, true);
   const std::lock_guard lock(gpu.mutex);
   gpu.staging.send(gpu.stream, to, from, bytes);
 }
 
 std::shared_ptr<void> upload_ahead(int device, void* to, const void* from, int64_t bytes) {
-  Gpu& gpu = current(device);
+  Gpu& gpu = current_gpu(device);
   std::shared_ptr<CUevent_st> event(new_event(), [stream = gpu.stream](cudaEvent_t arrived) {
     cudaStreamWaitEvent(stream, arrived, 0);
     cudaEventDestroy(arrived);
   });
+  launch_captured(gpu);
   // Kernels that are already queued may still use this memory as another tensor's.
   check(cudaEventRecord(event.get(), gpu.stream), "cudaEventRecord");
   check(cudaStreamWaitEvent(gpu.copy_stream, event.get(), 0), "cudaStreamWaitEvent");
@@ -214,12 +218,17 @@ std::shared_ptr<void> upload_ahead(int device, void* to, const void* from, int64
 }
 
 void wait(Device device) noexcept {
-  if (device.kind == Device::Kind::cuda && cudaSetDevice(device.index) == cudaSuccess)
-    cudaDeviceSynchronize();
+  if (device.kind != Device::Kind::cuda) return;
+  try_with_gpu(device.index, [](const Gpu& gpu) {
+    launch_captured(gpu);
+    cudaStreamSynchronize(gpu.stream);
+  });
 }
 
 void download(int device, void* to, const void* from, int64_t bytes) {
-  Gpu& gpu = current(device);
+  Gpu& gpu = current_gpu(device);
+  wait_for_capture(device);
+  launch_captured(gpu);
   Fault fault{};
   if (bytes > 0)
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, gpu.stream), "cudaMemcpyAsync");
@@ -227,7 +236,7 @@ void download(int device, void* to, const void* from, int64_t bytes) {
         "cudaMemcpyAsync");
   check(cudaStreamSynchronize(gpu.stream), "a kernel");
   if (fault.kind == Fault::none) return;
-  gpu.clear_fault();
+  clear_fault(gpu);
   const std::lock_guard lock(gpu.mutex);
   report(fault, gpu.ops.at(fault.op));
 }

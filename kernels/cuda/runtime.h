@@ -16,11 +16,8 @@ inline cudaStream_t stream_of(const Context& context) {
 // Enough blocks to fill the device. Kernels loop over their tasks, so they need no more.
 int64_t most_blocks(const Context& context);
 
-// The largest power of two, up to `most`, that divides the address.
-inline std::uint32_t alignment_of(const void* data, std::uint32_t most) {
-  const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(data) | most;
-  return static_cast<std::uint32_t>(bits & -bits);
-}
+// cudaFree waits for everything on the device. While the result lives, `release` puts it off.
+std::shared_ptr<void> defer_frees(int device);
 
 // A kernel can't throw. It notes the first bad value, and the next `download` throws.
 struct Fault {

@@ -1,4 +1,4 @@
-// The tiled GEMM inside own_gemm.cu and own_attention.cu. It uses no tensor cores.
+// The tiled GEMM inside own_gemm.cu and tiled_attention.cu. It uses no tensor cores.
 //
 // A block of 256 threads computes a 64 x 64 tile of the result. For each 64 steps of K, it copies a
 // tile of each operand into shared memory, converted to the compute type. Each thread accumulates a
@@ -110,12 +110,13 @@ class Tiles {
     __syncthreads();  // every thread has finished writing the new tiles
     const int count = k_left < kTile ? static_cast<int>(k_left) : kTile;
 
-#pragma unroll 2
+#pragma unroll(sizeof(T) == 4 ? 2 : 1)  // f64 has no registers to spare
     for (int k = 0; k < count; ++k) {
       const auto b = Pack<T, kFragment>::of(
           [&](int j) { return right_[(fragment_column() + j) * kTileStride + k]; });
       for_fragment_rows([&](int i) {
-        result.rows[i] = result.rows[i] + b * left_[fragment_row(i) * kTileStride + k];
+        result.rows[i] = multiply_add(
+            Pack<T, kFragment>::all(left_[fragment_row(i) * kTileStride + k]), b, result.rows[i]);
       });
     }
   }

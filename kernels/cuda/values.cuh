@@ -1,7 +1,7 @@
 // The values that one thread holds, and how it loads, converts and stores them.
 //
-// A Pack is a short vector of neighbouring values: four floats where alignment allows, which move
-// in one vectorized load or store, and otherwise one value.
+// A Pack is a short vector of neighbouring values: eight where alignment allows, which move in
+// vectorized loads and stores of 16 bytes, and otherwise one.
 //
 // A kernel is compiled for the type that it computes in, and not for each type that it may find in
 // memory. That choice is a branch which all threads take alike, beside a load that costs far more.
@@ -76,18 +76,47 @@ struct alignas(std::min<std::size_t>(sizeof(T) * kCount, 16)) Pack {
   __device__ Pack operator*(T b) const { return *this * all(b); }
 };
 
-// Whether rows of this length, in these arrays, can be read four values at a time.
-inline bool can_vectorize(int64_t length, std::initializer_list<Source> arrays) {
-  return length % 4 == 0 && std::all_of(arrays.begin(), arrays.end(), [](Source array) {
-           return alignment_of(array.data, 16) >= std::min<int64_t>(4 * size_of(array.dtype), 16);
-         });
+// The build doesn't let the compiler fuse these by itself, so that a value which is computed again
+// comes out the same.
+template <class T, int kCount>
+__device__ Pack<T, kCount> multiply_add(const Pack<T, kCount>& a, const Pack<T, kCount>& b,
+                                        const Pack<T, kCount>& c) {
+  return Pack<T, kCount>::of([&](int i) { return fma(a.at[i], b.at[i], c.at[i]); });
+}
+
+// Calls `body` with the activation as a constant, so that a Pack takes one branch for all its
+// values.
+template <class Body>
+__device__ auto with_activation(Activation activation, Body body) {
+  switch (activation) {
+    case Activation::relu: return body(Activation::relu);
+    case Activation::gelu: return body(Activation::gelu);
+    case Activation::gelu_tanh: return body(Activation::gelu_tanh);
+    case Activation::silu: return body(Activation::silu);
+    default: return body(Activation::none);
+  }
+}
+
+template <class T, int kCount>
+__device__ Pack<T, kCount> activate(Activation activation, Pack<T, kCount> x) {
+  return with_activation(activation, [&](Activation kind) {
+    return Pack<T, kCount>::of([&](int i) { return activate(kind, x.at[i]); });
+  });
+}
+
+template <class T, int kCount>
+__device__ Pack<T, kCount> activate_backward(Activation activation, Pack<T, kCount> dy,
+                                             Pack<T, kCount> x) {
+  return with_activation(activation, [&](Activation kind) {
+    return Pack<T, kCount>::of([&](int i) { return activate_backward(kind, dy.at[i], x.at[i]); });
+  });
 }
 
 // Calls `body` with the kind of Pack in which values of this floating type are computed.
 template <class Body>
 void with_pack(DType dtype, bool is_vectorized, Body body) {
   if (dtype == DType::f64) body(Pack<double, 1>{});
-  else if (is_vectorized) body(Pack<float, 4>{});
+  else if (is_vectorized) body(Pack<float, kVector>{});
   else body(Pack<float, 1>{});
 }
 
@@ -120,15 +149,18 @@ __device__ void with_stored_type(DType dtype, Body body) {
   else body(__half{});
 }
 
+template <class P, class S>
+__device__ P load_stored(const S* from) {
+  const Pack<S, P::kSize> stored = *reinterpret_cast<const Pack<S, P::kSize>*>(from);
+  return P::of([&](int i) { return converted<typename P::Value>(stored.at[i]); });
+}
+
 // `index` counts values, and is a multiple of the pack's size.
 template <class P, Types kTypes = Types::floating>
 __device__ P load(Source from, int64_t index) {
   P result;
-  with_stored_type<typename P::Value, kTypes>(from.dtype, [&]<class S>(S) {
-    const Pack<S, P::kSize> stored =
-        *reinterpret_cast<const Pack<S, P::kSize>*>(from.as<S>() + index);
-    result = P::of([&](int i) { return converted<typename P::Value>(stored.at[i]); });
-  });
+  with_stored_type<typename P::Value, kTypes>(
+      from.dtype, [&]<class S>(S) { result = load_stored<P>(from.as<S>() + index); });
   return result;
 }
 

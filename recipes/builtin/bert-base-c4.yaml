@@ -11,8 +11,9 @@ data:
 optimizer: {name: decoupled_adamw, lr: 5e-4, betas: [0.9, 0.98], eps: 1e-6, weight_decay: 1e-5}
 scheduler: {name: linear_with_warmup, t_warmup: 0.06dur, alpha_f: 0.02}
 callbacks: [nan_monitor, speed_monitor]
+precision: auto
 max_duration: 70000ba
-microbatch_size: 32
+microbatch_size: {cpu: 32, cuda: auto}
 eval_interval: 2000ba
 eval_subset_num_batches: 4
 save_interval: 500ba

@@ -17,5 +17,6 @@ data:
 optimizer: {name: decoupled_sgdw, lr: 0.08, momentum: 0.9, weight_decay: 5e-5}
 scheduler: cosine_annealing
 microbatch_size: 8
+precision: auto
 max_duration: 128ep
 save_num_checkpoints_to_keep: 1

@@ -13,5 +13,6 @@ scheduler: {name: cosine_annealing_with_warmup, t_warmup: 5ep}
 algorithms: [label_smoothing, {name: ema, half_life: 1000ba, update_interval: 10ba}]
 microbatch_size: 128
 metrics: [top_k_accuracy]
+precision: auto
 max_duration: 350ep
 save_num_checkpoints_to_keep: 1

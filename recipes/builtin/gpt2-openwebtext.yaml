@@ -12,8 +12,9 @@ optimizer: {name: adamw, lr: 6e-4, weight_decay: 0}
 scheduler: {name: cosine_annealing_with_warmup, t_warmup: 140ba}
 algorithms: [{name: gradient_clipping, clipping_type: norm, clipping_threshold: 1}]
 callbacks: [nan_monitor, speed_monitor]
+precision: auto
 max_duration: 14000ba
-microbatch_size: 4
+microbatch_size: {cpu: 4, cuda: auto}
 eval_interval: 1000ba
 save_interval: 250ba
 save_num_checkpoints_to_keep: 2

@@ -11,5 +11,6 @@ optimizer: {name: decoupled_sgdw, lr: 2.048, momentum: 0.875, weight_decay: 5e-4
 scheduler: {name: cosine_annealing_with_warmup, t_warmup: 8ep}
 microbatch_size: 128
 metrics: [top_k_accuracy]
+precision: auto
 max_duration: 90ep
 save_num_checkpoints_to_keep: 1

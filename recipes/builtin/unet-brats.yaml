@@ -10,5 +10,6 @@ data:
 optimizer: {name: adamw, lr: 1e-3, weight_decay: 1e-4}
 scheduler: {name: cosine_annealing_with_warmup, t_warmup: 0.02dur}
 microbatch_size: 16
+precision: auto
 max_duration: 20ep
 save_num_checkpoints_to_keep: 1

@@ -1,6 +1,7 @@
 // These suites are linked twice: to the real CUDA libraries, and to the emulator.
 #pragma once
 
+#include "kernels/cuda/cuda.h"
 #include "tests/support/testing.h"
 
 namespace stretto::testing {
@@ -21,6 +22,16 @@ struct Uncached {
       scope().allocator.set_caching(false, Device::cuda(index));
   }
 };
+
+inline int64_t fallbacks_so_far(Device device = kGpu) {
+  return kernels::cuda::fallback_count(device.index);
+}
+
+// A process can join its ranks only once.
+inline const parallel::World& launched_world() {
+  static const parallel::World world = parallel::World::launched(60);
+  return world;
+}
 
 inline doctest::skip needs_gpu() { return {cuda_device_count() == 0}; }
 

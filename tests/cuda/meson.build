@@ -2,7 +2,7 @@
 checks_nccl = nccl.found() and mpi.found()
 suites = static_library(
   'gpu-suites',
-  files('devices_test.cpp', 'op_table_test.cpp', 'runs.cpp', 'training_test.cpp'),
+  files('attention_test.cpp', 'devices_test.cpp', 'fused_test.cpp', 'op_table_test.cpp', 'recipes_test.cpp', 'runs.cpp', 'training_test.cpp'),
   checks_nccl ? files('nccl_test.cpp') : [],
   dependencies: internal_dep,
   override_options: cold_code,
@@ -10,7 +10,7 @@ suites = static_library(
 
 gpu_tests = executable(
   'stretto-gpu-tests',
-  'real.cpp',
+  files('described_gpu_test.cpp', 'real.cpp'),
   link_whole: [suites, support],
   link_with: [op_table, recipes],
   dependencies: [internal_dep, cuda_headers],
@@ -33,6 +33,7 @@ endforeach
 emulated_args = [
   '-include', meson.current_source_dir() / 'emulator/emulator.h',
   '-fno-strict-aliasing',
+  '-fsanitize=thread',  # only for its calls at each load and store: see emulator/counting.h
   '-fsanitize=alignment,bounds', '-fsanitize-undefined-trap-on-error',
 ]
 sources_by_part = shims + {'gemm': cuda_gemm_wrapper, 'wrappers': cuda_wrappers}
@@ -50,19 +51,22 @@ endforeach
 cupti = cpp.find_library('cupti', dirs: toolkit_libraries, has_headers: 'cupti_activity.h', header_dependencies: cuda_headers, required: false)
 emulator = static_library(
   'emulator',
-  files('emulator/blocks.cpp', 'emulator/cublas.cpp', 'emulator/cudnn.cpp', 'emulator/memory.cpp', 'emulator/runtime.cpp'),
+  files('emulator/blocks.cpp', 'emulator/counting.cpp', 'emulator/cublas.cpp', 'emulator/cudnn.cpp', 'emulator/graphs.cpp'),
+  files('emulator/memory.cpp', 'emulator/runtime.cpp', 'emulator/warp_instructions.cpp'),
   checks_nccl ? files('emulator/nccl.cpp') : [],
   cupti.found() ? files('emulator/cupti.cpp') : [],
   dependencies: [internal_dep, cuda_headers, mpi],
   override_options: apart + ['optimization=2'],
 )
-emulator_suite = static_library('emulator-suite', 'emulated.cpp', dependencies: internal_dep, override_options: cold_code)
+emulator_suite = static_library('emulator-suite', files('budget_test.cpp', 'emulated.cpp'), dependencies: internal_dep, override_options: cold_code)
 
 # Each fault is one edit of one part, and the cases that must then fail.
 variants = {
   'stretto-emulated-tests': {},
-  'missing-barrier': {'part': 'own_attention', 'file': 'tiles.cuh', 'edit': '/every thread has finished reading the old tiles/d', 'ops': 'attend(*x, 2)'},
+  'missing-barrier': {'part': 'tiled_attention', 'file': 'tiles.cuh', 'edit': '/every thread has finished reading the old tiles/d', 'ops': 'attend(*x, 2)'},
   'wrong-leading-dimension': {'part': 'gemm', 'file': 'gemm.cpp', 'edit': 's/rows == 1 ? columns : m.row_stride/columns/', 'ops': '1:10] @'},
+  'missing-wait': {'part': 'flash_attention', 'file': 'flash_attention.cu', 'edit': 's/^    wait_for_copies/    if (step == steps) wait_for_copies/'},
+  'swapped-fragment': {'part': 'flash_attention', 'file': 'warp_matrix.cuh', 'edit': 's/right.at.2., right.at.3./right.at[3], right.at[2]/'},
 }
 foreach name, fault : variants
   whole = [suites, emulator_suite, support, emulator]
@@ -77,29 +81,32 @@ foreach name, fault : variants
       output: name + '.cpp',
       command: [files('plant-fault'), '@INPUT@', fault['edit'], kernel_folder / fault['part']],
       capture: true,
-      depend_files: kernel_folder / 'own_attention.cu',
+      depend_files: [kernel_folder / 'flash_attention.cu', kernel_folder / 'tiled_attention.cu'],
     )
   endif
   variant = executable(
     name,
     planted,
-    cpp_args: emulated_args,
+    cpp_args: fault.get('part', '') in shims ? emulated_args : [],
     link_whole: whole,
     link_with: [op_table, recipes],
-    dependencies: [internal_dep, cuda_headers],
+    dependencies: [internal_dep, stretto_cli_dep, cuda_headers],
     override_options: apart + cold_code,
   )
   if fault == {}
     emulated_tests = variant
-    foreach filter : ['--test-case=f32 and*', '--test-case=16-bit*', '--test-case-exclude=f32 and*,16-bit*']
+    foreach filter : ['--test-case=f32 and*', '--test-case=16-bit*', '--test-case=every recipe*', '--test-case-exclude=f32 and*,16-bit*,every recipe*']
       test('emulated ' + filter, variant, args: filter, suite: 'cuda', timeout: 900)
     endforeach
     if checks_nccl
-      on_two = ['--allow-run-as-root', '--oversubscribe', '-n', '2', variant, '--test-case=under mpirun*']
-      test('emulated ranks', find_program('mpirun'), args: on_two, suite: 'cuda', timeout: 300)
+      foreach cases : ['under mpirun*', 'a lost rank*']
+        on_two = ['--allow-run-as-root', '--oversubscribe', '-n', '2', variant, '--test-case=' + cases]
+        test('emulated ' + cases, find_program('mpirun'), args: on_two, suite: 'cuda', timeout: 300)
+      endforeach
     endif
   else
-    test(name, variant, args: '--test-case=f32 and*', env: {'STRETTO_OPS': fault['ops']}, should_fail: true, suite: 'cuda')
+    cases = 'ops' in fault ? 'f32 and*' : 'flash attention*'
+    test(name, variant, args: ['--abort-after=1', '--test-case=' + cases], env: {'STRETTO_OPS': fault.get('ops', '')}, should_fail: true, suite: 'cuda')
   endif
 endforeach
 

@@ -25,7 +25,7 @@ TEST_CASE("one rank's sum and broadcast through NCCL leave its values as they ar
 
 TEST_CASE("under mpirun, ranks with a GPU each train as one CPU does" *
           doctest::skip(std::getenv("OMPI_COMM_WORLD_SIZE") == nullptr)) {
-  const parallel::World world = parallel::World::launched(60);
+  const parallel::World& world = launched_world();
   for (const std::string name : {"resnet", "bert", "ratings"}) {
     TrainerOptions options = small_run(name, parallel::own_gpu(world));
     options.parallel = {

@@ -56,8 +56,7 @@ TEST_CASE("GEMMs and convolutions are right when a vendor's library refuses them
           doctest::skip(!is_emulated())) {
   const Uncached memory;
   for (const OpCase& op : chosen_cases()) {
-    if (!contains(op.torch, "conv") && !contains(op.torch, "linear") && !contains(op.torch, "@") &&
-        !op.torch.starts_with("attend(*x, 2)"))
+    if (!contains(op.torch, "conv") && !contains(op.torch, "linear") && !contains(op.torch, "@"))
       continue;
     const std::vector<Tensor> expected = reference_results(op, op.inputs);
     if (!contains(op.torch, "conv"))

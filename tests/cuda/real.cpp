@@ -31,12 +31,6 @@ TEST_CASE("cuDNN takes our graphs as well formed, and not a wrong one") {
         CHECK(!cudnn::is_well_formed(operation));
       }
     }
-    const std::vector<int64_t> starts{0, 128, 256};
-    const kernels::Sequences rows{2, starts.data()};
-    const auto attention = cudnn::attention_forward(
-        {12, 64, rows, rows, array, array, array, 3 * 768}, &memory, array);
-    CHECK(attention.has_value() == (dtype != DType::f32));
-    if (attention) CHECK(cudnn::is_well_formed(*attention));
   }
 }
 

@@ -1,5 +1,6 @@
 #include "tests/cuda/runs.h"
 
+#include "stretto/algorithms/lora.h"
 #include "tests/algorithms/method_runs.h"
 
 namespace stretto::testing {
@@ -12,6 +13,23 @@ Batch texts() {
   return {{"inputs", randint(0, kVocabulary, {kSamples, 9})},
           {"lengths", randint(3, 10, {kSamples})},
           {"token_type_ids", randint(0, 2, {kSamples, 9})}};
+}
+
+// With "lora" in the name its base is frozen, and with "int4" quantised too.
+nn::Module small_llama(const std::string& name) {
+  const auto family = models::find_family(models::builtin_families(), R"({"model_type": "llama"})");
+  const nn::Module net = family.build(
+      models::HeadKind::causal_lm, family.read_config(R"({"model_type": "llama", "vocab_size": 40,
+      "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2,
+      "num_key_value_heads": 1, "initializer_range": 0.2})"));
+  if (contains(name, "int4")) models::quantize(net, Quantization::int4);
+  if (!contains(name, "lora")) return net;
+  functional::apply_lora(net, {.target_modules = {"all-linear"}});
+  for (const Parameter& parameter : net.parameters()) {
+    if (parameter.requires_grad())
+      parameter.detach().copy_(randn(parameter.shape()) * 0.1);  // half start at zero
+  }
+  return net;
 }
 
 std::pair<Model, Batch> model_and_data(const std::string& name) {
@@ -27,6 +45,8 @@ std::pair<Model, Batch> model_and_data(const std::string& name) {
             {{"inputs", randint(0, 7, {kSamples, 2})}, {"labels", rand({kSamples}) * 5}}};
   if (name == "gpt2") return {language_model(models::Gpt2({kVocabulary, 12, 16, 2, 2})), texts()};
   if (name == "chat") return {small_chat_model(kVocabulary), with_shared_prompt(texts())};
+  if (name == "llama" || contains(name, "lora"))
+    return {language_model(small_llama(name)), texts()};
   Batch data = texts();
   if (name == "bert") {
     data.set("labels", randint(0, 2, {kSamples}));

@@ -5,8 +5,8 @@
 
 namespace stretto::testing {
 
-// "resnet", "unet", "bert", "bert_pretraining", "gpt2" or "ratings", with three batches to an
-// epoch.
+// "resnet", "unet", "bert", "bert_pretraining", "gpt2", "chat", "llama", "lora", "int4 lora" or
+// "ratings", with three batches to an epoch.
 TrainerOptions small_run(const std::string& name, Device device);
 
 struct Outcomes {

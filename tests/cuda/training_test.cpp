@@ -19,7 +19,7 @@ TEST_SUITE_BEGIN("training");
 TEST_CASE("each model trains on a GPU as on the CPU, dropout included" * needs_gpu()) {
   const Uncached memory;
   for (const std::string name :
-       {"resnet", "unet", "bert", "bert_pretraining", "gpt2", "chat", "ratings"}) {
+       {"resnet", "unet", "bert", "bert_pretraining", "gpt2", "chat", "int4 lora", "ratings"}) {
     CAPTURE(name);
     const Outcomes expected = fit(small_run(name, Device::cpu()));
     const Outcomes actual = fit(small_run(name, kGpu));
@@ -48,6 +48,29 @@ TEST_CASE("each method trains on a GPU as on the CPU" * needs_gpu()) {
   }
 }
 
+// Dropout, rates and lengths change at every step. In fp16 a step also waits for a result halfway.
+TEST_CASE("steps that are launched as graphs give the same bits" * needs_gpu()) {
+  for (const auto& [name, precision] : {std::pair("resnet", Precision::amp_bf16),
+                                        {"gpt2", Precision::amp_fp16},
+                                        {"bert", Precision::fp32}}) {
+    const auto run = [&, name = name, precision = precision](bool as_graph) {
+      TrainerOptions options = small_run(name, kGpu);
+      options.precision = precision;
+      options.scheduler = optim::linear();
+      options.max_duration = 4_ba;
+      options.cuda_graph = as_graph;
+      return fit(options).weights;
+    };
+    const NamedTensors expected = run(false);
+    CHECK(same_tensors(run(true), expected));
+    const Uncached memory;
+    CHECK(same_tensors(run(true), expected));
+  }
+  TrainerOptions on_cpu = small_run("resnet", Device::cpu());
+  on_cpu.cuda_graph = true;
+  CHECK_ERROR(fit(on_cpu), ValueError, "cuda_graph is for one process on a GPU");
+}
+
 TEST_CASE("each optimizer steps on a GPU as on the CPU" * needs_gpu()) {
   using Parameters = const std::vector<Parameter>&;
   const std::vector<std::function<optim::Optimizer(Parameters)>> optimizers = {
@@ -72,7 +95,7 @@ TEST_CASE("each optimizer steps on a GPU as on the CPU" * needs_gpu()) {
   const auto stepped = [](const auto& make, Device device) {
     manual_seed(1);
     std::vector<Parameter> parameters{
-        Parameter(randn({5, 300}).to(device)), Parameter(randn({17'004}).to(device)),
+        Parameter(randn({5, 300}).to(device)), Parameter(randn({17'008}).to(device)),
         Parameter(randn({7}).to(device)), Parameter(randn({3, 3}, DType::f64).to(device))};
     const optim::Optimizer optimizer = make(parameters);
     const auto differentiate = [&] {

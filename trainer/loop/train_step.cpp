@@ -7,6 +7,7 @@
 
 #include "autograd/deferred.h"
 #include "autograd/shared_statistics.h"
+#include "kernels/cuda/cuda.h"
 #include "trainer/loop/microbatches.h"
 #include "trainer/loop/sanity.h"
 #include "trainer/loop/scores.h"
@@ -67,6 +68,14 @@ class PhaseStep {
 
   bool has_finite_loss() const { return std::isfinite(state_.train_metrics.at("train/loss")); }
 
+  void launch_together(const std::function<void()>& step) const {
+    if (!state_.cuda_graph) return step();
+    if (!kernels::cuda::run_as_graph(state_.device->index, state_.team->graphs[state_.phase], step))
+      notify(
+          "This run's steps differ too often in their kernels for cuda_graph to pay, so from here "
+          "on they are launched one by one.");
+  }
+
   bool attempt(const Scalars& earlier) {
     DeferredUpdates statistics;
     Scores scores(state_, phase_, phase_.logs_terms() ? loss_counts_.size() + 1 : 1);
@@ -78,8 +87,7 @@ class PhaseStep {
     };
     // Nothing may fail after the update, so scores are read before it, unless that waits for a GPU.
     const bool waits = state_.device->kind == Device::Kind::cuda;
-    bool overflowed = false;
-    try {
+    const auto step = [&] {
       accumulate_gradients(&scores);
       finish_gradients(scores);
       if (!waits) read_scores();
@@ -92,6 +100,10 @@ class PhaseStep {
         finish_gradients(scores);
       });
       statistics.apply();
+    };
+    bool overflowed = false;
+    try {
+      launch_together(step);
     } catch (const Overflowed&) {
       overflowed = true;
     }

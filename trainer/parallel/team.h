@@ -20,6 +20,7 @@ class Team {
   Handle<TrainingStrategy> strategy = TrainingStrategy();
   std::optional<Handle<Checkpointer>> run_folder;
   BaseWeights base_weights;
+  std::map<std::string, std::shared_ptr<void>> graphs;  // by phase, for `cuda_graph`
 
   // What the first batches have shown.
   std::set<std::string> checked_phases;

@@ -3,7 +3,7 @@
 // They run on a stream of their own, so they overlap the kernels. Each first waits, through a CUDA
 // event, for the kernels launched so far, and records another event that the caller polls. The
 // communicator is non-blocking and nothing here synchronises, so a rank that has died causes a
-// timeout and not a hang.
+// timeout and not a hang. cudaFree would synchronise, so it is put off while any is unfinished.
 //
 // Read Nccl::start first.
 #include <nccl.h>
@@ -94,13 +94,17 @@ class Nccl final : public Collectives {
   // A call that is still in progress isn't on the stream yet, so its end can't be recorded.
   template <class Call>
   Pending start(Call call) {
+    if (unfinished_++ == 0) deferred_frees_ = cuda::defer_frees(device_);
     const Event computed = recorded_on(static_cast<cudaStream_t>(cuda::activate(device_)));
     cuda::check(cudaStreamWaitEvent(stream_, computed.get(), 0), "cudaStreamWaitEvent");
     if (!has_succeeded(call())) wait_([this] { return is_ready(); });
-    return [this, end = recorded_on(stream_)] {
+    return [this, end = recorded_on(stream_), has_ended = std::make_shared<bool>()] {
+      if (*has_ended) return true;
       const cudaError_t status = cudaEventQuery(end.get());
       if (status != cudaErrorNotReady) cuda::check(status, "an NCCL operation");
-      return is_ready() && status == cudaSuccess;
+      *has_ended = is_ready() && status == cudaSuccess;
+      if (*has_ended && --unfinished_ == 0) deferred_frees_.reset();
+      return *has_ended;
     };
   }
 
@@ -108,6 +112,8 @@ class Nccl final : public Collectives {
   std::function<void(const Pending&)> wait_;
   cudaStream_t stream_ = nullptr;
   ncclComm_t comm_ = nullptr;
+  int unfinished_ = 0;
+  std::shared_ptr<void> deferred_frees_;
 };
 
 }  // namespace

@@ -6,8 +6,12 @@
 #include <array>
 #include <chrono>
 
+#include <utility>
+#include "tests/cuda/emulator/counting.h"
 #include "tests/cuda/emulator/emulator.h"
 #include "tests/cuda/emulator/machine.h"
+#include "tests/cuda/emulator/stream.h"
+#include "tests/cuda/emulator/warps.h"
 
 // Other fibers run inside such a function, so its callers may assume nothing about it.
 #if __has_attribute(noipa)
@@ -19,7 +23,6 @@
 namespace stretto::emulator {
 namespace {
 
-constexpr unsigned kWarp = 32;
 constexpr int kMostThreads = 1024;
 constexpr int kUsualSharedBytes = 48 << 10;
 
@@ -30,23 +33,30 @@ using Registers = std::array<void*, 5>;
   if (__builtin_setjmp(from.data()) == 0) jump_to(to);
 }
 
-enum class State : std::uint8_t { fresh, ready, at_barrier, at_shuffle, done };
+enum class State : std::uint8_t { fresh, ready, at_barrier, at_warp_instruction, done };
+
+struct AsyncCopy {
+  void* to;
+  std::size_t bytes;
+  std::array<char, 16> values;
+};
 
 struct Fiber {
   GuardedPages stack{64 << 10};
   Registers start;
   Registers paused;
   State state;
-  int line;       // of its barrier
-  unsigned lane;  // that it shuffles from
-  std::uint64_t sent;
-  std::uint64_t received;
+  int line;  // of its barrier
+  WarpInstruction instruction;
+  void* operands;
+  std::vector<AsyncCopy> copies;
 };
 
 std::vector<Fiber*>& fibers = *new std::vector<Fiber*>();
 Registers scheduler;
 const std::function<void()>* thread_body = nullptr;
-unsigned char* shared_bytes = nullptr;
+std::span<unsigned char> shared_bytes;
+const char* trapped = nullptr;
 
 void pause(State state) {
   Fiber& fiber = *fibers[threadIdx.x];
@@ -81,26 +91,36 @@ unsigned nth(unsigned i, unsigned count) { return machine().reverse ? count - 1 
 void run_warp(unsigned first, unsigned lanes) {
   const std::span<Fiber*> warp(&fibers[first], lanes);
   for (;;) {
-    unsigned shuffling = 0;
+    unsigned waiting = 0;
     for (unsigned i = 0; i < lanes; ++i) {
       Fiber& fiber = *fibers[threadIdx.x = first + nth(i, lanes)];
       if (fiber.state <= State::ready)
         switch_to(scheduler, fiber.state == State::fresh ? fiber.start : fiber.paused);
-      shuffling += fiber.state == State::at_shuffle ? 1 : 0;
+      if (trapped != nullptr) require(false, std::exchange(trapped, nullptr));
+      waiting += fiber.state == State::at_warp_instruction ? 1 : 0;
     }
-    if (shuffling == 0) return;
-    require(shuffling == kWarp, "a shuffle waits for a lane that never comes");
-    for (Fiber* fiber : warp) {
-      fiber->received = warp[fiber->lane]->sent;
-      fiber->state = State::ready;
+    if (waiting == 0) return;
+    require(waiting == kWarp && warp[0]->instruction != nullptr,
+            "a warp's instruction waits for a lane that never comes");
+    Lanes operands;
+    for (unsigned lane = 0; lane < kWarp; ++lane) {
+      require(warp[lane]->instruction == warp[0]->instruction,
+              "lanes are at different instructions");
+      operands[lane] = warp[lane]->operands;
+      warp[lane]->state = State::ready;
     }
+    warp[0]->instruction(operands);
   }
 }
 
 void run_block(unsigned threads) {
   const std::span<Fiber*> block(fibers.data(), threads);
   const unsigned warps = (threads + kWarp - 1) / kWarp;
-  for (Fiber* fiber : block) fiber->state = State::fresh;
+  std::ranges::fill(shared_bytes, kPoison);
+  for (Fiber* fiber : block) {
+    fiber->state = State::fresh;
+    fiber->copies.clear();
+  }
   for (;;) {
     for (unsigned i = 0; i < warps; ++i)
       run_warp(nth(i, warps) * kWarp, std::min(kWarp, threads - nth(i, warps) * kWarp));
@@ -108,28 +128,80 @@ void run_block(unsigned threads) {
     for (Fiber* fiber : block) {
       require(fiber->state == state && (state == State::done || fiber->line == block[0]->line),
               "threads wait at different barriers");
+      require(state != State::done || fiber->copies.empty(), "a thread ended before its cp.async");
       fiber->state = State::ready;
     }
     if (state == State::done) return;
   }
 }
 
+void run_grid(const Launch& launch, std::span<const std::uintptr_t> words,
+              const std::function<void()>& thread) {
+  ++machine().launches;
+  const std::uint64_t start_ns = now_ns();
+  while (std::ssize(fibers) < launch.threads) add_fiber();
+  static const GuardedPages& shared = *new GuardedPages(128 << 10);
+  shared.set_open(true);
+  shared_bytes = {
+      machine().reverse ? shared.begin : shared.end - (launch.shared_bytes + 15) / 16 * 16,
+      static_cast<std::size_t>(launch.shared_bytes)};
+  gridDim = launch.blocks;
+  blockDim = launch.threads;
+  thread_body = &thread;
+  const auto run_one = [&](unsigned block) {
+    blockIdx.x = block;
+    run_block(launch.threads);
+  };
+  if (machine().only_counts) return count_launch(launch.name, launch.blocks, words, run_one);
+  Access access(words);
+  for (unsigned i = 0; i < launch.blocks; ++i) {
+    run_one(nth(i, launch.blocks));
+    if (launch.blocks > 1) access.note_stores();
+  }
+  access.check_margins();
+  if (machine().is_tracing) machine().trace.push_back({launch.name, start_ns, now_ns()});
+}
+
 }  // namespace
 
-void* shared_memory() { return shared_bytes; }
+void* shared_memory() { return shared_bytes.data(); }
+
+bool is_shared(const void* data, std::size_t bytes) {
+  const auto* first = static_cast<const unsigned char*>(data);
+  return first >= shared_bytes.data() && first + bytes <= shared_bytes.data() + shared_bytes.size();
+}
+
+// An exception can't leave a fiber.
+void trap(const char* what) {
+  trapped = what;
+  pause(State::done);
+}
 
 void barrier(int line) {
   fibers[threadIdx.x]->line = line;
   pause(State::at_barrier);
 }
 
-// Our kernels shuffle only whole warps, so any other mask is taken as a lane that never comes.
-std::uint64_t shuffle_bits(unsigned mask, std::uint64_t bits, unsigned lane) {
-  Fiber& fiber = *fibers[threadIdx.x];
-  fiber.sent = bits;
-  fiber.lane = lane;
-  pause(mask == ~0U ? State::at_shuffle : State::at_barrier);
-  return fiber.received;
+void join_warp(WarpInstruction instruction, void* operands) {
+  fibers[threadIdx.x]->instruction = instruction;
+  fibers[threadIdx.x]->operands = operands;
+  pause(State::at_warp_instruction);
+}
+
+void cp_async(void* to, const void* from, std::size_t bytes, std::size_t source_bytes) {
+  if (!is_shared(to, bytes) ||
+      (reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from)) % bytes != 0)
+    trap("cp.async must be aligned to its size, and go to shared memory");
+  AsyncCopy& copy = fibers[threadIdx.x]->copies.emplace_back(AsyncCopy{to, bytes, {}});
+  std::memcpy(copy.values.data(), from, source_bytes);
+  count_access(from, source_bytes, false);
+  std::memset(to, kPoison, bytes);
+}
+
+void cp_async_wait_all() {
+  std::vector<AsyncCopy>& copies = fibers[threadIdx.x]->copies;
+  for (const AsyncCopy& copy : copies) std::memcpy(copy.to, copy.values.data(), copy.bytes);
+  copies.clear();
 }
 
 void run(const Launch& launch, std::span<const std::uintptr_t> words,
@@ -140,26 +212,9 @@ void run(const Launch& launch, std::span<const std::uintptr_t> words,
   require(
       launch.shared_bytes <= std::max(kUsualSharedBytes, machine().shared_limits[launch.kernel]),
       "too much shared memory");
-  require(launch.stream != nullptr, "a launch on the default stream, which ours don't wait for");
-  ++machine().launches;
-  const std::uint64_t start_ns = now_ns();
-  while (std::ssize(fibers) < launch.threads) add_fiber();
-  static const GuardedPages& shared = *new GuardedPages(128 << 10);
-  shared.set_open(true);
-  shared_bytes =
-      machine().reverse ? shared.begin : shared.end - (launch.shared_bytes + 15) / 16 * 16;
-  gridDim = launch.blocks;
-  blockDim = launch.threads;
-  thread_body = &thread;
-  Access access(words);
-  for (unsigned i = 0; i < launch.blocks; ++i) {
-    blockIdx.x = nth(i, launch.blocks);
-    std::fill_n(shared_bytes, launch.shared_bytes, kPoison);
-    run_block(launch.threads);
-    if (launch.blocks > 1) access.note_stores();
-  }
-  access.check_margins();
-  if (machine().is_tracing) machine().trace.push_back({launch.name, start_ns, now_ns()});
+  enqueue(launch.stream, 'k', [launch, kept = std::vector(words.begin(), words.end()), thread] {
+    run_grid(launch, kept, thread);
+  });
 }
 
 }  // namespace stretto::emulator

@@ -6,12 +6,12 @@
 #include <numbers>
 #include <optional>
 
+#include "tests/cuda/emulator/counting.h"
 #include "tests/cuda/emulator/mock.h"
+#include "tests/cuda/emulator/stream.h"
 
 namespace stretto::emulator {
 namespace {
-
-constexpr std::size_t kWorkspaceBytes = 1024;
 
 struct Layout {
   DType dtype;
@@ -77,8 +77,13 @@ bool is_valid(const Matmul& m, const Layout& a, const Layout& b, const Layout& d
       m.transpose_b == CUBLAS_OP_T ? std::pair(b.columns, b.rows) : std::pair(b.rows, b.columns);
   const bool is_wide = d.dtype == DType::f64;
   for (const Layout& each : {a, b, d}) {
-    if (each.leading < each.rows || each.dtype != d.dtype || each.batch != d.batch) return false;
+    if (each.leading < each.rows || each.batch != d.batch) return false;
   }
+  // The manual's table of types: the result may be f32 when the operands are 16-bit.
+  if (a.dtype != b.dtype ||
+      (d.dtype != a.dtype && (size_of(a.dtype) != 2 || d.dtype != DType::f32)))
+    return false;
+  if (m.compute == CUBLAS_COMPUTE_32F_FAST_TF32 && a.dtype != DType::f32) return false;
   return a_rows == d.rows && b_columns == d.columns && a_k == b_k &&
          is_wide == (m.compute == CUBLAS_COMPUTE_64F) &&
          m.scale == (is_wide ? CUDA_R_64F : CUDA_R_32F) &&
@@ -97,8 +102,8 @@ struct Matrix {
   const Layout& layout;
   Numbers values;
 
-  Matrix(const void* data, cublasLtMatrixLayout_t handle)
-      : layout(own<Layout>(handle)), values(data, layout.dtype, layout.extent()) {}
+  Matrix(const void* data, const Layout& own_layout)
+      : layout(own_layout), values(data, layout.dtype, layout.extent()) {}
 };
 
 void multiply(const Matmul& m, double alpha, const Matrix& a, const Matrix& b, double beta,
@@ -127,6 +132,23 @@ void multiply(const Matmul& m, double alpha, const Matrix& a, const Matrix& b, d
     if (aux) aux->set(column * m.aux_leading + row, sum);
     d.values.set(out.at(matrix, row, column), activated(m, sum));
   }
+}
+
+// cuBLAS's fast kernels need each operand's columns to start and end on 16 bytes.
+void count_matmul(const Matmul& m, const std::array<Layout, 3>& layouts, bool is_aligned,
+                  bool reads_result) {
+  const auto bytes = [](const Layout& x) {
+    return static_cast<double>(x.batch * x.rows * x.columns * size_of(x.dtype));
+  };
+  const auto& [a, b, d] = layouts;
+  for (const Layout& x : layouts)
+    is_aligned = is_aligned && (x.rows | x.leading) * size_of(x.dtype) % 16 == 0;
+  const int64_t k = m.transpose_a == CUBLAS_OP_T ? a.rows : a.columns;
+  count_product(
+      "cuBLASLt",
+      bytes(a) + bytes(b) + bytes(d) * (reads_result || m.has(CUBLASLT_EPILOGUE_GELU_AUX) ? 2 : 1),
+      2 * static_cast<double>(d.batch * d.rows * d.columns * k),
+      is_aligned && size_of(a.dtype) == 2);
 }
 
 }  // namespace
@@ -216,8 +238,9 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
       current_support() == Support::all || own<Matmul>(matmul).epilogue == CUBLASLT_EPILOGUE_DEFAULT
           ? 1
           : 0;
-  results[0] = {.workspaceSize = std::min(kWorkspaceBytes, own<Preference>(preference).workspace),
-                .state = CUBLAS_STATUS_SUCCESS};
+  results[0] = {
+      .workspaceSize = std::min(machine().workspace_bytes, own<Preference>(preference).workspace),
+      .state = CUBLAS_STATUS_SUCCESS};
   std::copy_n(own<Preference>(preference).alignments.begin(), 4, results[0].algo.data);
   results[0].algo.data[4] = results[0].workspaceSize;
   return CUBLAS_STATUS_SUCCESS;
@@ -241,12 +264,18 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
           "cuBLASLt was given no stream, or too little workspace");
   if (!is_valid(m, own<Layout>(a_layout), own<Layout>(b_layout), own<Layout>(d_layout)))
     return CUBLAS_STATUS_INVALID_VALUE;
-  if (workspace_bytes > 0) use_workspace(workspace, workspace_bytes);
   const auto factor = [&](const void* value) {
     return kernels::Source{value, m.scale == CUDA_R_64F ? DType::f64 : DType::f32}[0];
   };
-  multiply(m, factor(alpha), {a, a_layout}, {b, b_layout}, factor(beta), {c, c_layout},
-           {d, d_layout});
+  const std::array layouts{own<Layout>(a_layout), own<Layout>(b_layout), own<Layout>(d_layout)};
+  enqueue(
+      stream, 'k', [=, added = own<Layout>(c_layout), alpha = factor(alpha), beta = factor(beta)] {
+        if (machine().only_counts)
+          return count_matmul(
+              m, layouts, is_aligned(a, 16) && is_aligned(b, 16) && is_aligned(d, 16), beta != 0);
+        use_workspace(workspace, workspace_bytes);
+        multiply(m, alpha, {a, layouts[0]}, {b, layouts[1]}, beta, {c, added}, {d, layouts[2]});
+      });
   return CUBLAS_STATUS_SUCCESS;
 }
 }

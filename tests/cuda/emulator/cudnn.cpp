@@ -6,7 +6,9 @@
 #include <array>
 #include <optional>
 
+#include "tests/cuda/emulator/counting.h"
 #include "tests/cuda/emulator/mock.h"
+#include "tests/cuda/emulator/stream.h"
 
 namespace stretto::emulator {
 namespace {
@@ -14,10 +16,15 @@ namespace {
 using Name = cudnnBackendAttributeName_t;
 using Four = std::array<int64_t, 4>;
 
-constexpr int64_t kWorkspaceBytes = 512;
-
 // In the heuristic's order, so that a caller who ignores the notes gets wrong numbers.
-enum class Engine : std::uint8_t { nondeterministic, tensor_core, unsupported, plain };
+enum class Engine : std::uint8_t {
+  narrow_sums,
+  nondeterministic,
+  tensor_core,
+  unsupported,
+  plain,
+  lean
+};
 
 struct Descriptor {
   cudnnBackendDescriptorType_t kind;
@@ -25,6 +32,7 @@ struct Descriptor {
   bool is_final = false;
   Engine engine = Engine::plain;
   const Descriptor* graph = nullptr;
+  std::size_t workspace_bytes = 0;
 
   int64_t number(Name name) const { return attributes.at(name).at(0); }
   const Descriptor& part(Name name) const {
@@ -63,8 +71,7 @@ class Tensor {
                                      {CUDNN_DATA_HALF, DType::f16},
                                      {CUDNN_DATA_BFLOAT16, DType::bf16}}
                 .at(described.number(CUDNN_ATTR_TENSOR_DATA_TYPE));
-    if (!described.attributes.contains(CUDNN_ATTR_TENSOR_IS_BY_VALUE))
-      numbers.emplace(data, dtype, extent());
+    numbers.emplace(data, dtype, extent());
   }
 
   int64_t at(const Four& index) const {
@@ -141,6 +148,12 @@ void convolve(const Descriptor& node, const Descriptor& pack, Engine engine) {
         &gaps = window.at(CUDNN_ATTR_CONVOLUTION_DILATIONS);
   require(window.at(CUDNN_ATTR_CONVOLUTION_CONV_MODE)[0] == CUDNN_CROSS_CORRELATION,
           "true convolution would mirror the filters");
+  if (machine().only_counts) {
+    const int64_t products = y.extent() * w.sizes[1] * w.sizes[2] * w.sizes[3];
+    return count_product(
+        "cuDNN", static_cast<double>((x.extent() + w.extent() + y.extent()) * size_of(x.dtype)),
+        2 * static_cast<double>(products), engine == Engine::tensor_core);
+  }
   std::array<std::vector<double>, 3> values;
   for (std::size_t i = 0; i < 3; ++i)
     values[i] = i == pass.written
@@ -161,7 +174,7 @@ void convolve(const Descriptor& node, const Descriptor& pack, Engine engine) {
           values[first][at[first]] * values[second][at[second]];
     });
   });
-  const double alpha = node.real(pass.alpha) * (engine == Engine::nondeterministic ? 1.01 : 1);
+  const double alpha = node.real(pass.alpha) * (engine <= Engine::nondeterministic ? 1.01 : 1);
   const double beta = node.real(pass.beta);
   for_each_index(result.sizes, [&](const Four& index) {
     const int64_t i = result.at(index);
@@ -170,45 +183,15 @@ void convolve(const Descriptor& node, const Descriptor& pack, Engine engine) {
   });
 }
 
-// Each tensor is [batch, heads, length, size].
-void attend(const Descriptor& node, const Descriptor& pack) {
-  const Tensor q(node.part(CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC), pack),
-      k(node.part(CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC), pack);
-  const Tensor v(node.part(CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC), pack),
-      out(node.part(CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC), pack);
-  const float scale =
-      *static_cast<float*>(Tensor(node.part(CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC), pack).data);
-  require(size_of(q.dtype) == 2 && q.sizes[3] % 8 == 0,
-          "cuDNN's attention takes 16 bits, and heads in multiples of 8");
-  for_each_index({q.sizes[0], q.sizes[1], q.sizes[2], 1}, [&](const Four& i) {
-    std::vector<double> weights(k.sizes[2]);
-    double total = 0;
-    for (int64_t key = 0; key < k.sizes[2]; ++key) {
-      for (int64_t d = 0; d < q.sizes[3]; ++d)
-        weights[key] +=
-            (*q.numbers)[q.at({i[0], i[1], i[2], d})] * (*k.numbers)[k.at({i[0], i[1], key, d})];
-      total += weights[key] = std::exp(scale * weights[key]);
-    }
-    for (int64_t d = 0; d < v.sizes[3]; ++d) {
-      double sum = 0;
-      for (int64_t key = 0; key < k.sizes[2]; ++key)
-        sum += weights[key] * (*v.numbers)[v.at({i[0], i[1], key, d})];
-      out.numbers->set(out.at({i[0], i[1], i[2], d}), sum / total);
-    }
-  });
-}
-
-// With `Support::unfused`, only the fallback heuristic knows an engine, and only for convolution.
+// With `Support::unfused`, only the fallback heuristic knows an engine.
 std::vector<Engine> engines_for(const Descriptor& heuristic) {
   const bool is_fallback = heuristic.number(CUDNN_ATTR_ENGINEHEUR_MODE) == CUDNN_HEUR_MODE_FALLBACK;
-  const bool is_convolution = kPasses.contains(heuristic.part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH)
-                                                   .part(CUDNN_ATTR_OPERATIONGRAPH_OPS)
-                                                   .kind);
   if (current_support() == Support::all)
-    return {Engine::nondeterministic, Engine::tensor_core, Engine::unsupported, Engine::plain};
-  return {current_support() == Support::unfused && is_fallback && is_convolution
-              ? Engine::plain
-              : Engine::unsupported};
+    return {Engine::narrow_sums, Engine::nondeterministic,
+            Engine::tensor_core, Engine::unsupported,
+            Engine::plain,       Engine::lean};
+  return {current_support() == Support::unfused && is_fallback ? Engine::plain
+                                                               : Engine::unsupported};
 }
 
 }  // namespace
@@ -218,7 +201,7 @@ extern "C" {
 
 const char* cudnnGetErrorString(cudnnStatus_t /*status*/) { return "the mock refused it"; }
 
-std::size_t cudnnGetVersion() { return CUDNN_VERSION; }
+std::size_t cudnnGetVersion() { return machine().cudnn_version; }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
   *handle = reinterpret_cast<cudnnHandle_t>(new cudaStream_t());
@@ -272,15 +255,20 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor, Name
     const std::vector<Engine> engines = engines_for(d);
     *count = std::ssize(engines);
     for (int64_t i = 0; i < std::min(wanted, *count); ++i)
-      given(i) = {
-          given(i).kind, {}, true, engines[i], &d.part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH)};
+      given(i) = {given(i).kind,
+                  {},
+                  true,
+                  engines[i],
+                  &d.part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH),
+                  engines[i] == Engine::lean ? 0 : machine().workspace_bytes};
   } else if (name == CUDNN_ATTR_ENGINECFG_ENGINE) {
     given(0) = {given(0).kind, {}, true, d.engine};
   } else if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) {
     *count = d.engine <= Engine::tensor_core ? 1 : 0;
     *static_cast<cudnnBackendNumericalNote_t*>(values) =
-        d.engine == Engine::tensor_core ? CUDNN_NUMERICAL_NOTE_TENSOR_CORE
-                                        : CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC;
+        d.engine == Engine::tensor_core   ? CUDNN_NUMERICAL_NOTE_TENSOR_CORE
+        : d.engine == Engine::narrow_sums ? CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION
+                                          : CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC;
   } else if (name == CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION) {
     const std::string json = R"({"deviceName":"emulator"})";
     *count = std::ssize(json);
@@ -288,7 +276,8 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor, Name
   } else {
     require(name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
             "the mock doesn't know this attribute");
-    *static_cast<int64_t*>(values) = kWorkspaceBytes;
+    *static_cast<int64_t*>(values) =
+        static_cast<int64_t>(d.part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG).workspace_bytes);
   }
   return CUDNN_STATUS_SUCCESS;
 }
@@ -300,12 +289,12 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
   require(own(plan).is_final && own(pack).is_final &&
               *reinterpret_cast<cudaStream_t*>(handle) != nullptr,
           "cuDNN needs a finalized plan and pack, and a stream");
-  use_workspace(reinterpret_cast<void*>(own(pack).number(CUDNN_ATTR_VARIANT_PACK_WORKSPACE)),
-                kWorkspaceBytes);
   const Descriptor& config = own(plan).part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
-  const Descriptor& node = config.graph->part(CUDNN_ATTR_OPERATIONGRAPH_OPS);
-  if (kPasses.contains(node.kind)) convolve(node, own(pack), config.engine);
-  else attend(node, own(pack));
+  enqueue(*reinterpret_cast<cudaStream_t*>(handle), 'k', [&config, arrays = own(pack)] {
+    use_workspace(reinterpret_cast<void*>(arrays.number(CUDNN_ATTR_VARIANT_PACK_WORKSPACE)),
+                  config.workspace_bytes);
+    convolve(config.graph->part(CUDNN_ATTR_OPERATIONGRAPH_OPS), arrays, config.engine);
+  });
   return CUDNN_STATUS_SUCCESS;
 }
 }

@@ -4,9 +4,12 @@
 
 #include <cuda_runtime_api.h>
 
+#include <array>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <functional>
+#include <numbers>
 #include <span>
 #include <typeinfo>
 #include <vector>
@@ -48,12 +51,18 @@ void launch(void (*kernel)(Arguments...), Launch settings, const Arguments&... a
   (append_words(arguments, words), ...);
   settings.kernel = reinterpret_cast<const void*>(kernel);
   settings.name = typeid(kernel).name();
-  run(settings, words, [&] { kernel(arguments...); });
+  run(settings, words, [=] { kernel(arguments...); });
 }
 
 void* shared_memory();
 void barrier(int line);
 std::uint64_t shuffle_bits(unsigned mask, std::uint64_t bits, unsigned lane);
+void mma(bool is_f16, float (&sums)[4], const std::uint32_t (&a)[4],
+         std::array<std::uint32_t, 2> b);
+void ldmatrix(bool transposes, const void* row, std::uint32_t (&registers)[4]);
+// The destination is NaN until this thread waits.
+void cp_async(void* to, const void* from, std::size_t bytes, std::size_t source_bytes);
+void cp_async_wait_all();
 
 // A lane beyond the warp gives the thread its own value.
 template <class T>
@@ -78,6 +87,15 @@ T __shfl_xor_sync(unsigned mask, T value, int bits) {
 template <class T>
 T __shfl_up_sync(unsigned mask, T value, unsigned step) {
   return stretto::emulator::shuffle(mask, value, threadIdx.x % 32 - step);
+}
+
+template <class T>
+T sinpi(T x) {
+  return static_cast<T>(std::sin(std::numbers::pi * x));
+}
+template <class T>
+T cospi(T x) {
+  return static_cast<T>(std::cos(std::numbers::pi * x));
 }
 
 inline int atomicCAS(int* place, int expected, int value) {

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <span>
 #include <stdexcept>
+#include <string>
 #include <vector>
 
 namespace stretto::emulator {
@@ -19,16 +20,40 @@ struct TracedLaunch {
   std::uint64_t end_ns;
 };
 
+// Of one kind of kernel. Only products have FLOPs.
+struct Work {
+  std::int64_t launches = 0;
+  double bytes = 0;
+  double tensor_core_flops = 0;
+  double other_flops = 0;
+};
+
+struct Collective {
+  int launches_before;
+  std::size_t bytes_per_value;
+};
+
 struct Machine {
   bool reverse = false;  // the last block, warp and lane first, and buffers at the lower guard page
   bool has_driver = true;
   bool has_lost_a_peer = false;
+  bool has_silent_peer = false;  // so that a collective never ends
   int devices = 3;
+  int architecture = 8;
+  std::size_t cudnn_version = 91900;
+  std::size_t workspace_bytes = 512;  // of the libraries' first choices
   std::size_t free_bytes = std::size_t{1} << 30;
   std::map<int, Support> support{{1, Support::unfused}, {2, Support::nothing}};  // by device
 
   int launches = 0;
+  int submissions = 0;  // kernels, libraries' calls and graphs that are sent to the device
+  int graphs_made = 0;
   int host_waits = 0;
+  int endless_waits = 0;
+  double uploaded_bytes = 0;
+  std::vector<Collective> collectives;
+  bool only_counts = false;  // see counting.h
+  std::map<std::string, Work> work;
   int library_calls = 0;
   int heuristic_queries = 0;
   bool is_tracing = false;  // the mock of CUPTI sets this, and reads the trace

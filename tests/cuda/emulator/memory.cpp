@@ -5,6 +5,7 @@
 #include <cstring>
 #include <memory>
 
+#include "tests/cuda/emulator/counting.h"
 #include "tests/cuda/emulator/machine.h"
 
 namespace stretto::emulator {
@@ -69,6 +70,7 @@ void GuardedPages::set_open(bool is_open) const {
 }
 
 void* allocate_on_device(std::size_t bytes) {
+  if (machine().only_counts) return allocate_counted(bytes);
   if (bytes > machine().free_bytes) return nullptr;
   machine().free_bytes -= bytes;
   auto allocation = std::make_unique<Allocation>(bytes);
@@ -82,12 +84,14 @@ void* allocate_on_device(std::size_t bytes) {
 }
 
 void free_on_device(void* memory) {
+  if (is_counted(memory)) return free_counted(memory);
   const auto entry = heap().extract(reinterpret_cast<std::uintptr_t>(memory));
   require(!entry.empty(), "this is not an allocation's start");
   machine().free_bytes += entry.mapped()->size;
 }
 
 Access::Access(const void* data, std::size_t bytes) {
+  if (is_counted(data)) return;
   Allocation* allocation = find(reinterpret_cast<std::uintptr_t>(data));
   require(allocation != nullptr && static_cast<const unsigned char*>(data) + bytes <=
                                        allocation->data + allocation->size,
@@ -160,6 +164,7 @@ void Access::check_margins() const {
 
 void Access::mark_as_table() const {
   constexpr std::size_t kLargestTable = 1 << 20;
+  if (opened_.empty()) return;
   opened_[0].allocation->is_table = opened_[0].allocation->size <= kLargestTable;
 }
 

@@ -39,6 +39,7 @@ inline bool is_aligned(const void* data, std::size_t bytes) {
 
 // A library may leave anything in its workspace.
 inline void use_workspace(void* workspace, std::size_t bytes) {
+  if (bytes == 0) return;
   require(is_aligned(workspace, 256), "a workspace must be aligned to 256 bytes");
   const Access access(workspace, bytes);
   std::memset(workspace, kPoison, bytes);

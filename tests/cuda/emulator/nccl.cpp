@@ -7,6 +7,7 @@
 #include <array>
 
 #include "tests/cuda/emulator/mock.h"
+#include "tests/cuda/emulator/stream.h"
 
 using namespace stretto;
 using namespace stretto::emulator;
@@ -17,6 +18,7 @@ struct ncclComm {
   bool blocks;
   MPI_Comm others = MPI_COMM_NULL;
   int polls_left = 0;
+  cudaStream_t stream = nullptr;
 
   ncclResult_t begin_work() {
     return (polls_left = blocks ? 0 : 2) > 0 ? ncclInProgress : ncclSuccess;
@@ -44,8 +46,14 @@ DType dtype_for(ncclDataType_t type) {
 
 // `root` is -1 for a sum.
 ncclResult_t exchange(const void* from, void* to, size_t count, ncclDataType_t type, int root,
-                      ncclComm_t comm) {
+                      ncclComm_t comm, cudaStream_t stream) {
   const std::lock_guard lock(machine().mutex);
+  require(stream->is_lazy, "a collective on the kernels' stream overlaps nothing");
+  comm->stream = stream;
+  stream->is_stuck |= machine().has_silent_peer;
+  if (stream->is_stuck) return comm->begin_work();
+  machine().collectives.push_back(
+      {machine().launches, static_cast<std::size_t>(size_of(dtype_for(type)))});
   const auto size = static_cast<int>(count);
   comm->check_call({root, size, type});
   std::vector<double> values = Numbers(from, dtype_for(type), size).read(size, false);
@@ -88,18 +96,19 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
+  if (comm->stream != nullptr) comm->stream->is_stuck = false;
   delete comm;
   return ncclSuccess;
 }
 
 ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataType_t type,
-                           ncclRedOp_t op, ncclComm_t comm, cudaStream_t /*stream*/) {
-  return op == ncclSum ? exchange(from, to, count, type, -1, comm) : ncclInvalidArgument;
+                           ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
+  return op == ncclSum ? exchange(from, to, count, type, -1, comm, stream) : ncclInvalidArgument;
 }
 
 ncclResult_t ncclBroadcast(const void* from, void* to, size_t count, ncclDataType_t type, int root,
-                           ncclComm_t comm, cudaStream_t /*stream*/) {
-  return root >= 0 && root < comm->size ? exchange(from, to, count, type, root, comm)
+                           ncclComm_t comm, cudaStream_t stream) {
+  return root >= 0 && root < comm->size ? exchange(from, to, count, type, root, comm, stream)
                                         : ncclInvalidArgument;
 }
 }

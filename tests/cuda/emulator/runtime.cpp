@@ -1,41 +1,20 @@
-// The part of the CUDA runtime that Stretto calls. Kernels run at once. A copy on a stream that
-// runs no kernels is put off until something waits for it, so a missing wait shows.
+// The part of the CUDA runtime that Stretto calls.
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <cstring>
-#include <deque>
 
 #include "tests/cuda/emulator/machine.h"
+#include "tests/cuda/emulator/stream.h"
 
 using stretto::emulator::Access;
 using stretto::emulator::machine;
 using stretto::emulator::require;
 
-struct CUstream_st {
-  struct Copy {
-    void* to;
-    const void* from;
-    std::size_t bytes;
-
-    void run() const {
-      const Access access(to, bytes);
-      std::memcpy(to, from, bytes);
-      access.mark_as_table();
-    }
-  };
-
-  bool is_lazy;
-  std::deque<Copy> pending;
-  std::size_t done = 0;
-
-  void run_until(std::size_t count) {
-    for (; done < count; ++done, pending.pop_front()) pending.front().run();
-  }
-};
-
 struct CUevent_st {
   cudaStream_t stream = nullptr;
   std::size_t place = 0;
+  bool is_stuck = false;
 };
 
 namespace {
@@ -54,6 +33,16 @@ cudaError_t locked(Action action) {
   const std::lock_guard lock(machine().mutex);
   action();
   return cudaSuccess;
+}
+
+// cudaFree and cudaDeviceSynchronize wait for every stream.
+void wait_for_collectives() {
+  for (cudaStream_t stream : streams[current_device])
+    machine().endless_waits += stream->is_stuck ? 1 : 0;
+}
+
+void require_no_capture(cudaStream_t stream) {
+  require(!stream->capture, "a stream that is being captured was waited for, or joined to another");
 }
 
 void finish_copies() {
@@ -85,8 +74,11 @@ cudaError_t cudaSetDevice(int device) {
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int /*device*/) {
-  *value =
-      which == cudaDevAttrComputeCapabilityMajor ? 8 : 1;  // one processor, so that blocks loop
+  // With one processor blocks loop over their tasks. Counting needs a block for each.
+  const int processors = machine().only_counts ? 1 << 20 : 1;
+  *value = which == cudaDevAttrComputeCapabilityMajor ? machine().architecture
+           : which == cudaDevAttrMultiProcessorCount  ? processors
+                                                      : 0;
   return cudaSuccess;
 }
 
@@ -124,6 +116,7 @@ cudaError_t cudaFree(void* memory) {
       for (const CUstream_st::Copy& copy : stream->pending)
         require(copy.to != memory, "memory was freed before its copy was waited for");
     }
+    wait_for_collectives();
     stretto::emulator::free_on_device(memory);
   });
 }
@@ -149,13 +142,24 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
                             cudaStream_t stream) {
   return locked([&] {
     if (kind == cudaMemcpyDeviceToHost) {
+      require_no_capture(stream);
       const Access access(from, bytes);
-      std::memcpy(to, from, bytes);
+      if (machine().only_counts) std::memset(to, 0, bytes);
+      else std::memcpy(to, from, bytes);
       return;
     }
     require(is_pinned(from, bytes),
             "a copy from memory that isn't pinned would make the host wait");
-    stream->pending.push_back({to, from, bytes});
+    machine().uploaded_bytes += static_cast<double>(bytes);
+    if (machine().only_counts && bytes > 1 << 20)
+      return;  // only tables of indices and pointers matter
+    const auto copy = [=] {
+      const Access access(to, bytes);
+      std::memcpy(to, from, bytes);
+      access.mark_as_table();
+    };
+    if (stream->capture) return stretto::emulator::enqueue(stream, 'c', copy);
+    stream->pending.push_back({to, copy});
     if (!stream->is_lazy) stream->run_until(stream->done + 1);
   });
 }
@@ -178,16 +182,22 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  return locked([&] { *event = {stream, stream->done + stream->pending.size()}; });
+  return locked([&] {
+    require_no_capture(stream);
+    *event = {stream, stream->done + stream->pending.size(), stream->is_stuck};
+  });
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   const std::lock_guard lock(machine().mutex);
+  if (event->is_stuck) return cudaErrorNotReady;
   return event->stream == nullptr || event->stream->done >= event->place ? cudaSuccess
                                                                          : cudaErrorNotReady;
 }
 
-cudaError_t cudaStreamWaitEvent(cudaStream_t /*stream*/, cudaEvent_t event, unsigned /*flags*/) {
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  require_no_capture(stream);
+  stream->is_stuck |= event->is_stuck;
   return locked([&] { event->stream->run_until(event->place); });
 }
 
@@ -198,13 +208,18 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   });
 }
 
-cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) {
-  return locked([] { ++machine().host_waits; });
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return locked([&] {
+    require_no_capture(stream);
+    ++machine().host_waits;
+    machine().endless_waits += stream->is_stuck ? 1 : 0;
+  });
 }
 
 cudaError_t cudaDeviceSynchronize() {
   return locked([] {
     ++machine().host_waits;
+    wait_for_collectives();
     finish_copies();
   });
 }

@@ -54,7 +54,7 @@ std::vector<Tensor> save(const Tensors&... tensors) {
 }
 
 /// Defines a differentiable op: returns `output`, linked to `inputs` through `backward`.
-/// Given `rebuild`, later ops that need the output compute it again instead of keeping it.
+/// Given `rebuild`, later ops on a CPU that need the output compute it again instead of keeping it.
 Tensor record(const char* name, const Tensor& output, const std::vector<Tensor>& inputs,
               const std::vector<Tensor>& saved, Backward backward, Rebuild rebuild = {});
 

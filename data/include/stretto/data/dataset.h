@@ -38,6 +38,7 @@ class Dataset {
   [[nodiscard]] Dataset subset(int64_t begin, int64_t end) const;
 
  private:
+  friend class Epoch;
   struct Source;
   int64_t first_ = 0;
   int64_t size_ = 0;

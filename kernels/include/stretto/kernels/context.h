@@ -16,6 +16,8 @@ class Workspace {
   virtual void* allocate(int64_t bytes) = 0;
   /// Returns memory that `allocate` gave.
   virtual void deallocate(void* memory) noexcept = 0;
+  /// Hands a line to the caller's log, if it has one.
+  virtual void log(const std::string& /*line*/) {}
 };
 
 /// The numbers that a CPU multiplies in GEMMs, convolutions and attention, whatever types store

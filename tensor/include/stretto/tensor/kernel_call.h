@@ -51,6 +51,7 @@ class KernelCall final : public kernels::Context, private kernels::Workspace {
  private:
   void* allocate(int64_t bytes) override { return allocator_.allocate(bytes, device); }
   void deallocate(void* memory) noexcept override { allocator_.deallocate(memory, device); }
+  void log(const std::string& line) override { notify(line); }
 
   Allocator& allocator_ = scope().allocator;  // the caller's, even when a worker thread allocates
   detail::OpSpan span_;

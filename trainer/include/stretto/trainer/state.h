@@ -119,6 +119,9 @@ struct TrainerOptions {
   /// If given, `model` holds this base's weights. Checkpoints and the run's model.safetensors then
   /// leave out the parameters that have stayed frozen, and load only on top of the same base.
   std::optional<BaseModel> base_model;
+  /// Whether each step reaches the GPU as one CUDA graph. It is meant for small models, and takes
+  /// one GPU. Another thread that allocates or reads there waits until the step has been launched.
+  bool cuda_graph = false;
 };
 
 /// How far `amp_fp16` scales the loss up, so that small gradients don't round to zero.

@@ -1,4 +1,4 @@
-// Attention: out = dropout(softmax(scale Q K^T + mask)) V, for each head of each sequence.
+// Attention for what flash_attention.cu doesn't take: f32, f64, and heads of any size.
 //
 // As in FlashAttention (Dao et al., 2022), the matrix of scores is never stored. A block takes 64
 // queries of one head, and walks the keys 64 at a time with an online softmax (Milakov and
@@ -13,62 +13,11 @@
 // So each gradient has a single writer, and needs no atomics. Heads that share their keys each
 // write a dK and a dV of their own. Under a sliding window, the tiles that lie outside it are
 // skipped.
-#include "kernels/cuda/own.h"
-#include "kernels/cuda/random.cuh"
+#include "kernels/cuda/attention.cuh"
 #include "kernels/cuda/tiles.cuh"
 
 namespace stretto::kernels::cuda {
 namespace {
-
-// An Attention as a kernel reads it.
-template <class T>
-struct Problem {
-  int64_t heads;
-  int64_t head_size;
-  DeviceSequences queries;
-  DeviceSequences keys;
-  Source q, k, v;
-  int64_t row_stride;
-  const bool* key_mask;
-  const double* slopes;
-  T scale;
-  bool causal;
-  Dropper<T> drop;
-  int group;
-  int64_t key_stride;
-  int window;  // without one, more than any distance
-};
-
-// Owns the device memory that its Problem points to.
-template <class T>
-struct UploadedProblem {
-  UploadedSequences queries;
-  UploadedSequences keys;
-  Uploaded<double> slopes;
-  Problem<T> problem;
-
-  UploadedProblem(const Context& context, const Attention& a)
-      : queries(context, a.queries),
-        keys(context, a.keys),
-        slopes(context, a.slopes, a.slopes != nullptr ? a.heads : 0),
-        problem{a.heads,
-                a.head_size,
-                queries.view(),
-                keys.view(),
-                a.q,
-                a.k,
-                a.v,
-                a.row_stride,
-                a.key_mask,
-                slopes.data(),
-                static_cast<T>(a.scale),
-                a.causal,
-                {a.dropout},
-                static_cast<int>(a.group),
-                a.key_stride,
-                static_cast<int>(std::min(a.window > 0 ? a.window : INT64_MAX,
-                                          a.keys.longest() + a.queries.longest()))} {}
-};
 
 // A task for each sample, head, block of 64 rows and block of 64 columns.
 struct Tasks {
@@ -82,36 +31,30 @@ struct Tasks {
         count(rows.count * a.heads * tiles * column_blocks) {}
 };
 
-// One task's head of its sample. Positions in a sample fit 32 bits, which saves registers.
+// One task's head of its sample.
 template <class T>
-struct Head {
-  const Problem<T>& p;
-  int64_t sample;
+struct Head : Sample<T> {
+  using Sample<T>::p, Sample<T>::queries, Sample<T>::keys;
   int column;  // the first of this task's
   int first;   // query or key
   int head;
-  int64_t first_query_row = p.queries.start(sample);
-  int64_t first_key_row = p.keys.start(sample);
-  int queries = p.queries.length(sample);
-  int keys = p.keys.length(sample);
 
-  __device__ Head(const Problem<T>& problem, const Tasks& tasks, int64_t task)
-      : p(problem),
-        sample(task),
-        column(take(sample, tasks.column_blocks) * kTile),
-        first(take(sample, tasks.tiles) * kTile),
-        head(take(sample, p.heads)) {}
+  __device__ static Head of(const Problem<T>& problem, const Tasks& tasks, int64_t task) {
+    const auto column = static_cast<int>(take(task, tasks.column_blocks) * kTile);
+    const auto first = static_cast<int>(take(task, tasks.tiles) * kTile);
+    const auto head = static_cast<int>(take(task, problem.heads));
+    return {{problem, task}, column, first, head};
+  }
 
   template <class Array>
   __device__ Region<Array> of_queries(Array values, int64_t stride) const {
-    return {values + (first_query_row * stride + head * p.head_size), queries, p.head_size, stride};
+    return {values + this->query_offset(0, head, stride), queries, p.head_size, stride};
   }
   __device__ Region<Source> of_keys(Source values) const {
-    return {values + (first_key_row * p.key_stride + head / p.group * p.head_size), keys,
-            p.head_size, p.key_stride};
+    return {values + this->key_offset(0, head), keys, p.head_size, p.key_stride};
   }
   __device__ Region<Target> of_key_gradients(Target values) const {
-    return {values + (first_key_row * p.row_stride + head * p.head_size), keys, p.head_size,
+    return {values + (this->first_key_row * p.row_stride + head * p.head_size), keys, p.head_size,
             p.row_stride};
   }
   template <class Array>
@@ -119,39 +62,26 @@ struct Head {
     return of_queries(values, p.heads * p.head_size);
   }
 
-  // How many keys a tile of queries may see.
-  __device__ int visible_keys(int query) const {
-    return p.causal ? std::min(query + kTile + keys - queries, keys) : keys;
-  }
-  // The first tile of those that reaches into a window.
-  __device__ int first_visible_key(int query) const {
-    return std::max(query + keys - queries - p.window + 1, 0) / kTile * kTile;
-  }
-  // The same two bounds for the queries that may see a tile of keys.
-  __device__ int first_seeing_query(int key) const {
-    return p.causal ? std::max(key + queries - keys, 0) / kTile * kTile : 0;
-  }
-  __device__ int seeing_queries(int key) const {
-    return std::min(key + kTile + queries - keys + p.window - 1, queries);
-  }
-  __device__ int64_t statistic(int query) const {
-    return (first_query_row + query) * p.heads + head;
+  // Calls `visit(first row)` for each tile of the other side that this task's rows meet.
+  template <class Visit>
+  __device__ void walk(bool owns_keys, Visit visit) const {
+    const TileRange tiles = owns_keys ? this->queries_seeing(first, kTile, kTile)
+                                      : this->keys_seen(first, kTile, kTile);
+    for (int i = 0; i < tiles.count; ++i) visit(tiles.first + i * kTile);
   }
 
   // -inf where a query may not see a key.
   __device__ Fragment<T> scores(int query, int key) const {
     Fragment<T> s;
     Tiles<T>().add_gemm(s, of_queries(p.q, p.row_stride).from(query, 0), of_keys(p.k).from(key, 0));
-    const T slope = p.slopes != nullptr ? static_cast<T>(p.slopes[head]) : 0;
+    const T slope = p.slope(head);
     for_fragment_rows([&](int i) {
       s.rows[i] = Pack<T, kFragment>::of([&](int j) -> T {
+        const int own_query = query + fragment_row(i);
         const int own_key = key + fragment_column() + j;
-        const int lead = query + fragment_row(i) + keys - queries - own_key;
-        const bool is_seen = query + fragment_row(i) < queries && own_key < keys &&
-                             (!p.causal || lead >= 0) && lead < p.window && -lead < p.window &&
-                             (p.key_mask == nullptr || p.key_mask[first_key_row + own_key]);
-        return is_seen ? s.rows[i].at[j] * p.scale - slope * static_cast<T>(lead < 0 ? -lead : lead)
-                       : -INFINITY;
+        return this->sees(own_query, own_key)
+                   ? s.rows[i].at[j] * p.scale - slope * this->distance(own_query, own_key)
+                   : -INFINITY;
       });
     });
     return s;
@@ -160,7 +90,7 @@ struct Head {
   __device__ void drop(Fragment<T>& x, int query, int key) const {
     for_fragment_rows([&](int i) {
       x.rows[i] = p.drop(
-          x.rows[i], sample,
+          x.rows[i], this->number,
           Attention::first_random_index(head, query + fragment_row(i)) + key + fragment_column());
     });
   }
@@ -182,7 +112,7 @@ __device__ Pack<T, kFragment> exp_from(const Pack<T, kFragment>& scores, T origi
 
 template <class T>
 __device__ T row_sum(const Pack<T, kFragment>& part) {
-  return warp_reduce<kRowThreads>(part.sum(), [](T a, T b) { return a + b; });
+  return warp_reduce<kRowThreads>(part.sum(), Plus{});
 }
 
 // A row's softmax over the keys so far.
@@ -196,7 +126,7 @@ struct OnlineSoftmax {
   __device__ T update(Pack<T, kFragment>& scores) {
     const T before = largest;
     for (const T score : scores.at) largest = std::fmax(largest, score);
-    largest = warp_reduce<kRowThreads>(largest, [](T a, T b) { return std::fmax(a, b); });
+    largest = warp_reduce<kRowThreads>(largest, Larger{});
     const T shrink = before == largest ? 1 : exp(before - largest);
     scores = exp_from(scores, largest);
     total = total * shrink + row_sum(scores);
@@ -211,17 +141,17 @@ void tiled_attention_forward(const Context& context, const Attention& a, Target 
   const Problem<T> p = uploaded.problem;
   const Tasks tasks(a, a.queries, a.head_size);
   for_each_tile_task<T>(context, tasks.count, [=] __device__(int64_t task) {
-    const Head<T> h(p, tasks, task);
+    const auto h = Head<T>::of(p, tasks, task);
     if (h.first >= h.queries) return;
     OnlineSoftmax<T> softmax[kFragment];
     Fragment<T> sums;
-    for (int key = h.first_visible_key(h.first); key < h.visible_keys(h.first); key += kTile) {
+    h.walk(false, [&](int key) {
       Fragment<T> weights = h.scores(h.first, key);
       for_fragment_rows(
           [&](int i) { sums.rows[i] = sums.rows[i] * softmax[i].update(weights.rows[i]); });
       h.drop(weights, h.first, key);
       Tiles<T>().template add_gemm<false>(sums, weights, h.of_keys(p.v).from(key, h.column));
-    }
+    });
     for_fragment_rows([&](int i) { sums.rows[i] = sums.rows[i] * softmax[i].inverse_total(); });
     store_fragment(h.of_outputs(out).from(h.first, h.column), sums);
   });
@@ -240,23 +170,23 @@ void attention_statistics(const Context& context, const Attention& a, const Prob
                           Source dout, Statistics<T>* statistics) {
   const Tasks tasks(a, a.queries, 1);
   for_each_tile_task<T>(context, tasks.count, [=] __device__(int64_t task) {
-    const Head<T> h(p, tasks, task);
+    const auto h = Head<T>::of(p, tasks, task);
     if (h.first >= h.queries) return;
     OnlineSoftmax<T> softmax[kFragment];
     T sums[kFragment] = {};
-    for (int key = h.first_visible_key(h.first); key < h.visible_keys(h.first); key += kTile) {
+    h.walk(false, [&](int key) {
       Fragment<T> weights = h.scores(h.first, key);
       const Fragment<T> gradient = h.weight_gradient(dout, h.first, key);
       for_fragment_rows([&](int i) {
         sums[i] *= softmax[i].update(weights.rows[i]);
         sums[i] += row_sum(weights.rows[i] * gradient.rows[i]);
       });
-    }
+    });
     for_fragment_rows([&](int i) {
       const T inverse = softmax[i].inverse_total();
       if (fragment_column() == 0 && h.first + fragment_row(i) < h.queries)
-        statistics[h.statistic(h.first + fragment_row(i))] = {softmax[i].largest, inverse,
-                                                              sums[i] * inverse};
+        statistics[h.statistic(h.first + fragment_row(i), h.head)] = {softmax[i].largest, inverse,
+                                                                      sums[i] * inverse};
     });
   });
 }
@@ -272,7 +202,7 @@ struct TileGradient {
       : weights(h.scores(query, key)), dscores(h.weight_gradient(dout, query, key)) {
     for_fragment_rows([&](int i) {
       const Statistics<T> s = query + fragment_row(i) < h.queries
-                                  ? statistics[h.statistic(query + fragment_row(i))]
+                                  ? statistics[h.statistic(query + fragment_row(i), h.head)]
                                   : Statistics<T>{};
       weights.rows[i] = exp_from(weights.rows[i], s.largest) * s.inverse_total;
       dscores.rows[i] = weights.rows[i] * (dscores.rows[i] - s.mean_gradient) * h.p.scale;
@@ -291,31 +221,30 @@ void tiled_attention_backward(const Context& context, const Attention& a,
 
   const Tasks by_query(a, a.queries, a.head_size);
   for_each_tile_task<T>(context, by_query.count, [=] __device__(int64_t task) {
-    const Head<T> h(p, by_query, task);
+    const auto h = Head<T>::of(p, by_query, task);
     if (h.first >= h.queries) return;
     Fragment<T> dq;
-    for (int key = h.first_visible_key(h.first); key < h.visible_keys(h.first); key += kTile) {
+    h.walk(false, [&](int key) {
       const TileGradient<T> tile(h, g.dout, statistics, h.first, key);
       Tiles<T>().template add_gemm<false>(dq, tile.dscores, h.of_keys(p.k).from(key, h.column));
-    }
+    });
     store_fragment(h.of_queries(g.dq, p.row_stride).from(h.first, h.column), dq);
   });
 
   const Tasks by_key(a, a.keys, a.head_size);
   for_each_tile_task<T>(context, by_key.count, [=] __device__(int64_t task) {
-    const Head<T> h(p, by_key, task);
+    const auto h = Head<T>::of(p, by_key, task);
     if (h.first >= h.keys) return;
     Fragment<T> dk;
     Fragment<T> dv;
-    for (int query = h.first_seeing_query(h.first); query < h.seeing_queries(h.first);
-         query += kTile) {
+    h.walk(true, [&](int query) {
       TileGradient<T> tile(h, g.dout, statistics, query, h.first);
       Tiles<T>().template add_gemm<true>(dk, tile.dscores,
                                          h.of_queries(p.q, p.row_stride).from(query, h.column));
       h.drop(tile.weights, query, h.first);
       Tiles<T>().template add_gemm<true>(dv, tile.weights,
                                          h.of_outputs(g.dout).from(query, h.column));
-    }
+    });
     store_fragment(h.of_key_gradients(g.dk).from(h.first, h.column), dk);
     store_fragment(h.of_key_gradients(g.dv).from(h.first, h.column), dv);
   });
@@ -323,7 +252,7 @@ void tiled_attention_backward(const Context& context, const Attention& a,
 
 }  // namespace
 
-void own::attention_forward(const Context& context, const Attention& attention, Target out) {
+void attention_forward(const Context& context, const Attention& attention, Target out) {
   (out.dtype == DType::f64 ? tiled_attention_forward<double>
                            : tiled_attention_forward<float>)(context, attention, out);
 }
