@@ -2,14 +2,16 @@
 
 import re
 
-# Our kernels that run only when cuBLASLt or cuDNN has refused the work.
-FALLBACKS = ("tiled_gemm", "direct_conv")
+# Our kernels that run only when a fast path has refused the work.
+FALLBACKS = ("tiled_gemm", "direct_conv", "tiled_attention")
 
 
 def short_name(demangled: str) -> str:
     """Most of our kernels are one template, which runs a lambda. So they are named after the
     function that holds the lambda, and the lambda's number in it. Others lose only their arguments.
     """
+    if flash := re.search(r"flash_attention<.*?(\w+)<", demangled):
+        return f"flash_attention {flash[1]}"
     name, count = demangled, 1
     while count:  # Drops the lists of template arguments, but not those around that function.
         name, count = re.subn(r"<(?![^<>]*Context const&)[^<>]*>", "", name)

@@ -28,7 +28,9 @@ class Workload:
 class Sizes:
     gpt2: Workload
     bert: Workload
+    lora: Workload | None  # it has no miniature
     images: Workload
+    small: Workload  # whose launches cost more than its kernels
     steps: int
     matrix_side: int
     generated_tokens: int
@@ -38,7 +40,9 @@ class Sizes:
 FULL_SIZE = Sizes(
     Workload("gpt2", 32, 1024),
     Workload("bert-base", 128, 128),
+    Workload("smollm2-lora", 32, 512),
     Workload("resnet50", 256),
+    Workload("resnet9", 16),
     steps=10,
     matrix_side=8192,
     generated_tokens=128,
@@ -46,6 +50,8 @@ FULL_SIZE = Sizes(
 MINIATURE = Sizes(
     Workload("gpt2-tiny", 1, 4),
     Workload("bert-tiny", 1, 4),
+    None,
+    Workload("mlp", 2),
     Workload("mlp", 2),
     steps=1,
     matrix_side=32,
@@ -67,7 +73,8 @@ class Setup:
         self.bundle, self.chosen_steps = bundle, chosen_steps
         self.is_rehearsal = bundle.is_emulated
         self.sizes = MINIATURE if self.is_rehearsal else FULL_SIZE
-        self.workloads = [self.sizes.gpt2, self.sizes.bert, self.sizes.images]
+        models = (self.sizes.gpt2, self.sizes.bert, self.sizes.lora, self.sizes.images)
+        self.workloads = [model for model in models if model]
         # Jobs share the processors, so idle threads must not spin.
         self.env = {"LD_LIBRARY_PATH": bundle.library_path(), "OMP_WAIT_POLICY": "passive"}
 
@@ -154,13 +161,14 @@ def results(setup: Setup) -> Lanes:
     ]
     offsets = setup.tests("64-bit offsets", "--test-suite=long")
     large.append(replace(offsets, skip_because="that takes 12 GiB" if setup.is_rehearsal else ""))
-    others = "--test-suite-exclude=op table,training,nccl,long"
+    others = "--test-suite-exclude=op table,training,fast paths,nccl,long"
     one_rank = setup.tests("NCCL on one rank", "--test-suite=nccl")
     lanes = [
         large,
         [setup.tests("op table, 16-bit", "--test-suite=op table", "--test-case=16-bit*")],
         [setup.tests("op table, the rest", "--test-suite=op table", "-tce=16-bit*")],
         [setup.tests("training", "--test-suite=training", rehearse="--test-case=*generates*")],
+        [setup.tests("fast paths", "--test-suite=fast paths", rehearse="--test-case=*decoding*")],
         [setup.tests("devices", others, rehearse="--test-case=*cross between*")],
         [replace(one_rank, env=one_rank.env | {"NCCL_DEBUG": "VERSION"}), two_ranks(setup)],
     ]
@@ -177,7 +185,10 @@ def speed(setup: Setup) -> Lanes:
         setup.program(f"bench {w.name}", "stretto", "bench", *w.flags(), *flags)
         for w in setup.workloads
     ]
+    small = ["stretto", "bench", *sizes.small.flags(), *flags]
     jobs += [
+        setup.program("bench small", *small),
+        setup.program("bench small as a graph", *small, "--cuda-graph"),
         setup.measure_steps("loader", sizes.images, sizes.steps),
         setup.measure("bench attention", "attention", sizes.gpt2.batch_size, sizes.gpt2.length),
         setup.measure("generation", "generate", sizes.gpt2.name, sizes.generated_tokens),
@@ -230,7 +241,7 @@ STEPS = [
         device, 20, "the card, versions, cuDNN's serialized device, copy and GEMM rates"
     ),
     StepDefinition(results, 150, "op table, training, NCCL; bf16 gradients; two runs bit for bit"),
-    StepDefinition(speed, 90, "GPT-2, BERT and ResNet-50 in bf16; loader, attention, generation"),
+    StepDefinition(speed, 90, "four models in bf16; a CUDA graph, loader, attention, generation"),
     StepDefinition(kernels, 40, "each kernel's time and launches, and idle time, from CUPTI"),
     StepDefinition(
         pytorch, 170, "the same steps in PyTorch, compiled and eager; cuDNN's attention"
