@@ -38,13 +38,18 @@ Dataset::Dataset(int64_t size, RandomReader reader, std::vector<std::string> cla
 }
 
 Batch Dataset::get(const std::vector<int64_t>& indices, std::uint64_t key) const {
+  return read(indices, [key](int64_t position) { return RandomStream(mix_key(key, position)); });
+}
+
+Batch Dataset::read(const std::vector<int64_t>& indices,
+                    const std::function<RandomStream(int64_t)>& stream_of) const {
   std::vector<int64_t> positions;
   std::vector<RandomStream> rng;
   for (const int64_t index : indices) {
     if (index < 0 || index >= size_)
       fail<IndexError>("sample {} is out of range for a data set of {}.", index, size_);
     positions.push_back(first_ + index);
-    rng.emplace_back(mix_key(key, positions.back()));
+    rng.push_back(stream_of(positions.back()));
   }
   Batch batch = source_ ? source_->read(positions, rng) : Batch();
   if (batch.size() != std::ssize(indices))

@@ -20,6 +20,7 @@ class Epoch::Queue {
       : loader_(loader),
         device_(device),
         shard_(shard),
+        epoch_(epoch),
         next_(first_batch),
         settings_(scope()),
         dataset_(loader.dataset()) {
@@ -29,7 +30,9 @@ class Epoch::Queue {
       on_device_ = steps.back();
       steps.pop_back();
     }
-    key_ = mix_key(mix_key(loader.options().seed.value_or(scope().random.seed), "data"), epoch);
+    const std::uint64_t seed = loader.options().seed.value_or(scope().random.seed);
+    key_ = mix_key(mix_key(seed, "data"), epoch);
+    coin_key_ = mix_key(seed, "alternating");
     if (loader.options().shuffle) order_.emplace(mix_key(key_, "order"), loader.dataset().size());
     try {
       if (loader.options().prefetch > 0)
@@ -97,7 +100,11 @@ class Epoch::Queue {
     std::vector<int64_t> indices(std::max<int64_t>(own.size, 1));
     for (int64_t i = 0; i < std::ssize(indices); ++i)
       indices[i] = order_ ? (*order_)[first + i] : first + i;
-    return {dataset_.get(indices, key_), device_};
+    const auto stream_of = [this](int64_t position) {
+      return RandomStream(mix_key(key_, position),
+                          (mix_key(coin_key_, position) + epoch_) % 2 == 1);
+    };
+    return {dataset_.read(indices, stream_of), device_};
   }
 
   void load_ahead(int64_t first_batch) {
@@ -129,11 +136,13 @@ class Epoch::Queue {
   Loader loader_;
   Device device_;
   Shard shard_;
+  int64_t epoch_;
   int64_t next_;
   Scope settings_;
   Dataset dataset_;
   Transform on_device_;  // the data set's last, if a GPU applies it
   std::uint64_t key_;
+  std::uint64_t coin_key_;  // the same in every epoch
   std::optional<detail::Shuffle> order_;
 
   std::mutex mutex_;

@@ -15,8 +15,10 @@ namespace {
 namespace fs = std::filesystem;
 
 Dataset transformed(Dataset dataset, const ImageOptions& options, const Normalization& usual) {
-  if (options.flip) dataset = dataset.augment(random_flip());
-  if (options.shift != 0) dataset = dataset.augment(random_shift(options.shift));
+  if (options.flip)
+    dataset = dataset.augment(options.alternates ? alternating_flip() : random_flip());
+  if (options.shift != 0)
+    dataset = dataset.augment((options.reflects ? reflected_shift : random_shift)(options.shift));
   return dataset.map(normalize(options.normalize.value_or(usual)));
 }
 

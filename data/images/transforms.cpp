@@ -62,6 +62,13 @@ void mirror(const ImageMove& m) {
   }
 }
 
+void mirror_if(bool is_chosen, const ImageMove& m) {
+  if (!is_chosen) std::memcpy(m.to, m.from, m.height * m.row_bytes());
+  else if (m.pixel_bytes == 1) mirror<1>(m);
+  else if (m.pixel_bytes == 3) mirror<3>(m);
+  else mirror(m);
+}
+
 void shift(const ImageMove& m, int64_t down, int64_t right) {
   std::memset(m.to, 0, m.height * m.row_bytes());
   const int64_t columns = m.width - std::abs(right);
@@ -72,6 +79,37 @@ void shift(const ImageMove& m, int64_t down, int64_t right) {
         m.from + (row - down) * m.row_bytes() + std::max<int64_t>(-right, 0) * m.pixel_bytes,
         columns * m.pixel_bytes);
   }
+}
+
+// The edge itself is not repeated, as in `PadMode::reflect`.
+int64_t reflected(int64_t index, int64_t size) {
+  const int64_t period = std::max<int64_t>(2 * (size - 1), 1);
+  const int64_t place = std::abs(index) % period;
+  return std::min(place, period - place);
+}
+
+void shift_reflecting(const ImageMove& m, int64_t down, int64_t right) {
+  const int64_t begin = std::clamp<int64_t>(right, 0, m.width);
+  const int64_t end = std::clamp<int64_t>(m.width + right, 0, m.width);
+  for (int64_t row = 0; row < m.height; ++row) {
+    const std::byte* from = m.from + reflected(row - down, m.height) * m.row_bytes();
+    for (int64_t column = 0; column < m.width;) {
+      const int64_t run = column == begin && begin < end ? end - begin : 1;
+      std::memcpy(m.to + row * m.row_bytes() + column * m.pixel_bytes,
+                  from + reflected(column - right, m.width) * m.pixel_bytes, run * m.pixel_bytes);
+      column += run;
+    }
+  }
+}
+
+Transform shifting(const char* name, int64_t pixels,
+                   void (*move)(const ImageMove&, int64_t, int64_t)) {
+  if (pixels < 0 || pixels > 1'000'000)
+    fail<ValueError>("{}: the distance must be from 0 to a million pixels; got {}.", name, pixels);
+  return moving_pixels(name, [=](const ImageMove& m, RandomStream& rng) {
+    const int64_t down = rng.integer(-pixels, pixels + 1);
+    move(m, down, rng.integer(-pixels, pixels + 1));
+  });
 }
 
 // A value for each channel, on the images' scale. For a CPU it is laid out as a whole image, so
@@ -96,21 +134,20 @@ Transform random_flip(double probability) {
   if (!(probability >= 0 && probability <= 1))
     fail<ValueError>("random_flip: the probability must be from 0 to 1; got {}.", probability);
   return moving_pixels("random_flip", [probability](const ImageMove& m, RandomStream& rng) {
-    if (rng.uniform() >= probability) std::memcpy(m.to, m.from, m.height * m.row_bytes());
-    else if (m.pixel_bytes == 1) mirror<1>(m);
-    else if (m.pixel_bytes == 3) mirror<3>(m);
-    else mirror(m);
+    mirror_if(rng.uniform() < probability, m);
   });
 }
 
-Transform random_shift(int64_t pixels) {
-  if (pixels < 0 || pixels > 1'000'000)
-    fail<ValueError>("random_shift: the distance must be from 0 to a million pixels; got {}.",
-                     pixels);
-  return moving_pixels("random_shift", [pixels](const ImageMove& m, RandomStream& rng) {
-    const int64_t down = rng.integer(-pixels, pixels + 1);
-    shift(m, down, rng.integer(-pixels, pixels + 1));
+Transform alternating_flip() {
+  return moving_pixels("alternating_flip", [](const ImageMove& m, const RandomStream& rng) {
+    mirror_if(rng.alternating(), m);
   });
+}
+
+Transform random_shift(int64_t pixels) { return shifting("random_shift", pixels, shift); }
+
+Transform reflected_shift(int64_t pixels) {
+  return shifting("reflected_shift", pixels, shift_reflecting);
 }
 
 Transform normalize(const Normalization& normalization) {

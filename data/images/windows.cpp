@@ -19,11 +19,12 @@ PixelSpan placed(int64_t side, double length, double share) {
   return {std::round((real(side) - length) * share), length};
 }
 
-ImageWindow placed_at_random(Size2d image, double height, double width, bool flips,
-                             RandomStream& rng) {
+ImageWindow placed_at_random(Size2d image, double height, double width,
+                             const data::Augmentation& augment, RandomStream& rng) {
   const PixelSpan rows = placed(image.height, height, rng.uniform());
   const PixelSpan columns = placed(image.width, width, rng.uniform());
-  if (flips && rng.uniform() < 0.5) return {rows, {columns.start + width, -width}};
+  if (augment.flip && (augment.alternates ? rng.alternating() : rng.uniform() < 0.5))
+    return {rows, {columns.start + width, -width}};
   return {rows, columns};
 }
 
@@ -55,18 +56,18 @@ ImageWindow random_crop(Size2d image, const data::Augmentation& augment, RandomS
     const double height = pixels(std::sqrt(area / ratio));
     const double width = pixels(std::sqrt(area * ratio));
     if (height <= real(image.height) && width <= real(image.width))
-      return placed_at_random(image, height, width, augment.flip, rng);
+      return placed_at_random(image, height, width, augment, rng);
   }
   return placed_at_random(image, pixels(std::min(real(image.height), kWidest * real(image.width))),
                           pixels(std::min(real(image.width), kWidest * real(image.height))),
-                          augment.flip, rng);
+                          augment, rng);
 }
 
 ImageWindow random_zoom(Size2d image, Size2d unzoomed, const data::Augmentation& augment,
                         RandomStream& rng) {
   const double zoom = std::lerp(augment.min_scale, augment.max_scale, rng.uniform());
-  return placed_at_random(image, real(unzoomed.height) / zoom, real(unzoomed.width) / zoom,
-                          augment.flip, rng);
+  return placed_at_random(image, real(unzoomed.height) / zoom, real(unzoomed.width) / zoom, augment,
+                          rng);
 }
 
 Tensor cut_out(const Tensor& image, const ImageWindow& window, Size2d size, Interpolation mode) {

@@ -62,9 +62,10 @@ void fields(SmallSetKeys& o, Fields& list) {
            "or the share at the training data's end to evaluate on instead")
       .at_least(0)
       .below(1);
-  o.add_to(list, o.is_cifar()
-                     ? "true for flips and shifts of 4 pixels, or {flip: true, shift: PIXELS}"
-                     : "true for shifts of 2 pixels, or {flip: true, shift: PIXELS}");
+  o.add_to(list, o.is_cifar() ? "true for flips and shifts of 4 pixels, or {flip: true or "
+                                "alternate, shift: PIXELS, reflect: true}"
+                              : "true for shifts of 2 pixels, or {flip: true or alternate, shift: "
+                                "PIXELS, reflect: true}");
   list.add("download", o.download, "whether to fetch what path lacks; or a mirror's address");
   if (!o.is_cifar())
     list.add("kind", o.kind, "which to download: digits or fashion",
@@ -72,17 +73,33 @@ void fields(SmallSetKeys& o, Fields& list) {
         .may_be_null();
 }
 
-struct ShiftKeys : data::ImageOptions {};
+// `flip` is true, false or alternate.
+template <class Options>
+Options with_flip(Options options, const Setting& flip) {
+  options.alternates = flip.text == "alternate";
+  if (!flip.is_null()) options.flip = options.alternates || flip.boolean();
+  return options;
+}
+
+struct ShiftKeys {
+  Setting flip;
+  data::ImageOptions rest;
+};
 
 void fields(ShiftKeys& o, Fields& list) {
   list.add("flip", o.flip);
-  list.add("shift", o.shift).at_least(0);
+  list.add("shift", o.rest.shift).at_least(0);
+  list.add("reflect", o.rest.reflects);
 }
 
 data::ImageOptions small_set_options(const SmallSetKeys& o, Split split) {
   data::ImageOptions options;
-  if (o.augment.is_map()) options = read_fields<ShiftKeys>(o.augment);
-  else if (o.augment.boolean()) options = {.flip = o.is_cifar(), .shift = o.is_cifar() ? 4 : 2};
+  if (o.augment.is_map()) {
+    const auto keys = read_fields<ShiftKeys>(o.augment);
+    options = with_flip(keys.rest, keys.flip);
+  } else if (o.augment.boolean()) {
+    options = {.flip = o.is_cifar(), .shift = o.is_cifar() ? 4 : 2};
+  }
   if (split == Split::test) options = {};
   options.normalize = o.normalization(o.usual());
   return options;
@@ -219,11 +236,12 @@ data::ImagePreprocessing folder_preprocessing(const FolderKeys& o, Split split) 
 struct AugmentKeys {
   std::vector<double> scale;
   data::Augmentation rest;
+  Setting flip;
 };
 
 void fields(AugmentKeys& o, Fields& list) {
   list.add("scale", o.scale);
-  list.add("flip", o.rest.flip);
+  list.add("flip", o.flip);
   list.add("color_jitter", o.rest.color_jitter);
 }
 
@@ -233,7 +251,9 @@ std::optional<data::Augmentation> augmentation_of(const FolderKeys& keys) {
   else if (!keys.augment.boolean()) return std::nullopt;
   if (o.scale.empty() || o.scale.size() > 2)
     keys.augment["scale"].refuse("a number, or [least, most]");
-  return data::Augmentation{o.scale.front(), o.scale.back(), o.rest.flip, o.rest.color_jitter};
+  return with_flip(
+      data::Augmentation{o.scale.front(), o.scale.back(), o.rest.flip, o.rest.color_jitter},
+      o.flip);
 }
 
 DataSource folder_source(FolderKeys o, const ModelContext& known) {

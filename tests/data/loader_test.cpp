@@ -62,6 +62,36 @@ TEST_CASE("flips and shifts move pixels as the ops do") {
   }
 }
 
+TEST_CASE("a reflected shift is a window of the image with reflected padding") {
+  const Tensor image = arange(60, DType::u8).view({1, 3, 4, 5});
+  const Tensor padded = pad(image, {2, 2, 2, 2}, PadMode::reflect);
+  const data::Dataset one = data::from_tensors(image, arange(1));
+  std::vector<int> seen(25);
+  for (std::uint64_t key = 0; key < 200; ++key) {
+    const Tensor shifted = one.map(data::reflected_shift(2)).get({0}, key)["inputs"];
+    for (int i = 0; i < 25; ++i)
+      seen[i] += equal(shifted, padded.narrow(2, i / 5, 4).narrow(3, i % 5, 5)) ? 1 : 0;
+  }
+  const Tensor plain = full({1, 1, 1, 3}, 7);  // smaller than the shift
+  CHECK(
+      equal(data::from_tensors(plain, arange(1)).map(data::reflected_shift(50)).get({0})["inputs"],
+            plain));
+  CHECK(sum(tensor(seen)).item() == 200);
+  CHECK(tensor(seen).min().item() > 0);
+}
+
+TEST_CASE("alternating flips mirror about half of the images, and next the others") {
+  const data::Loader loader(numbered(200).map(data::alternating_flip()),
+                            {.batch_size = 7, .shuffle = true, .seed = 1});
+  const auto in_order = [&](int64_t epoch) {
+    return joined(loader.epoch(epoch), "inputs")[argsort(joined(loader.epoch(epoch), "labels"))];
+  };
+  CHECK(equal(in_order(4), flip(in_order(3), 3)));
+  CHECK(equal(in_order(5), in_order(3)));
+  const Tensor rows = in_order(0).flatten(1);
+  CHECK(std::abs(sum(rows.select(1, 0) > rows.select(1, 1)).item() - 100) < 25);
+}
+
 TEST_CASE("normalize scales bytes and uses each channel's values") {
   const data::Dataset one =
       data::from_tensors(tensor({0, 255, 51, 102}, DType::u8).view({1, 2, 1, 2}), arange(1));

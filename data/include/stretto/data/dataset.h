@@ -40,6 +40,9 @@ class Dataset {
  private:
   friend class Epoch;
   struct Source;
+  Batch read(const std::vector<int64_t>& indices,
+             const std::function<RandomStream(int64_t position)>& stream_of) const;
+
   int64_t first_ = 0;
   int64_t size_ = 0;
   std::shared_ptr<Source> source_;

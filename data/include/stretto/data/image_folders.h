@@ -13,6 +13,7 @@ struct Augmentation {
   double max_scale = 1;
   bool flip = true;
   double color_jitter = 0;  ///< The most by which brightness, contrast and saturation change.
+  bool alternates = false;  ///< Whether flips alternate between epochs, as in `alternating_flip`.
 };
 
 /// How a folder of images is read.

@@ -13,8 +13,10 @@ enum class Split : std::uint8_t { train, test };
 struct ImageOptions {
   /// By default the usual values for the data set; `Normalization{}` only scales to [0, 1].
   std::optional<Normalization> normalize;
-  bool flip = false;  ///< Whether to apply `random_flip`.
-  int64_t shift = 0;  ///< The distance for `random_shift`.
+  bool flip = false;        ///< Whether to apply `random_flip`.
+  int64_t shift = 0;        ///< The distance for `random_shift`.
+  bool alternates = false;  ///< Whether `flip` means `alternating_flip`.
+  bool reflects = false;    ///< Whether `shift` means `reflected_shift`.
 };
 
 /// The usual statistics of each training set.

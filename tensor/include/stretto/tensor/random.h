@@ -34,8 +34,11 @@ std::uint64_t mix_key(std::uint64_t key, std::string_view name);
 /// Single random numbers on the host: a pure function of the key and of how many came before.
 class RandomStream {
  public:
-  explicit RandomStream(std::uint64_t key) : key_(key) {}
+  explicit RandomStream(std::uint64_t key) : RandomStream(key, key % 2 == 1) {}
+  RandomStream(std::uint64_t key, bool alternating) : key_(key), alternating_(alternating) {}
 
+  /// A fair coin. For a sample that a loader reads, it is the opposite in each next epoch.
+  bool alternating() const { return alternating_; }
   std::uint64_t bits();  ///< The next random bits.
   /// Uniform in [0, 1).
   double uniform() { return static_cast<double>(bits() >> 11U) * 0x1p-53; }
@@ -47,6 +50,7 @@ class RandomStream {
  private:
   std::uint64_t key_;
   std::uint64_t drawn_ = 0;
+  bool alternating_;
 };
 
 }  // namespace stretto
