@@ -60,5 +60,6 @@ sources += {'nn': files(
   'state_dict.cpp',
   'stream.cpp',
   'surgery.cpp',
+  'test_time_augmentation.cpp',
   'transformer.cpp',
 )}

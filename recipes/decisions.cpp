@@ -54,7 +54,21 @@ std::optional<double> threshold_of(const Setting& given, const std::vector<std::
   return given.real();
 }
 
+std::optional<nn::TestTimeAugmentation> test_time_augmentation_of(const Setting& recipe) {
+  const Setting* given = recipe.find("test_time_augmentation");
+  if (given == nullptr || (!given->is_map() && !given->boolean())) return std::nullopt;
+  return given->is_map() ? read_fields<nn::TestTimeAugmentation>(*given)
+                         : nn::TestTimeAugmentation();
+}
+
 void apply_decisions(const Setting& recipe, const ModelContext& context, Model& model) {
+  if (const auto views = test_time_augmentation_of(recipe)) {
+    if (context.input_shape.size() != 3 || context.text || context.table)
+      recipe["test_time_augmentation"].refuse("false, since this run's inputs aren't images");
+    model.eval_forward = [views = *views](const nn::Module& net, const Batch& batch) {
+      return nn::forward_augmented(net, batch["inputs"], views);
+    };
+  }
   if (const Setting& given = recipe["class_weights"]; !given.is_null())
     weigh_loss(model, weights_by_class(given, context.class_names));
   const std::optional<double> threshold =

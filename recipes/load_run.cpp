@@ -38,6 +38,12 @@ std::string chosen_classes(const Run& run, const std::vector<double>& scores, in
 
 }  // namespace
 
+Tensor recipe::outputs_of(const Run& run, const Batch& batch) {
+  return run.test_time_augmentation
+             ? nn::forward_augmented(run.module, batch["inputs"], *run.test_time_augmentation)
+             : run.module(batch.tensors());
+}
+
 std::vector<Prediction> recipe::predict_samples(const Run& run, const Run::Samples& samples) {
   if (std::ssize(samples.names) != samples.inputs.size())
     fail<ValueError>("read_samples gave {} names for {} samples.", samples.names.size(),
@@ -48,7 +54,7 @@ std::vector<Prediction> recipe::predict_samples(const Run& run, const Run::Sampl
        data::Loader(samples.inputs, {.batch_size = run.batch_size, .prefetch = 0})
            .epoch(0, 0, run.module.parameters().at(0).device())) {
     const auto names = std::span(samples.names).subspan(predictions.size(), batch.size());
-    std::ranges::move(predictions_of(run, names, run.module(batch.tensors()).to(Device::cpu())),
+    std::ranges::move(predictions_of(run, names, outputs_of(run, batch).to(Device::cpu())),
                       std::back_inserter(predictions));
   }
   return predictions;
@@ -92,6 +98,7 @@ Run recipe::as_run(const Catalogue& catalogue, const FinishedRun& finished) {
     run.table->options.stride = 1;  // or the latest forecast might be skipped
   run.is_multilabel = is_multilabel(context);
   run.threshold = threshold_of(keys["threshold"], run.class_names, run.is_multilabel);
+  run.test_time_augmentation = test_time_augmentation_of(keys);
   if (context.text) run.tokenizer = context.text->tokenizer;
   for (const Task& task : {catalogue.models.at(keys["model"]["name"].text).task,
                            catalogue.data.at(keys["data"]["name"].text).task}) {

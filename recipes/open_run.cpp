@@ -102,10 +102,10 @@ const Setting* changed_in_vain(const Setting& recipe, const Setting& before) {
     return std::ranges::count(keys, item.key) > 0;
   };
   for (const Setting& item : recipe.items) {
-    const bool has_bearing =
-        is_among(item, {"metrics", "load_path", "load_weights_only", "eval_subset_num_batches",
-                        "seed", "device", "tf32", "deterministic", "backend", "threads",
-                        "precision", "microbatch_size", "memory_limit", "threshold"});
+    const bool has_bearing = is_among(
+        item, {"metrics", "load_path", "load_weights_only", "eval_subset_num_batches", "seed",
+               "device", "tf32", "deterministic", "backend", "threads", "precision",
+               "microbatch_size", "memory_limit", "threshold", "test_time_augmentation"});
     const bool is_by_key = is_among(item, {"model", "data"});
     if (has_bearing || (item.key == "loggers" && item.items.empty())) continue;
     if (const Setting* changed = item.first_difference(before[item.key]);

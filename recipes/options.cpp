@@ -57,7 +57,7 @@ struct RecipeKeys {
   Setting train_batches, eval_batches, microbatch_size, memory_limit;
   Setting device = Setting::scalar("cpu"), backend = Setting::scalar("auto");
   Setting max_duration, class_weights, threshold;
-  Setting keep_best = to_setting(false);
+  Setting keep_best = to_setting(false), test_time_augmentation = to_setting(false);
   int64_t show_predictions = 0;
   bool tf32 = false, deterministic = true;
   std::optional<int> threads;
@@ -85,6 +85,9 @@ void fields(RecipeKeys& o, Fields& list) {
   list.add(
       "threshold", o.threshold,
       "the probability above which the second of two classes is chosen, or each of several labels");
+  list.add("test_time_augmentation", o.test_time_augmentation,
+           "true to score each image's mirror too, in evaluation and prediction; or {flip: true, "
+           "shift: PIXELS}");
   list.add("keep_best", o.keep_best,
            "auto, or a metric such as eval/accuracy: the run ends with its best weights, and not "
            "its last");

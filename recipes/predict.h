@@ -5,6 +5,8 @@
 
 namespace stretto::recipe {
 
+// With the run's test-time augmentation, if it has any.
+Tensor outputs_of(const Run& run, const Batch& batch);
 // From the samples' logits, or their values. `names` has one for each.
 std::vector<Prediction> predictions_of(const Run& run, std::span<const std::string> names,
                                        const Tensor& outputs);

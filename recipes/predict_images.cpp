@@ -29,7 +29,9 @@ Tensor logits_for(const Run& run, const Tensor& inputs, const std::string& sampl
   if (run.segments && inputs.size(1) != channels_of(run))
     fail<ShapeError>("'{}' has {} channel(s), but this run was trained on {}.", sample,
                      inputs.size(1), channels_of(run));
-  Tensor logits = run.module(inputs.to(run.module.parameters().at(0).device())).to(Device::cpu());
+  Tensor logits =
+      recipe::outputs_of(run, Batch{{"inputs", inputs.to(run.module.parameters().at(0).device())}})
+          .to(Device::cpu());
   if (!all(isfinite(logits)).item<bool>())
     fail<Error>("the model's output for '{}' is not finite: its training diverged.", sample);
   return logits;

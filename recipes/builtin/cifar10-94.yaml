@@ -5,7 +5,7 @@ data:
   path: datasets/cifar-10
   source: CIFAR-10's binary version from https://www.cs.toronto.edu/~kriz/cifar.html
   batch_size: 1000
-  augment: {flip: true, shift: 2}
+  augment: {flip: alternate, shift: 2, reflect: true}
 algorithms: [patch_whitening, {name: label_smoothing, smoothing: 0.2}]
 optimizer:
   name: muon
@@ -22,6 +22,7 @@ optimizer:
     weight_decay: 0.2
     groups: [{match: '*.bias', lr: 50, weight_decay: 4e-5}]
 scheduler: linear
+test_time_augmentation: {flip: true, shift: 1}
 precision: auto
 max_duration: 8ep
 save_num_checkpoints_to_keep: 1

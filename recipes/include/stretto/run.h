@@ -3,7 +3,7 @@
 
 #include "stretto/data/images.h"
 #include "stretto/data/table_encoder.h"
-#include "stretto/nn/module.h"
+#include "stretto/nn/test_time_augmentation.h"
 
 namespace stretto {
 
@@ -73,6 +73,7 @@ struct Run {
   using StepSink = std::function<void(const Tensor& steps)>;
   /// Reads such a file or pipe, and hands over [channels, steps] as they come.
   std::function<void(const std::string& path, const StepSink& sink)> read_stream;
+  std::optional<nn::TestTimeAugmentation> test_time_augmentation;  ///< For images.
 
   /// One prediction for each row or window. Columns are found by name, and the label is not needed.
   /// For a model of text, a file that isn't named .csv, .tsv or .jsonl has a text on each line,
