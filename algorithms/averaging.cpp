@@ -3,9 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "algorithms/batch_norm_statistics.h"
 #include "algorithms/common.h"
-#include "stretto/algorithms/procedure.h"
-#include "stretto/nn/layers.h"
 
 namespace stretto {
 namespace {
@@ -13,31 +12,6 @@ namespace {
 constexpr const char* kAveragePrefix = "average/";
 
 bool is_tick(Event event) { return event == Event::batch_end || event == Event::epoch_end; }
-
-// The statistics of the averaged weights are not the average of their statistics.
-void recompute_batch_norms(const State& state, int64_t batches) {
-  std::vector<nn::BatchNorm*> norms = algorithms::Surgeon(state.model.module).all<nn::BatchNorm>();
-  std::erase_if(norms, [](const nn::BatchNorm* norm) {
-    return norm->options.momentum == 0 || norm->options.frozen || !norm->is_training();
-  });
-  if (norms.empty() || state.train.size() == 0) return;
-  std::vector<nn::BatchNormOptions> usual;
-  for (const nn::BatchNorm* norm : norms) usual.push_back(norm->options);
-  double seen = 0;
-  const auto weigh_next = [&] {
-    ++seen;
-    for (nn::BatchNorm* norm : norms)
-      norm->options = {norm->options.eps, 1 / seen, norm->options.affine};
-  };
-  weigh_next();
-  for (const Batch& batch : state.train.epoch(state.timestamp.epoch, 0, *state.device)) {
-    if (batches-- == 0) break;
-    if (batch.size() > 1)
-      detail::forward_in_parts(
-          state, batch, [&](const Tensor& /*outputs*/, const Batch& /*part*/) { weigh_next(); });
-  }
-  for (int64_t i = std::ssize(norms) - 1; i >= 0; --i) norms[i]->options = usual[i];
-}
 
 // The average starts from the weights of that moment, which a short run never outweighs.
 void warn_if_start_remains(const EmaOptions& o, const Clock& clock, bool is_at_end) {
@@ -170,7 +144,9 @@ void SWA::finish(State& state) {
   if (count_ == 1)
     notify("swa had only one set of weights to average. Shorten its update_interval.");
   state.model.module.load_state_dict(std::exchange(average_, {}));
-  recompute_batch_norms(state, options_.batch_norm_batches);
+  // The statistics of the averaged weights are not the average of their statistics.
+  detail::average_statistics(state, detail::learning_norms(state.model.module),
+                             state.timestamp.epoch, options_.batch_norm_batches);
   state.evaluated_batch = -1;  // these weights have not been scored
   is_done_ = true;
 }

@@ -12,6 +12,8 @@ sources += {'algorithms': files(
   'mixing.cpp',
   'peft.cpp',
   'pixels.cpp',
+  'recompute_batch_norm.cpp',
+  'sampled_softmax.cpp',
   'selective_backprop.cpp',
   'seq_length_warmup.cpp',
   'shortening.cpp',

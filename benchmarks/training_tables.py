@@ -89,6 +89,7 @@ def sst2(options: Namespace) -> str:
 def composer(options: Namespace) -> str:
     batches = 6
     length = (f"max_duration={batches}ba", "eval_interval=0ep", "save_interval=0ep")
+    methods = "algorithms=[blurpool]"  # as in Composer's own example
     peer = run_peer(
         options.composer_python,
         "composer_cifar.py",
@@ -97,7 +98,7 @@ def composer(options: Namespace) -> str:
     )
     runs = {
         f"`stretto train cifar10-resnet56 precision={precision}`": train(
-            options, "cifar10-resnet56", f"precision={precision}", *length
+            options, "cifar10-resnet56", f"precision={precision}", methods, *length
         )
         for precision in ("fp32", "auto")
     } | {f"Composer {peer['composer']} on PyTorch {peer['torch']}, channels-last": peer}

@@ -26,6 +26,7 @@ recipe_names = [
   'mrpc',
   'qnli',
   'qqp',
+  'qwen3-tiny-fast',
   'resnet50-imagenet',
   'resnet50-imagenet-hot',
   'resnet50-imagenet-medium',

@@ -7,6 +7,6 @@ data:
   batch_size: 1024
 optimizer: {name: decoupled_sgdw, lr: 0.05, momentum: 0.9, weight_decay: 2e-3}
 scheduler: {name: constant_with_warmup, t_warmup: 25ba}
-algorithms: [blurpool]
+algorithms: [blurpool, recompute_batch_norm]
 max_duration: 3ep
 seed: 42

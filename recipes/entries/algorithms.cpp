@@ -22,6 +22,8 @@ void add_algorithms(Catalogue& c) {
   c.add_algorithm<LabelSmoothing, LabelSmoothingOptions>(
       "label_smoothing", "spreads some of each target over all classes");
   c.add_algorithm<MixUp, MixUpOptions>("mixup", "blends each sample and its label with another's");
+  c.add_algorithm<SampledSoftmax, SampledSoftmaxOptions>(
+      "sampled_softmax", "trains a language model on a sample of its vocabulary in each step");
   c.add_algorithm<SelectiveBackprop, SelectiveBackpropOptions>(
       "selective_backprop", "trains on the samples with the higher losses");
   c.add_algorithm<SeqLengthWarmup, SeqLengthWarmupOptions>(
@@ -60,6 +62,8 @@ void add_algorithms(Catalogue& c) {
                                                              "limits the gradients");
   c.add_algorithm<LayerFreezing, LayerFreezingOptions>(
       "layer_freezing", "stops the first layers from training, more after each epoch");
+  c.add_algorithm<RecomputeBatchNorm, RecomputeBatchNormOptions>(
+      "recompute_batch_norm", "computes batch norm's statistics again before each evaluation");
   c.add_algorithm<SAM, optim::SamOptions>("sam", "sharpness-aware steps, around any optimizer");
   c.add_algorithm<ScaleSchedule, ScaleScheduleOptions>(
       "scale_schedule", "multiplies max_duration and the schedule's times");

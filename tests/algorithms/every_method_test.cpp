@@ -27,10 +27,10 @@ void check_resumes(Problem problem, const std::vector<Method>& methods, const Tr
 
 TEST_SUITE_BEGIN("methods");
 
-TEST_CASE("the table has Composer's 27 methods, LoRA and patch whitening") {
+TEST_CASE("the table has Composer's 27 methods, and four more") {
   std::set<std::string> tested;
   for (const Method& method : every_method()) tested.insert(method.name);
-  CHECK(tested.size() == 29);
+  CHECK(tested.size() == 31);
   CHECK(std::ranges::distance(recipe::builtin_catalogue().algorithms) == std::ssize(tested));
 }
 
@@ -98,7 +98,7 @@ TEST_CASE(
 
 TEST_SUITE_END();
 
-TEST_CASE("every pair of methods trains, or is one of the three that are refused" *
+TEST_CASE("every pair of methods trains, or is one of the four that are refused" *
           doctest::test_suite("long")) {
   const std::vector<Method>& methods = every_method();
   int64_t pairs = 0;
@@ -112,7 +112,8 @@ TEST_CASE("every pair of methods trains, or is one of the three that are refused
         const TrainerOptions options =
             ++pairs % 2 == 0 ? method_run(problem, {a, b}) : method_run(problem, {b, a});
         if (a.name + b.name == "cutmixmixup" || a.name + b.name == "emaswa" ||
-            a.name + b.name == "layer_freezinglora")
+            a.name + b.name == "layer_freezinglora" ||
+            a.name + b.name == "label_smoothingsampled_softmax")
           CHECK_ERROR(Trainer(options), ValueError, "can't go together");
         else CHECK(std::isfinite(trained(options).eval_loss));
       }

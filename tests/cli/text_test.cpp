@@ -95,6 +95,17 @@ TEST_CASE("a GPT-2 learns a text with the fast recipe") {
   CHECK(number_in(work.train(recipe), "eval/perplexity") < 1.6);  // of 9 bytes
 }
 
+TEST_CASE("a tiny Qwen3 learns a text through a sampled softmax") {
+  const TextWorkplace work;
+  std::string text;
+  while (text.size() < 3000) text += "one twö.";
+  work.write("text.txt", text);
+  const std::string recipe =
+      "qwen3-tiny-fast model.tokenizer=bpe 'algorithms=[{name: sampled_softmax, samples: 16}]' "
+      "data.train=text.txt data.max_length=16 max_duration=5ep --json ";
+  CHECK(number_in(work.train(recipe), "eval/perplexity") < 1.6);
+}
+
 TEST_CASE("a GPT-2 learns a text, resumes bit for bit, and generates it, exported too") {
   const TextWorkplace work;
   std::string text;

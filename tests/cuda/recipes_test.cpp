@@ -82,6 +82,9 @@ class Miniatures {
                        "model.tokenizer=" + folder / tokenizer, "model.config=" + config};
     };
     if (name == "gpt2") return text("bpe", "{n_embd: 16, n_layer: 1, n_head: 2}");
+    if (name == "qwen3")
+      return text("bpe",
+                  "{hidden_size: 16, intermediate_size: 24, num_hidden_layers: 1, head_dim: 8}");
     if (name == "causal_lm") return text("bpe", folder / "llama.json");
     if (name.starts_with("bert") || name.starts_with("text_") || name == "token_classifier")
       return text("wordpiece", folder / "bert.json");

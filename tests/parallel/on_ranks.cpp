@@ -139,7 +139,7 @@ TEST_CASE(
     CAPTURE(method.name);
     const auto make = [&] { return ragged(method_run(method.problems[0], {method}, false)); };
     if (method.name != "mixup" && method.name != "cutmix" && method.name != "selective_backprop" &&
-        method.name != "gyro_dropout") {
+        method.name != "gyro_dropout" && method.name != "sampled_softmax") {
       check_follows_one_rank(make, {}, 1e-2);
       continue;
     }

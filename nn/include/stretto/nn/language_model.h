@@ -6,6 +6,10 @@
 
 #include "stretto/nn/module.h"
 
+namespace stretto::detail {
+struct LanguageModelHead;
+}
+
 namespace stretto::models {
 
 /// Some of a packed batch's tokens.
@@ -48,6 +52,7 @@ class LanguageModel : public nn::Layer {
   virtual bool loss_is_cross_entropy() const { return true; }
 
  protected:
+  friend struct stretto::detail::LanguageModelHead;
   struct Head {
     Tensor weight;
     Tensor bias;
