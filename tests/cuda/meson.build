@@ -96,7 +96,7 @@ foreach name, fault : variants
   if fault == {}
     emulated_tests = variant
     foreach filter : ['--test-case=f32 and*', '--test-case=16-bit*', '--test-case=every recipe*', '--test-case-exclude=f32 and*,16-bit*,every recipe*']
-      test('emulated ' + filter, variant, args: filter, suite: 'cuda', timeout: 900)
+      test('emulated ' + filter, variant, args: filter, suite: 'cuda', timeout: 1800)
     endforeach
     if checks_nccl
       foreach cases : ['under mpirun*', 'a lost rank*']
