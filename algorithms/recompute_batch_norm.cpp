@@ -4,6 +4,7 @@
 
 #include "algorithms/batch_norm_statistics.h"
 #include "algorithms/common.h"
+#include "nn/tree.h"
 #include "stretto/algorithms/procedure.h"
 #include "stretto/kernels/array.h"
 
@@ -34,22 +35,10 @@ class PlainMean {
 };
 
 // While it lives, only the norms are in training mode. So they see what evaluation will give them.
-class OnlyNormsTrain {
- public:
-  OnlyNormsTrain(const nn::Module& model, const Norms& norms) {
-    for (const auto& [path, part] : model.named_modules())
-      modes_.emplace_back(part, part.is_training());
-    model.eval();
+struct OnlyNormsTrain : nn::detail::InEvaluationMode {
+  OnlyNormsTrain(const nn::Module& model, const Norms& norms) : InEvaluationMode(model) {
     for (nn::BatchNorm* norm : norms) norm->set_training(true);
   }
-  OnlyNormsTrain(const OnlyNormsTrain&) = delete;
-  OnlyNormsTrain& operator=(const OnlyNormsTrain&) = delete;
-  ~OnlyNormsTrain() {
-    for (const auto& [part, was_training] : modes_) part.layer().set_training(was_training);
-  }
-
- private:
-  std::vector<std::pair<nn::Module, bool>> modes_;
 };
 
 int64_t batches_for(const RecomputeBatchNormOptions& options, const data::Loader& loader) {

@@ -184,9 +184,13 @@ TransformerBlock::TransformerBlock(const TransformerBlockOptions& options)
   }
 }
 
+Tensor TransformerBlock::attention_input(const Tensor& x) const {
+  return norm_first_ ? normed(attention_norm, x) : x;
+}
+
 TransformerBlock::Projections TransformerBlock::project(const Tensor& x,
                                                         const Tensor& positions) const {
-  const Tensor input = norm_first_ ? normed(attention_norm, x) : x;
+  const Tensor input = attention_input(x);
   const std::vector<Tensor> parts = qkv.defined()
                                         ? chunk(qkv(input), 3, -1)
                                         : std::vector{query(input), key(input), value(input)};
@@ -201,11 +205,10 @@ TransformerBlock::Projections TransformerBlock::project(const Tensor& x,
 Tensor TransformerBlock::attend(const Tensor& x, models::KeyValueCache* cache) const {
   const bool rotates = !rope_frequencies.empty();
   if (cache == nullptr && !rotates && !query_norm.defined() && !key_norm.defined()) {
-    if (qkv.defined()) return attention(qkv(norm_first_ ? normed(attention_norm, x) : x));
+    if (qkv.defined()) return attention(qkv(attention_input(x)));
     if (stretto::detail::narrows_products(x.device()) && attention.as<Attention>() != nullptr &&
         can_join({query, key, value}))
-      return attention(
-          as_one_linear({query, key, value}, norm_first_ ? normed(attention_norm, x) : x));
+      return attention(as_one_linear({query, key, value}, attention_input(x)));
   }
   auto [q, k, v] =
       project(x, rotates ? token_positions(x, cache != nullptr ? cache->length() : 0) : Tensor());

@@ -22,6 +22,29 @@ inline Module uninitialized(const std::function<Module()>& make) {
   return make();
 }
 
+// Puts a model in evaluation mode. Afterwards each of its modules has the mode that it had.
+class InEvaluationMode {
+ public:
+  explicit InEvaluationMode(const Module& model) {
+    for (const auto& [path, part] : model.named_modules())
+      modes_.push_back({part, &part.layer(), part.is_training()});
+    model.eval();
+  }
+  InEvaluationMode(const InEvaluationMode&) = delete;
+  InEvaluationMode& operator=(const InEvaluationMode&) = delete;
+  ~InEvaluationMode() {
+    for (const Mode& mode : modes_) mode.layer->set_training(mode.was_training);
+  }
+
+ private:
+  struct Mode {
+    Module keeps_alive;
+    Layer* layer;
+    bool was_training;
+  };
+  std::vector<Mode> modes_;
+};
+
 // What `initialize` does for one layer.
 void initialize_layer(const std::string& path, const Module& part, std::uint64_t seed);
 

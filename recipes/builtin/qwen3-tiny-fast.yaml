@@ -1,4 +1,4 @@
-# A tiny language model that ends below gpt2-tiny's loss in a tenth of its time, on any text
+# A tiny language model that ends below gpt2-tiny's loss in a tenth of its time
 model: {name: qwen3, size: tiny, tokenizer: openai-community/gpt2}
 data:
   name: text

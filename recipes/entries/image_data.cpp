@@ -77,7 +77,11 @@ void fields(SmallSetKeys& o, Fields& list) {
 template <class Options>
 Options with_flip(Options options, const Setting& flip) {
   options.alternates = flip.text == "alternate";
-  if (!flip.is_null()) options.flip = options.alternates || flip.boolean();
+  try {
+    if (!flip.is_null()) options.flip = options.alternates || flip.boolean();
+  } catch (const ValueError&) {
+    flip.refuse("true, false or alternate");
+  }
   return options;
 }
 

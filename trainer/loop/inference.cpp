@@ -1,6 +1,7 @@
 // Evaluation and prediction.
 #include <algorithm>
 
+#include "nn/tree.h"
 #include "trainer/loop/microbatches.h"
 #include "trainer/loop/scores.h"
 #include "trainer/parallel/team.h"
@@ -15,34 +16,27 @@ class InferenceMode {
   explicit InferenceMode(State& state)
       : train_batch_(state.batch, {}),
         train_targets_(state.loss_targets, {}),
-        module_(state.model.module) {
+        module_(state.model.module),
+        mode_(module_) {
     if (!state.averaged_weights.empty()) {
       for (const auto& [name, values] : module_.state_dict()) live_weights_[name] = values.clone();
       module_.load_state_dict(state.averaged_weights);
     }
-    for (const auto& [path, module] : state.model.module.named_modules())
-      modes_.push_back({module, &module.layer(), module.is_training()});
-    state.model.module.to(*state.device).eval();
+    module_.to(*state.device);
   }
   InferenceMode(const InferenceMode&) = delete;
   InferenceMode& operator=(const InferenceMode&) = delete;
   ~InferenceMode() {
-    for (const Mode& mode : modes_) mode.layer->set_training(mode.was_training);
     if (!live_weights_.empty()) module_.load_state_dict(live_weights_, false);
   }
 
  private:
-  struct Mode {
-    nn::Module keeps_alive;
-    nn::Layer* layer;
-    bool was_training;
-  };
   Override<bool> no_grad_ = no_grad();
   Override<Batch> train_batch_;
   Override<Targets> train_targets_;
   nn::Module module_;
+  nn::detail::InEvaluationMode mode_;
   NamedTensors live_weights_;
-  std::vector<Mode> modes_;
 };
 
 struct PassEvents {

@@ -120,6 +120,7 @@ class TransformerBlock : public Layer {
     Tensor query, key, value;
   };
 
+  Tensor attention_input(const Tensor& x) const;
   // The positions are needed only for rotary embeddings.
   Projections project(const Tensor& x, const Tensor& positions) const;
   Tensor attend(const Tensor& x, models::KeyValueCache* cache = nullptr) const;
