@@ -7,6 +7,7 @@ sources += {'algorithms': files(
   'convolutions.cpp',
   'dropping.cpp',
   'factorize.cpp',
+  'freeze_blocks.cpp',
   'gradient_clipping.cpp',
   'lora.cpp',
   'mixing.cpp',

@@ -58,6 +58,8 @@ void fields(ProgressiveResizingOptions& o, Fields& list) {
   list.add("finetune_fraction", o.finetune_fraction, "the share of the run at full size");
   list.add("size_increment", o.size_increment, "widths are multiples of this").at_least(1);
   list.add("resize_targets", o.resize_targets, "whether there is a label for each pixel");
+  list.add("interpolation", o.interpolation, "for resizing: nearest, as in Composer, or bilinear",
+           {{"nearest", Interpolation::nearest}, {"bilinear", Interpolation::bilinear}});
 }
 
 Tensor functional::cutout_batch(const Tensor& images, const CutOutOptions& options) {
@@ -117,6 +119,15 @@ Batch functional::resize_batch(const Batch& batch, double scale_factor, bool cro
   return picked(batch, rows, places(shape[3]), resize_targets);
 }
 
+Batch functional::resize_batch(const Batch& batch, double scale_factor, Interpolation interpolation,
+                               bool resize_targets) {
+  Batch resized = resize_batch(batch, scale_factor, /*crop=*/false, resize_targets);
+  if (interpolation == Interpolation::nearest || scale_factor >= 1) return resized;
+  const Shape shape = resized["inputs"].shape();
+  resized.set("inputs", interpolate(batch["inputs"], {shape[2], shape[3]}, {interpolation}));
+  return resized;
+}
+
 namespace algorithms {
 
 CutOut::CutOut(const CutOutOptions& options) : options_(check_fields("cutout", options)) {}
@@ -137,6 +148,8 @@ void ColOut::on(Event event, State& state) {
 
 ProgressiveResizing::ProgressiveResizing(const ProgressiveResizingOptions& options)
     : options_(check_fields(kResizing, options)) {
+  if (options.crop && options.interpolation != Interpolation::nearest)
+    fail<ValueError>("{}: mode crop resizes nothing, so leave interpolation out.", kResizing);
   detail::require_within(kResizing, "finetune_fraction", options.finetune_fraction, 0,
                          1 - options.delay_fraction + 1e-9);
 }
@@ -154,8 +167,10 @@ void ProgressiveResizing::on(Event event, State& state) {
   const auto step = static_cast<double>(o.size_increment);
   const double steps =
       std::max(std::nearbyint(width * std::lerp(o.initial_scale, 1.0, grown) / step), 1.0);
-  state.batch = functional::resize_batch(state.batch, grown < 1 ? steps * step / width : 1, o.crop,
-                                         o.resize_targets);
+  const double scale = grown < 1 ? steps * step / width : 1;
+  state.batch =
+      o.crop ? functional::resize_batch(state.batch, scale, true, o.resize_targets)
+             : functional::resize_batch(state.batch, scale, o.interpolation, o.resize_targets);
   state.log("progressive_resizing/width", static_cast<double>(state.batch["inputs"].size(3)));
 }
 

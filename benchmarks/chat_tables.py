@@ -31,6 +31,7 @@ def fine_tune(options: Namespace, folder: Path) -> Result:
     return train(
         options,
         "finetune-chat",
+        "algorithms=[{name: lora, alpha: 16, target_modules: all-linear}]",  # as the peer has
         *(f"data.{split}={folder / name}" for split, name in FILES.items()),
         "data.shuffle=false",
         "scheduler=constant",

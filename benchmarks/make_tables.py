@@ -28,7 +28,7 @@ from bench_runs import (
     program_path,
     run,
 )
-from training_tables import CIFAR10, SHAKESPEARE, SST2
+from training_tables import CIFAR10, SST2
 
 # Each section's function, and the folders that it needs under --datasets.
 SECTIONS = {
@@ -40,7 +40,6 @@ SECTIONS = {
     "chat": (chat_tables.chat, [chat_tables.E2E]),
     "generation": (chat_tables.generation, [chat_tables.E2E]),
     "scaling": (step_tables.scaling, []),
-    "twins": (training_tables.twins, [CIFAR10, SHAKESPEARE]),
 }
 USUAL_SECTIONS = ["steps", "gains", "composer", "cifar10", "sst2", "chat"]
 # It runs in a process of its own, since a child's peak memory starts from its parent's.
@@ -98,7 +97,7 @@ def parse_options() -> argparse.Namespace:
     )
     add("--composer-python", help="a Python with Composer, for the section composer")
     add_step_options(parser)
-    add("--seeds", type=count, default=3, help="for cifar10 and twins; 3 by default")
+    add("--seeds", type=count, default=3, help="for cifar10; 3 by default")
     add("--sst2-batches", type=count, default=150, help="to time; all 150 by default")
     add("--chat-batches", type=count, default=30, help="to time; 30 by default")
     add("--llama-bench", type=program_path, help="llama.cpp's program, for generation")

@@ -8,8 +8,7 @@ from statistics import median
 
 from bench_runs import Result, faster_python, markdown_table, run, run_peer
 
-CIFAR10, SST2, SHAKESPEARE = "cifar-10", "glue/SST-2", "tinyshakespeare"
-TWINS = {"cifar10-resnet20": "eval/accuracy", "gpt2-tiny": "eval/loss"}
+CIFAR10, SST2 = "cifar-10", "glue/SST-2"
 
 
 def train(options: Namespace, recipe: str, *overrides: str) -> Result:
@@ -112,23 +111,3 @@ def composer(options: Namespace) -> str:
         for name, result in runs.items()
     ]
     return markdown_table(rows)
-
-
-def twins(options: Namespace) -> str:
-    rows: list[dict[str, object]] = []
-    for baseline, metric in TWINS.items():
-        runs: dict[str, list[Result]] = {baseline: [], f"{baseline}-fast": []}
-        for seed in range(options.seeds):
-            for recipe, results in runs.items():
-                results.append(train(options, recipe, f"seed={seed}", "precision=auto"))
-        for recipe, results in runs.items():
-            gain = ratio(runs[baseline], results, "train_s")
-            rows.append(
-                {
-                    "Recipe": f"`{recipe}`",
-                    "Reached": f"`{metric}` {each(results, metric, '.3f')}",
-                    "Training, s": each(results, "train_s", ".0f"),
-                    "Median": "" if recipe == baseline else f"{gain} sooner",
-                }
-            )
-    return f"### Baselines and their fast twins\n\n{markdown_table(rows)}"

@@ -16,6 +16,7 @@ sources += {'nn': files(
   'models/tabm.cpp',
   'models/tabular.cpp',
   'models/text/bert.cpp',
+  'models/text/block_cache.cpp',
   'models/text/builtin_families.cpp',
   'models/text/causal_lm.cpp',
   'models/text/distilbert.cpp',

@@ -54,9 +54,11 @@ suite = executable(
   files(
     'algorithms/adapting_test.cpp',
     'algorithms/arithmetic_test.cpp',
+    'algorithms/composer_runs_test.cpp',
     'algorithms/distributions_test.cpp',
     'algorithms/estimates_test.cpp',
     'algorithms/every_method_test.cpp',
+    'algorithms/freeze_blocks_test.cpp',
     'algorithms/peft_test.cpp',
     'algorithms/traps_test.cpp',
     'autograd/op_errors_test.cpp',

@@ -6,6 +6,7 @@
 #include "stretto/algorithms/convolutions.h"
 #include "stretto/algorithms/dropping.h"
 #include "stretto/algorithms/factorize.h"
+#include "stretto/algorithms/freeze_blocks.h"
 #include "stretto/algorithms/gradient_clipping.h"
 #include "stretto/algorithms/lora.h"
 #include "stretto/algorithms/mixing.h"

@@ -2,7 +2,7 @@
 model: {name: causal_lm, pretrained: HuggingFaceTB/SmolLM2-135M-Instruct}
 data: {name: chat, batch_size: 8}
 algorithms:
-  - {name: lora, rank: 8, alpha: 16, target_modules: all-linear}
+  - {name: lora, rank: 8, alpha: 64, target_modules: all-linear}
 optimizer: {name: adamw, lr: 5e-4, weight_decay: 0}
 scheduler: {name: linear_with_warmup, t_warmup: 0.05dur}
 callbacks: [nan_monitor]

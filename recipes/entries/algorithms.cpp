@@ -58,6 +58,9 @@ void add_algorithms(Catalogue& c) {
   // On weights and their updates.
   c.add_algorithm<EMA>("ema", "evaluates with a moving average of the weights",
                        EmaOptions{.ema_start = 0_dur});
+  c.add_algorithm<FreezeBlocks, FreezeBlocksOptions>(
+      "freeze_blocks",
+      "fine-tunes only a text model's later blocks, and caches the others' outputs");
   c.add_algorithm<GradientClipping, GradientClippingOptions>("gradient_clipping",
                                                              "limits the gradients");
   c.add_algorithm<LayerFreezing, LayerFreezingOptions>(

@@ -269,6 +269,17 @@ void keep_token_layers_training(const TextKeys& keys, const ModelContext& contex
   lora->entry("modules_to_save").assign(to_setting(whole));
 }
 
+// Frozen weights that are random would stay so.
+void require_trained_blocks(const TextKeys& keys, const Setting& recipe) {
+  const bool is_new = keys.pretrained.is_null() && recipe["load_path"].is_null();
+  for (const Setting& method : recipe["algorithms"].list()) {
+    if (method["name"].text == "freeze_blocks" && (is_new || !keys.special_tokens.empty()))
+      fail<ValueError>(
+          "freeze_blocks would leave {} untrained. Take it out, as by 'algorithms=[]'.",
+          is_new ? "a new model's first layers" : "the new special_tokens");
+  }
+}
+
 nn::Module load_network(const TextKeys& keys, const ModelContext& context,
                         const std::function<nn::Module()>& make) {
   const PretrainedSource source(context.text->pretrained);
@@ -343,6 +354,7 @@ void add_text_model(Catalogue& catalogue, const std::string& name, const std::st
                       complete_pooling(recipe);
                     const TextKeys keys =
                         read_fields(recipe["model"], defaults, /*ignores_others=*/true);
+                    if (!context.is_finished) require_trained_blocks(keys, recipe);
                     prepare_text(recipe["model"], keys, context);
                     keep_token_layers_training(keys, context, recipe.entry("algorithms"));
                     context.text->is_frozen = freezes_base(recipe);

@@ -6,6 +6,18 @@ namespace {
 
 TEST_SUITE_BEGIN("methods");
 
+TEST_CASE("under Adam, a larger alpha is a higher rate for LoRA's second matrix") {
+  const auto run = [](double alpha, double ratio) {
+    TrainerOptions options = method_run(Problem::chat, {});
+    functional::apply_lora(options.model.module, {.rank = 2, .alpha = alpha});
+    options.optimizer = optim::Adam(options.model.module.parameters(), {.lr = 1e-3, .eps = 1e-14})
+                            .group(optim::named("*.lora_B"), {.lr = ratio * 1e-3});
+    return trained(options).losses;
+  };
+  CHECK(relative_error(tensor(run(64, 1)), run(16, 4)) < 1e-5);
+  CHECK(relative_error(tensor(run(64, 1)), run(16, 1)) > 1e-3);
+}
+
 TEST_CASE("LoRA starts as the model was, trains only adapters, and merges to the same function") {
   const nn::Module net =
       nn::initialize(nn::Sequential{nn::Linear(5, 7), nn::Tanh(), nn::Linear(7, 3)}, 1);

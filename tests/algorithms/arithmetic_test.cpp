@@ -1,6 +1,6 @@
 // The deterministic methods against Composer and Pillow, by way of make_method_fixtures.py.
 #include "data/images/image_ops.h"
-#include "tests/support/testing.h"
+#include "tests/algorithms/method_runs.h"
 
 namespace stretto::testing {
 namespace {
@@ -10,16 +10,6 @@ using namespace functional;
 const Tensor& oracle(const std::string& name) {
   static const NamedTensors all = load_safetensors(fixture_path("methods.safetensors"));
   return nn::input_named(all, name);
-}
-
-void fill(const std::vector<Parameter>& parameters, const Tensor& values) {
-  const auto guard = no_grad();
-  int64_t used = 0;
-  for (const Parameter& parameter : parameters) {
-    parameter.copy_(values.narrow(0, used, parameter.numel()).view(parameter.shape()));
-    used += parameter.numel();
-  }
-  REQUIRE(used == values.numel());
 }
 
 nn::Module convnet() {
@@ -112,6 +102,14 @@ TEST_CASE("smoothed labels and resized images are Composer's") {
   for (const double scale : {0.5, 0.7})
     CHECK(equal(resize_batch({{"inputs", oracle("inputs").narrow(0, 0, 2)}}, scale)["inputs"],
                 oracle(formatted("resized/{}", scale))));
+}
+
+TEST_CASE("halving images bilinearly takes the mean of each four pixels") {
+  const Tensor images = randn({2, 3, 6, 8});
+  const Batch half = resize_batch({{"inputs", images}}, 0.5, Interpolation::bilinear);
+  CHECK(relative_error(half["inputs"], images.view({2, 3, 3, 2, 4, 2}).sum(5).sum(3) / 4) < 1e-6);
+  CHECK_ERROR(make_method("progressive_resizing", "mode: crop, interpolation: bilinear"),
+              ValueError, "leave interpolation out");
 }
 
 TEST_CASE("slopes, shortened texts and gated units are Composer's") {

@@ -27,10 +27,10 @@ void check_resumes(Problem problem, const std::vector<Method>& methods, const Tr
 
 TEST_SUITE_BEGIN("methods");
 
-TEST_CASE("the table has Composer's 27 methods, and four more") {
+TEST_CASE("the table has Composer's 27 methods, and five more") {
   std::set<std::string> tested;
   for (const Method& method : every_method()) tested.insert(method.name);
-  CHECK(tested.size() == 31);
+  CHECK(tested.size() == 32);
   CHECK(std::ranges::distance(recipe::builtin_catalogue().algorithms) == std::ssize(tested));
 }
 

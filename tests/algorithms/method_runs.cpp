@@ -51,6 +51,16 @@ std::pair<Model, data::Dataset> model_and_data(Problem problem, bool batch_norm)
 
 }  // namespace
 
+void fill(const std::vector<Parameter>& parameters, const Tensor& values) {
+  const auto guard = no_grad();
+  int64_t used = 0;
+  for (const Parameter& parameter : parameters) {
+    parameter.copy_(values.narrow(0, used, parameter.numel()).view(parameter.shape()));
+    used += parameter.numel();
+  }
+  REQUIRE(used == values.numel());
+}
+
 Model small_chat_model(int64_t vocab_size) {
   const std::string json = formatted(R"({{"model_type": "gemma3_text", "vocab_size": {},
       "hidden_size": 8, "intermediate_size": 12, "num_hidden_layers": 2, "num_attention_heads": 2,
@@ -83,6 +93,7 @@ const std::vector<Method>& every_method() {
       {"ema", "half_life: 4ba, update_interval: 2ba", any},
       {"factorize", "min_channels: 4, latent_channels: 2, min_features: 8, latent_features: 3",
        any},
+      {"freeze_blocks", "", text},
       {"gated_linear_units", "", {bert}},
       {"ghost_batchnorm", "ghost_batch_size: 4", {images}},
       {"gradient_clipping", "clipping_threshold: 0.05", any},

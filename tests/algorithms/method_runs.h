@@ -18,6 +18,9 @@ struct Method {
 const std::vector<Method>& every_method();
 Handle<Algorithm> make_method(const std::string& name, const std::string& keys);
 
+// Sets the parameters, in order, from one flat tensor.
+void fill(const std::vector<Parameter>& parameters, const Tensor& values);
+
 // The model of `Problem::chat`, and texts made into its samples.
 Model small_chat_model(int64_t vocab_size);
 Batch with_shared_prompt(Batch texts);

@@ -85,6 +85,10 @@ TEST_CASE(
       "max_duration=15ep --json");
   CHECK(number_in(said, "eval/accuracy") == 1);
   CHECK(work.shell("ls runs/finetune-text/checkpoints | wc -l").out == "1\n");
+  work.check_refused(
+      "train finetune-text model.pretrained=base data.train=t.csv 'model.special_tokens=[<new>]'",
+      "special_tokens untrained");
+  work.check_refused("train bert.yaml algorithms=[freeze_blocks]", "first layers untrained");
 }
 
 TEST_CASE("a misspelt LoRA pattern is refused, and adapters don't freeze a later full fine-tune") {

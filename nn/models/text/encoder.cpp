@@ -1,9 +1,11 @@
 #include "stretto/nn/encoder.h"
 
 #include <cmath>
+#include <span>
 
 #include "autograd/ops/sequences.h"
 #include "base/format.h"
+#include "nn/models/text/block_cache.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/containers.h"
 #include "stretto/nn/init.h"
@@ -32,8 +34,7 @@ void list_in_order(nn::Members& list, NamedModule& encoder, std::vector<NamedMod
 
 }  // namespace
 
-Tensor Encoder::encode(const NamedTensors& inputs, const Tensor& wanted) const {
-  prepare_layers();
+Tensor Encoder::run_first(const NamedTensors& inputs, int64_t blocks) const {
   PackedTokens tokens(inputs);
   if (first_position != 0) tokens.positions = tokens.positions + first_position;
   const Override packed(scope().packing, tokens.packing);
@@ -46,13 +47,23 @@ Tensor Encoder::encode(const NamedTensors& inputs, const Tensor& wanted) const {
   if (position_embeddings.defined()) x = x + tokens.embed_positions(position_embeddings);
   if (norm.defined()) x = norm(x);
   if (dropout.defined()) x = dropout(x);
+  for (int64_t i = 0; i < blocks; ++i) x = run_block(layers[i], x);
+  return x;
+}
+
+Tensor Encoder::encode(const NamedTensors& inputs, const Tensor& wanted) const {
+  prepare_layers();
+  const auto cache = is_training() ? cache_.lock() : nullptr;
+  Tensor x = cache ? cache->outputs(*this, inputs) : run_first(inputs, 0);
+  const std::span rest = std::span(layers).subspan(cache ? cache->blocks() : 0);
+  const PackedTokens tokens(inputs);
+  const Override packed(scope().packing, tokens.packing);
   const TokenSubset subset = tokens.subset(wanted);
   const bool wants_all = subset.rows.numel() == tokens.packing.tokens();
-  const auto* last =
-      wants_all || layers.empty() ? nullptr : layers.back().as<nn::TransformerBlock>();
-  for (const nn::Module& layer : layers)
-    x = last != nullptr && &layer == &layers.back() ? last->forward_at(x, subset)
-                                                    : run_block(layer, x);
+  const auto* last = wants_all || rest.empty() ? nullptr : rest.back().as<nn::TransformerBlock>();
+  for (const nn::Module& layer : rest)
+    x = last != nullptr && &layer == &rest.back() ? last->forward_at(x, subset)
+                                                  : run_block(layer, x);
   if (!wants_all && last == nullptr) x = x[subset.rows];
   return final_norm.defined() ? final_norm(x) : x;
 }

@@ -1,6 +1,7 @@
 // Methods that take pixels out of a batch's images.
 #pragma once
 
+#include "stretto/autograd/nn_ops.h"
 #include "stretto/trainer/state.h"
 
 namespace stretto {
@@ -29,6 +30,8 @@ struct ProgressiveResizingOptions {
   double finetune_fraction = 0.2;
   int64_t size_increment = 4;
   bool resize_targets = false;
+  /// Composer's is `nearest`, which aliases. Labels always take the nearest pixel.
+  Interpolation interpolation = Interpolation::nearest;
 };
 void fields(ProgressiveResizingOptions& o, Fields& list);
 
@@ -40,6 +43,9 @@ Tensor cutout_batch(const Tensor& images, const CutOutOptions& options = {});
 Batch colout_batch(const Batch& batch, const ColOutOptions& options = {});
 /// Shrinks the images by resizing or cropping.
 Batch resize_batch(const Batch& batch, double scale_factor, bool crop = false,
+                   bool resize_targets = false);
+/// Resizes them through an interpolation other than the nearest pixel's.
+Batch resize_batch(const Batch& batch, double scale_factor, Interpolation interpolation,
                    bool resize_targets = false);
 
 }  // namespace functional

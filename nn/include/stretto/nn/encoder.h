@@ -4,6 +4,10 @@
 #include "stretto/nn/family.h"
 #include "stretto/nn/transformer.h"
 
+namespace stretto::detail {
+class BlockCache;
+}
+
 namespace stretto::models {
 
 /// What the members of an `Encoder` are called in checkpoints. The defaults are BERT's.
@@ -53,7 +57,12 @@ class Encoder : public nn::Layer, public FamilyModel {
   virtual void prepare_layers() const {}  ///< Called before each pass.
 
  private:
+  friend class stretto::detail::BlockCache;
+  // The output of the embeddings and so many blocks, with a row for each real token.
+  Tensor run_first(const NamedTensors& inputs, int64_t blocks) const;
+
   EncoderNames names_;
+  std::weak_ptr<stretto::detail::BlockCache> cache_;
 };
 
 /// A [batch, length] mask of each text's first token.
