@@ -1,138 +1,151 @@
 #!/usr/bin/env python3
-"""Train with each speed-up method and without, and print the quality that each reaches.
+"""Measure what each speed-up method costs and gains, and print the tables for docs/methods.md.
 
-    benchmarks/measure_methods.py DATA [METHOD...]
-
-DATA holds cifar-10-subset/, tinyshakespeare/input.txt, glue/SST-2/ and
-tokenizers/bert-base-uncased/. Quality is the mean over the seeds.
+That page gives the method. Run this on an idle machine; it goes on where it stopped.
 """
 
 import argparse
-import json
-import statistics
-import string
-import subprocess
-import tempfile
+import math
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
+from statistics import mean, median, stdev, variance
+from typing import TypeVar
 
-from bench_runs import count
+from bench_runs import markdown_table
+from kept_runs import KeptRuns
+from method_tasks import TASKS, Task, write_data
 
-PROGRAM = Path(__file__).parent.parent / "build/tools/stretto"
+SEEDS = range(3)
+TUNING_SEED = 99
+STUDENT_T = {2: 4.303, 4: 2.776}  # two-sided at 95%, by degrees of freedom
+LENGTH_STEP = 1.5
+SHORTEST = LENGTH_STEP**-3
+NOISE = " (noise)"
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+
+def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+    """Runs that aren't timed get a core each, which wastes less than sharing the cores."""
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return list(pool.map(work, items))
 
 
 @dataclass(frozen=True)
-class Task:
-    recipe: str
-    overrides: str
-    metric: str
-    methods: tuple[str, ...]
+class Bench:
+    """A task at one tuning. The method "" is the baseline."""
 
+    runs: KeptRuns
+    task: Task
+    tuning: str
 
-CIFAR = "data.path={data}/cifar-10-subset data.batch_size=64 data.augment=true max_duration=6ep"
-SHAKESPEARE = (
-    "model.tokenizer={letters} data.train={data}/tinyshakespeare/input.txt data.cache={letters} "
-    "max_duration=400ba optimizer.lr=2e-3"
-)
-TASKS = {
-    "ResNet": Task(
-        "cifar10-resnet20",
-        CIFAR + " model=resnet9 model.width=16 optimizer.lr=0.05",
-        "eval/accuracy",
-        (
-            "augmix",
-            "blurpool",
-            "channels_last",
-            "colout",
-            "cutmix",
-            "cutout",
-            "ema, half_life: 10ba",
-            "factorize, min_channels: 64",
-            "ghost_batchnorm, ghost_batch_size: 16",
-            "gradient_clipping",
-            "label_smoothing",
-            "layer_freezing",
-            "mixup",
-            "progressive_resizing",
-            "randaugment",
-            "sam",
-            "scale_schedule, ratio: 0.5",
-            "selective_backprop",
-            "squeeze_excite, min_channels: 64, latent_channels: 16",
-            "stochastic_depth",
-            "swa, update_interval: 10ba",
-            "weight_standardization",
-        ),
-    ),
-    "MLP": Task(
-        "cifar10-resnet20",
-        CIFAR + " model=mlp model.hidden=[512] model.dropout=0.5 optimizer.lr=0.003",
-        "eval/accuracy",
-        ("gyro_dropout",),
-    ),
-    "GPT": Task("gpt2-tiny", SHAKESPEARE, "eval/loss", ("alibi", "seq_length_warmup")),
-    "GPT in bf16": Task(
-        "gpt2-tiny", SHAKESPEARE + " precision=amp_bf16", "eval/loss", ("low_precision_layernorm",)
-    ),
-    "BERT": Task(
-        "sst2",
-        "model=bert_classifier model.size=tiny model.tokenizer={data}/tokenizers/bert-base-uncased "
-        "data.train={data}/glue/SST-2/train.tsv data.eval={data}/glue/SST-2/dev.tsv "
-        "data.shuffle=true data.batch_size=64 optimizer.lr=1e-3 train_subset_num_batches=400",
-        "eval/accuracy",
-        ("gated_linear_units",),
-    ),
-}
-
-
-def write_letter_vocabulary(folder: Path) -> None:
-    """With a word-sized vocabulary, a tiny GPT's time would all go to its head."""
-    letters = string.ascii_lowercase + string.digits + string.punctuation
-    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-    (folder / "vocab.txt").write_text("\n".join([*special, *letters, *(f"##{c}" for c in letters)]))
-
-
-def train(options: argparse.Namespace, task: Task, method: str, seed: int) -> float:
-    """Return the final quality."""
-    with tempfile.TemporaryDirectory() as folder:
-        write_letter_vocabulary(Path(folder))
-        command = [options.program, "train", task.recipe, "loggers=[]"]
-        command += [
-            word.format(data=options.data, letters=folder) for word in task.overrides.split()
+    def words(self, method: str) -> list[str]:
+        rate = self.task.own_rates.get(method)
+        return [
+            *f"{self.task.command} {self.tuning}".split(),
+            *([f"optimizer.lr={rate}"] if rate else []),
+            f"algorithms=[{{name: {method}}}]" if method else "algorithms=[]",
         ]
-        command += [
-            f"save_folder={folder}/run",
-            "save_interval=0ep",
-            "eval_interval=1dur",
-            f"seed={seed}",
-        ]
-        command += [f"algorithms=[{{name: {method}}}]"] if method else []
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        if result.returncode != 0 or "found nothing" in result.stderr:
-            raise SystemExit(result.stderr)
-        summary = json.loads(Path(folder, "run/summary.json").read_text())
-    return float(summary[task.metric])
+
+    def quality(self, method: str, seed: int, length: float = 1) -> float:
+        """Higher is better, so a loss is negated. The schedule is fitted to the length."""
+        batches = f"max_duration={round(length * self.task.batches)}ba"
+        summary = self.runs.train(*self.words(method), batches, f"seed={seed}", "threads=1")
+        score = float(summary[self.task.metric])
+        return -score if self.task.metric == "eval/loss" else 100 * score
+
+    def step_costs(self, method: str) -> list[float]:
+        def seconds(side: str, seed: int) -> float:
+            words = [*self.words(side), *self.task.timed.split(), "eval_interval=0ep"]
+            return float(self.runs.train(*words, f"seed={seed}", label=method)["train_s"])
+
+        return [seconds(method, seed) / seconds("", seed) for seed in SEEDS]
+
+
+def length_to_reach(quality: Callable[[float], float], target: float, cost: float) -> float:
+    """As a share of the baseline's, between the two lengths whose qualities bracket the target.
+
+    It is infinite if the method would need about the baseline's time or more.
+    """
+    length = 1.0
+    while quality(length) < target:
+        if length * cost > 0.9:
+            return math.inf
+        length *= LENGTH_STEP
+    while quality(length / LENGTH_STEP) >= target:
+        length /= LENGTH_STEP
+        if length < SHORTEST * 1.01:
+            return length
+    enough, too_low = quality(length), quality(length / LENGTH_STEP)
+    return length / math.pow(LENGTH_STEP, (enough - target) / (enough - too_low))
+
+
+def card(
+    task: Task, costs: list[float], scores: list[float], baseline: list[float], lengths: list[float]
+) -> dict[str, object]:
+    cost_margin = STUDENT_T[2] * stdev(costs) / math.sqrt(len(costs))
+    gain = mean(scores) - mean(baseline)
+    gain_margin = STUDENT_T[4] * math.sqrt((variance(scores) + variance(baseline)) / len(scores))
+    sooner = sorted(1 / (length * mean(costs)) for length in lengths)
+    is_clear = sooner[0] > 1 and (gain > gain_margin or mean(costs) + cost_margin < 1)
+    shown = [f"{ratio:.1f}" if ratio > 1 else "no" for ratio in sooner]
+    digits, sign = (3, -1) if task.metric == "eval/loss" else (1, 1)
+    return {
+        "Cost of a step": f"{mean(costs):.2f} ± {cost_margin:.2f}"
+        + NOISE * (abs(mean(costs) - 1) <= cost_margin),
+        "Change in quality": f"{sign * gain:+.{digits}f} ± {gain_margin:.{digits}f}"
+        + NOISE * (abs(gain) <= gain_margin),
+        "Sooner": "No"
+        if median(sooner) <= 1
+        else f"{shown[1]}× ({shown[0]} to {shown[-1]})" + NOISE * (not is_clear),
+    }
+
+
+def measure(runs: KeptRuns, name: str, methods: list[str]) -> list[dict[str, object]]:
+    benches = [Bench(runs, TASKS[name], tuning) for tuning in TASKS[name].tunings]
+    tuned = in_parallel(lambda bench: bench.quality("", TUNING_SEED), benches)
+    bench = benches[tuned.index(max(tuned))]
+    cases = [(method, seed) for method in ["", *methods] for seed in SEEDS]
+    scores = dict(zip(cases, in_parallel(lambda case: bench.quality(*case), cases), strict=True))
+    baseline = [scores["", seed] for seed in SEEDS]
+    print(f"{name}, with {bench.tuning}:", ", ".join(f"{abs(score):.4g}" for score in baseline))
+    costs = {method: bench.step_costs(method) for method in methods}
+
+    def length(case: tuple[str, int]) -> float:
+        return length_to_reach(partial(bench.quality, *case), mean(baseline), mean(costs[case[0]]))
+
+    cases = cases[len(SEEDS) :]
+    lengths = dict(zip(cases, in_parallel(length, cases), strict=True))
+    return [
+        {"Method": f"`{method}`", "Task": name}
+        | card(
+            bench.task,
+            costs[method],
+            [scores[method, seed] for seed in SEEDS],
+            baseline,
+            [lengths[method, seed] for seed in SEEDS],
+        )
+        for method in methods
+    ]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("data", type=Path)
-    parser.add_argument("methods", nargs="*", help="all by default")
-    parser.add_argument("--seeds", type=count, default=2)
-    parser.add_argument("--program", type=Path, default=PROGRAM)
+    parser = argparse.ArgumentParser(description=__doc__)
+    known = sorted(method.split(",")[0] for task in TASKS.values() for method in task.methods)
+    parser.add_argument("--methods", nargs="+", choices=known, default=known, metavar="METHOD")
+    KeptRuns.add_options(parser)
     options = parser.parse_args()
-    print("| Task | Method | Quality | Range over seeds |\n|---|---|---|---|")
+    runs = KeptRuns(options)
+    write_data(runs)
+    rows = []
     for name, task in TASKS.items():
-        chosen = [
-            m for m in task.methods if not options.methods or m.split(",")[0] in options.methods
-        ]
-        for method in ["", *chosen] if chosen else []:
-            scores = [train(options, task, method, seed) for seed in range(options.seeds)]
-            quality = f"{task.metric} {statistics.mean(scores):.3f}"
-            spread = f"{min(scores):.3f} to {max(scores):.3f}"
-            print(f"| {name} | {method or 'baseline'} | {quality} | {spread} |", flush=True)
+        if methods := [each for each in task.methods if each.split(",")[0] in options.methods]:
+            rows += measure(runs, name, methods)
+    print(f"\n{markdown_table(rows)}")
 
 
 if __name__ == "__main__":
