@@ -19,13 +19,21 @@ from torch_step import Sum, normed, unit
 BATCH = 128
 
 
-def read(folder: Path, pattern: str) -> tuple[Tensor, Tensor]:
+def read_bytes(folder: Path, pattern: str) -> tuple[Tensor, Tensor]:
     files = sorted(folder.glob(pattern))
     if not files:
         raise SystemExit(f"{folder} has no {pattern}")
     records = torch.from_numpy(np.concatenate([np.fromfile(f, np.uint8) for f in files]))
     records = records.view(-1, 3073)
-    return (records[:, 1:].view(-1, 3, 32, 32) / 255 - 0.47) / 0.25, records[:, 0].long()
+    return records[:, 1:].view(-1, 3, 32, 32), records[:, 0].long()
+
+
+def normalized(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    return (images / 255 - 0.47) / 0.25, labels
+
+
+def read(folder: Path, pattern: str) -> tuple[Tensor, Tensor]:
+    return normalized(*read_bytes(folder, pattern))
 
 
 def resnet20() -> nn.Module:
