@@ -10,6 +10,7 @@ from statistics import median
 
 from bench_runs import Result, markdown_table
 from kept_runs import SEEDS, KeptRuns
+from method_tasks import write_sst2
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ TWINS = {
     ),
     "SST-2": Twins(
         "eval/accuracy",
-        "data.train=made/sst2.tsv data.eval=datasets/glue/SST-2/dev.tsv data.text=sentence "
+        "data.train=made/sst2-small.tsv data.eval=datasets/glue/SST-2/dev.tsv data.text=sentence "
         "data.label=label keep_best=false show_predictions=0",
         ("finetune-text", "algorithms=[]"),
         ("finetune-text",),
@@ -49,7 +50,7 @@ TWINS = {
 
 def write_samples(runs: KeptRuns, name: str) -> None:
     if name == "SST-2":
-        runs.write_rows("sst2.tsv", "glue/SST-2/train.tsv", slice(0, 60_000, 60))
+        write_sst2(runs, "small")
     if name == "E2E":
         runs.write_rows("chat-train.jsonl", "e2e-nlg/chat-train.jsonl", slice(0, 3840, 6))
         runs.write_rows("chat-dev.jsonl", "e2e-nlg/chat-dev.jsonl", slice(0, None, 4))

@@ -129,14 +129,21 @@ TASKS = {
 }
 
 
+SST2_ROWS = {
+    "held-out": slice(60_000, None, 3),
+    "large": slice(0, 60_000, 3),
+    "small": slice(0, 60_000, 60),
+    "tiny": slice(0, 60_000, 300),
+}
+
+
+def write_sst2(runs: KeptRuns, part: str) -> None:
+    runs.write_rows(f"sst2-{part}.tsv", "glue/SST-2/train.tsv", SST2_ROWS[part])
+
+
 def write_data(runs: KeptRuns) -> None:
-    for name, rows in {
-        "held-out": slice(60_000, None, 3),
-        "large": slice(0, 60_000, 3),
-        "small": slice(0, 60_000, 60),
-        "tiny": slice(0, 60_000, 300),
-    }.items():
-        runs.write_rows(f"sst2-{name}.tsv", "glue/SST-2/train.tsv", rows)
+    for part in SST2_ROWS:
+        write_sst2(runs, part)
     # With a vocabulary of words, a tiny GPT's time would all go to its head.
     letters = string.ascii_lowercase + string.digits + string.punctuation
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{c}" for c in letters)]

@@ -77,10 +77,6 @@ class Miniatures {
     const std::string model = text_of(recipe["model"], "name");
     Overrides all = for_model(model);
     for (const std::string& key : for_data(recipe["data"], model)) all.push_back(key);
-    // freeze_blocks refuses a new model, and uses its cache only if there is a second epoch.
-    if (model == "text_classifier")
-      all.insert(all.end(), {"model.pretrained=" + folder / "pretrained", "model.config=null",
-                             "train_subset_num_batches=1"});
     all.insert(all.end(), {"max_duration=2ba", "scheduler=constant", "data.batch_size=4",
                            "eval_subset_num_batches=1", "eval_interval=2ba", "save_interval=0ep",
                            "loggers=[]", "show_predictions=0", "memory_limit=null",
@@ -99,6 +95,10 @@ class Miniatures {
       return text("bpe",
                   "{hidden_size: 16, intermediate_size: 24, num_hidden_layers: 1, head_dim: 8}");
     if (name == "causal_lm") return text("bpe", folder / "llama.json");
+    // freeze_blocks refuses a new model, and uses its cache only if there is a second epoch.
+    if (name == "text_classifier")
+      return {"model.pretrained=" + folder / "pretrained", "model.memory_map=false",
+              "model.tokenizer=" + folder / "wordpiece", "train_subset_num_batches=1"};
     if (name.starts_with("bert") || name.starts_with("text_") || name == "token_classifier")
       return text("wordpiece", folder / "bert.json");
     if (name == "airbench") return {"model.widths=[8, 8]", "model.depths=[1, 2]"};
