@@ -11,7 +11,6 @@ import composer
 import torch
 from bench_runs import count
 from composer import algorithms, models, optim
-from safetensors.torch import load_file
 from torch.utils.data import DataLoader, TensorDataset, default_collate
 from torch_cifar import accuracy, normalized, read, read_bytes
 from torch_step import image_layers
@@ -27,6 +26,8 @@ def in_layer_order(tensors: dict[str, torch.Tensor]) -> list[torch.Tensor]:
 
 
 def load_stretto_weights(net: torch.nn.Module, file: Path) -> None:
+    from safetensors.torch import load_file
+
     ours, theirs = in_layer_order(load_file(file)), in_layer_order(net.state_dict())
     if [tensor.shape for tensor in ours] != [tensor.shape for tensor in theirs]:
         raise SystemExit(f"{file} doesn't hold the weights of cifar10-resnet56")
